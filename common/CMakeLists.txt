@@ -1,0 +1,16 @@
+add_library(tw_common STATIC
+  base/backoff.c
+  base/bytes.c
+  base/error.c
+  base/options.c
+  base/suggest.c
+  base/text.c
+  base/units.c
+  ipc/frame.c
+  ipc/rpc.c
+  ipc/socket.c
+  shm/region.c
+  wire/message.c
+  wire/writer.c
+)
+target_link_libraries(tw_common PUBLIC tw_proto)

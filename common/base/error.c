@@ -1,0 +1,20 @@
+#include "common/base/error.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+int tw_error_set(struct tw_error *error, int code, const char *format, ...) {
+    if (!error)
+        return code;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(error->text, sizeof error->text, format, arguments);
+    va_end(arguments);
+    error->code = code;
+    return code;
+}
+
+int tw_error_no_memory(struct tw_error *error) {
+    return tw_error_set(error, -ENOMEM, "out of memory; free some, or ask for smaller buffers");
+}

@@ -1,0 +1,69 @@
+#include "common/ipc/rpc.h"
+
+static const char *const port_names[TW_N_PORTS] = {
+    [TW_PORT_PRODUCER] = "ProducerPort",
+    [TW_PORT_CONSUMER] = "ConsumerPort",
+    [TW_PORT_OWN_PRODUCER] = "TracewireProducerPort",
+    [TW_PORT_OWN_CONSUMER] = "TracewireConsumerPort",
+};
+
+static const struct {
+    enum tw_port port;
+    const char *name;
+} methods[TW_N_METHODS] = {
+    [TW_RPC_INITIALIZE_CONNECTION] = {TW_PORT_PRODUCER, "InitializeConnection"},
+    [TW_RPC_REGISTER_DATA_SOURCE] = {TW_PORT_PRODUCER, "RegisterDataSource"},
+    [TW_RPC_UNREGISTER_DATA_SOURCE] = {TW_PORT_PRODUCER, "UnregisterDataSource"},
+    [TW_RPC_COMMIT_DATA] = {TW_PORT_PRODUCER, "CommitData"},
+    [TW_RPC_GET_ASYNC_COMMAND] = {TW_PORT_PRODUCER, "GetAsyncCommand"},
+    [TW_RPC_REGISTER_TRACE_WRITER] = {TW_PORT_PRODUCER, "RegisterTraceWriter"},
+    [TW_RPC_UNREGISTER_TRACE_WRITER] = {TW_PORT_PRODUCER, "UnregisterTraceWriter"},
+    [TW_RPC_NOTIFY_STARTED] = {TW_PORT_PRODUCER, "NotifyDataSourceStarted"},
+    [TW_RPC_NOTIFY_STOPPED] = {TW_PORT_PRODUCER, "NotifyDataSourceStopped"},
+    [TW_RPC_ACTIVATE_TRIGGERS] = {TW_PORT_PRODUCER, "ActivateTriggers"},
+    [TW_RPC_SYNC] = {TW_PORT_PRODUCER, "Sync"},
+    [TW_RPC_UPDATE_DATA_SOURCE] = {TW_PORT_PRODUCER, "UpdateDataSource"},
+    [TW_RPC_ENABLE_TRACING] = {TW_PORT_CONSUMER, "EnableTracing"},
+    [TW_RPC_DISABLE_TRACING] = {TW_PORT_CONSUMER, "DisableTracing"},
+    [TW_RPC_READ_BUFFERS] = {TW_PORT_CONSUMER, "ReadBuffers"},
+    [TW_RPC_FREE_BUFFERS] = {TW_PORT_CONSUMER, "FreeBuffers"},
+    [TW_RPC_FLUSH] = {TW_PORT_CONSUMER, "Flush"},
+    [TW_RPC_START_TRACING] = {TW_PORT_CONSUMER, "StartTracing"},
+    [TW_RPC_CHANGE_TRACE_CONFIG] = {TW_PORT_CONSUMER, "ChangeTraceConfig"},
+    [TW_RPC_DETACH] = {TW_PORT_CONSUMER, "Detach"},
+    [TW_RPC_ATTACH] = {TW_PORT_CONSUMER, "Attach"},
+    [TW_RPC_GET_TRACE_STATS] = {TW_PORT_CONSUMER, "GetTraceStats"},
+    [TW_RPC_OBSERVE_EVENTS] = {TW_PORT_CONSUMER, "ObserveEvents"},
+    [TW_RPC_QUERY_SERVICE_STATE] = {TW_PORT_CONSUMER, "QueryServiceState"},
+    [TW_RPC_QUERY_CAPABILITIES] = {TW_PORT_CONSUMER, "QueryCapabilities"},
+    [TW_RPC_SAVE_TRACE_FOR_BUGREPORT] = {TW_PORT_CONSUMER, "SaveTraceForBugreport"},
+    [TW_RPC_CLONE_SESSION] = {TW_PORT_CONSUMER, "CloneSession"},
+    [TW_RPC_ATTACH_LEDGER] = {TW_PORT_OWN_PRODUCER, "AttachLedger"},
+    [TW_RPC_REPORT_PROBLEM] = {TW_PORT_OWN_PRODUCER, "ReportProblem"},
+    [TW_RPC_READ_TRACE] = {TW_PORT_OWN_CONSUMER, "ReadTrace"},
+    [TW_RPC_LIST_SESSIONS] = {TW_PORT_OWN_CONSUMER, "ListSessions"},
+};
+
+const char *tw_port_name(enum tw_port port) {
+    return port_names[port];
+}
+
+const char *tw_method_name(enum tw_method method) {
+    return methods[method].name;
+}
+
+enum tw_port tw_method_port(enum tw_method method) {
+    return methods[method].port;
+}
+
+void tw_binding_learn(struct tw_binding *binding, enum tw_port port,
+                      const perfetto_BindServiceReply *reply) {
+    if (!reply->success)
+        return;
+    binding->port_ids[port] = reply->service_id;
+    for (size_t i = 0; i < reply->methods_count; i++)
+        for (size_t method = 0; method < TW_N_METHODS; method++)
+            if (methods[method].port == port &&
+                tw_span_is(reply->methods[i].name, methods[method].name))
+                binding->method_ids[method] = reply->methods[i].id;
+}

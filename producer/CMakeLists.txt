@@ -1,0 +1,2 @@
+add_subdirectory(sdk)
+add_subdirectory(examples)
