@@ -1,0 +1,25 @@
+pkg_check_modules(check REQUIRED IMPORTED_TARGET check)
+
+# Programs that tests start are kept apart from the product's.
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test-bin)
+
+# tw_add_test(FILE.c [SOURCES ...] [LINK ...] [THREADED]): one Check program, named after its
+# folder and file. THREADED ones also run under ThreadSanitizer.
+function(tw_add_test file)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "THREADED" "" "SOURCES;LINK")
+  cmake_path(GET CMAKE_CURRENT_SOURCE_DIR FILENAME folder)
+  cmake_path(GET file STEM stem)
+  set(name ${folder}_${stem})
+  add_executable(${name} ${file} ${arg_SOURCES})
+  target_link_libraries(${name} PRIVATE ${arg_LINK} tw_test_support)
+  add_test(NAME ${name} COMMAND ${name})
+  if(arg_THREADED)
+    set_tests_properties(${name} PROPERTIES LABELS threaded)
+  endif()
+endfunction()
+
+file(GLOB folders CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */CMakeLists.txt)
+list(TRANSFORM folders REPLACE "/CMakeLists.txt" "")
+foreach(folder IN LISTS folders)
+  add_subdirectory(${folder})
+endforeach()

@@ -1,0 +1,2 @@
+tw_add_test(base.c)
+tw_add_test(wire.c)
