@@ -1,6 +1,8 @@
 find_program(NANOPB_GENERATOR nanopb_generator.py REQUIRED)
 
 set(schemas
+  perfetto/config/data_source_config
+  perfetto/config/trace_config
   perfetto/consumer_port
   perfetto/data_source_descriptor
   perfetto/ipc
