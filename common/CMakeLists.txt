@@ -14,3 +14,5 @@ add_library(tw_common STATIC
   wire/writer.c
 )
 target_link_libraries(tw_common PUBLIC tw_proto)
+
+add_subdirectory(config)
