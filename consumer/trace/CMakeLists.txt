@@ -1,0 +1,2 @@
+add_library(tw_trace STATIC clocks.c model.c reader.c records.c sequence.c slices.c table.c)
+target_link_libraries(tw_trace PUBLIC tw_common PRIVATE PkgConfig::zlib PkgConfig::zstd)

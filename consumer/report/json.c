@@ -1,0 +1,148 @@
+/* The report for scripts. Keys may be added, but none is ever renamed or changes its meaning. */
+#include <errno.h>
+#include <jansson.h>
+
+#include "common/base/text.h"
+#include "consumer/report/report.h"
+
+enum {
+    FORMAT_VERSION = 1
+};
+
+/* jansson's integers are signed, and a file may claim any figure. */
+static json_t *number(uint64_t value) {
+    return json_integer((json_int_t)TW_MIN(value, (uint64_t)INT64_MAX));
+}
+
+static json_t *number_or_null(bool is_known, uint64_t value) {
+    return is_known ? number(value) : json_null();
+}
+
+static json_t *text(struct tw_span raw) {
+    TW_AUTO_BYTES struct tw_bytes utf8 = {0};
+    tw_text_append_utf8(&utf8, raw);
+    return utf8.failed ? NULL : json_stringn((const char *)utf8.data, utf8.size);
+}
+
+static json_t *text_or_null(struct tw_span raw) {
+    return raw.size > 0 ? text(raw) : json_null();
+}
+
+/* Like every function here, returns NULL when memory is short. */
+static json_t *array_of(const void *items, size_t count, size_t item_size,
+                        json_t *(*convert)(const void *item)) {
+    json_t *array = json_array();
+    for (size_t i = 0; i < count; i++) {
+        if (json_array_append_new(array, convert((const char *)items + i * item_size)) < 0) {
+            json_decref(array);
+            return NULL;
+        }
+    }
+    return array;
+}
+
+#define ARRAY_OF(items, count, convert) array_of(items, count, sizeof *(items), convert)
+
+struct member {
+    const char *key;
+    json_t *value;
+};
+
+static json_t *object_of(const struct member *members, size_t count) {
+    json_t *object = json_object();
+    bool failed = false;
+    for (size_t i = 0; i < count; i++)
+        failed |= json_object_set_new(object, members[i].key, members[i].value) < 0;
+    if (!failed)
+        return object;
+    json_decref(object);
+    return NULL;
+}
+
+static json_t *slice_json(const void *item) {
+    const struct tw_slice_row *row = item;
+    const struct tw_durations *durations = &row->durations;
+    const bool is_timed = durations->count > 0;
+    const struct member members[] = {
+        {"name", text(row->name)},
+        {"count", number(row->count)},
+        {"total_ns", number(row->total_ns)},
+        {"self_ns", number(row->self_ns)},
+        {"p50_ns", number_or_null(is_timed, tw_durations_percentile(durations, 50))},
+        {"p99_ns", number_or_null(is_timed, tw_durations_percentile(durations, 99))},
+        {"max_ns", number_or_null(is_timed, durations->max_ns)},
+        {"percentiles_exact", json_boolean(tw_durations_are_exact(durations))},
+        {"instants", number(row->n_instants)},
+        {"unfinished", number(row->n_unfinished)},
+        {"late_ends", number(row->n_late_ends)},
+    };
+    return object_of(members, TW_COUNT(members));
+}
+
+static json_t *thread_json(const void *item) {
+    const struct tw_thread_row *row = item;
+    const struct member members[] = {
+        {"tid", json_integer(row->thread->tid)},
+        {"name", text_or_null(tw_name_text(row->thread->name))},
+        {"events", number(row->n_events)},
+    };
+    return object_of(members, TW_COUNT(members));
+}
+
+static json_t *process_json(const void *item) {
+    const struct tw_process_row *row = item;
+    const struct member members[] = {
+        {"pid", json_integer(row->process->pid)},
+        {"name", text_or_null(tw_name_text(row->process->name))},
+        {"machine_id", number(row->process->machine)},
+        {"events", number(row->n_events)},
+        {"self_ns", number(row->self_ns)},
+        {"threads", ARRAY_OF(row->threads, row->n_threads, thread_json)},
+    };
+    return object_of(members, TW_COUNT(members));
+}
+
+static json_t *loss_json(const void *item) {
+    const struct tw_loss *loss = item;
+    const struct member members[] = {
+        {"cause", json_string(tw_loss_key(loss))},
+        {"count", number(loss->count)},
+        {"unit", json_string(tw_loss_unit(loss))},
+        {"bytes", number_or_null(loss->bytes > 0, loss->bytes)},
+        {"producer", text_or_null(loss->producer)},
+        {"pid", loss->pid ? json_integer(loss->pid) : json_null()},
+        {"buffer", number_or_null(loss->has_buffer, loss->buffer)},
+        {"description", text(tw_span_of_text(tw_loss_describe(loss).text))},
+        {"remedy", json_string(tw_loss_remedy(loss).text)},
+    };
+    return object_of(members, TW_COUNT(members));
+}
+
+static json_t *notice_json(const void *item) {
+    return text(*(const struct tw_span *)item);
+}
+
+int tw_report_print_json(const struct tw_report *report, FILE *out) {
+    const struct tw_trace_flaws *flaws = &report->trace.flaws;
+    const struct member members[] = {
+        {"format_version", number(FORMAT_VERSION)},
+        {"events", number(report->n_events)},
+        {"lost_events", number(report->losses.lost_events)},
+        {"undecodable_events", number(report->trace.n_undecodable_events)},
+        {"unmatched_ends", number(report->n_unmatched_ends)},
+        {"out_of_order_events", number(report->n_out_of_order)},
+        {"damaged_packets", number(flaws->n_damaged_packets)},
+        {"truncated", json_boolean(flaws->is_truncated || flaws->is_garbled)},
+        {"duration_ns", number(report->duration_ns)},
+        {"slices", ARRAY_OF(report->slices, report->n_slices, slice_json)},
+        {"processes", ARRAY_OF(report->processes, report->n_processes, process_json)},
+        {"losses", ARRAY_OF(report->losses.items, report->losses.count, loss_json)},
+        {"notices", ARRAY_OF(report->notices, report->n_notices, notice_json)},
+    };
+    json_auto_t *root = object_of(members, TW_COUNT(members));
+    /* ASCII only, so that no control character reaches a terminal. */
+    if (json_dumpf(root, out, JSON_INDENT(2) | JSON_ENSURE_ASCII) < 0 && !ferror(out))
+        return -ENOMEM;
+    fputc('\n', out);
+    return 0;
+}

@@ -1,0 +1,210 @@
+#include "consumer/report/report.h"
+
+#include <errno.h>
+
+#include "common/wire/message.h"
+#include "consumer/trace/slices.h"
+
+/* While the trace is read, the report's rows stand at the index of what they describe, with empty
+ * ones between, and its row counts are the arrays' capacities. */
+struct tally {
+    struct tw_report *report;
+    struct tw_slicer slicer;
+    uint64_t first_ns;
+    uint64_t last_ns;
+    size_t notices_capacity;
+};
+
+static int count_event(void *context, const struct tw_trace_event *event) {
+    struct tally *tally = context;
+    struct tw_report *report = tally->report;
+    if (!TW_ARRAY_REACH(report->processes, report->n_processes, event->process->index))
+        return -ENOMEM;
+    report->processes[event->process->index].process = event->process;
+    report->processes[event->process->index].n_events++;
+    if (event->thread) {
+        if (!TW_ARRAY_REACH(report->threads, report->n_threads, event->thread->index))
+            return -ENOMEM;
+        report->threads[event->thread->index].thread = event->thread;
+        report->threads[event->thread->index].n_events++;
+    }
+    report->n_events++;
+    tally->first_ns = TW_MIN(tally->first_ns, event->time_ns);
+    tally->last_ns = TW_MAX(tally->last_ns, event->time_ns + event->duration_ns);
+    return tw_slicer_add(&tally->slicer, event);
+}
+
+static int pass_on_gap(void *context, const struct tw_trace_track *track) {
+    struct tally *tally = context;
+    return tw_slicer_add_gap(&tally->slicer, track);
+}
+
+static int count_slice(void *context, const struct tw_trace_slice *slice) {
+    struct tw_report *report = context;
+    const struct tw_span name = tw_name_text(slice->name);
+    const size_t index = name.size > 0 ? slice->name->index + 1 : 0;
+    if (!TW_ARRAY_REACH(report->slices, report->n_slices, index))
+        return -ENOMEM;
+    struct tw_slice_row *row = &report->slices[index];
+    row->name = name;
+    row->count++;
+    if (slice->kind == TW_SLICE_INSTANT || slice->kind == TW_SLICE_UNFINISHED) {
+        ++*(slice->kind == TW_SLICE_INSTANT ? &row->n_instants : &row->n_unfinished);
+        return 0;
+    }
+    row->n_late_ends += slice->kind == TW_SLICE_ENDED_LATE;
+    row->total_ns += slice->duration_ns - slice->recursive_ns;
+    row->self_ns += slice->self_ns;
+    report->processes[slice->process->index].self_ns += slice->self_ns;
+    return tw_durations_add(&row->durations, slice->duration_ns);
+}
+
+static int largest_first(uint64_t a, uint64_t b) {
+    return (a < b) - (a > b);
+}
+
+static int compare_slices(const void *left, const void *right) {
+    const struct tw_slice_row *a = left;
+    const struct tw_slice_row *b = right;
+    if (a->self_ns != b->self_ns)
+        return largest_first(a->self_ns, b->self_ns);
+    if (a->count != b->count || a->count == 0)
+        return largest_first(a->count, b->count);
+    const int order = memcmp(a->name.data, b->name.data, TW_MIN(a->name.size, b->name.size));
+    return order ? order : largest_first(b->name.size, a->name.size);
+}
+
+static int compare_processes(const void *left, const void *right) {
+    const struct tw_process_row *a = left;
+    const struct tw_process_row *b = right;
+    if (a->self_ns != b->self_ns)
+        return largest_first(a->self_ns, b->self_ns);
+    if (a->n_events != b->n_events || a->n_events == 0)
+        return largest_first(a->n_events, b->n_events);
+    return largest_first(b->process->index, a->process->index);
+}
+
+static int compare_threads(const void *left, const void *right) {
+    const struct tw_thread_row *a = left;
+    const struct tw_thread_row *b = right;
+    if (a->thread && b->thread && a->thread->process != b->thread->process)
+        return largest_first(b->thread->process->index, a->thread->process->index);
+    if (a->n_events != b->n_events || !a->thread || !b->thread)
+        return largest_first(a->n_events, b->n_events);
+    return largest_first(b->thread->index, a->thread->index);
+}
+
+/* Every order puts the empty rows last, where these cut them off. */
+static void rank_slices(struct tw_report *report) {
+    if (report->n_slices > 0)
+        qsort(report->slices, report->n_slices, sizeof *report->slices, compare_slices);
+    while (report->n_slices > 0 && report->slices[report->n_slices - 1].count == 0)
+        report->n_slices--;
+    for (size_t i = 0; i < report->n_slices; i++)
+        tw_durations_sort(&report->slices[i].durations);
+}
+
+static void group_threads(struct tw_report *report) {
+    if (report->n_threads > 0)
+        qsort(report->threads, report->n_threads, sizeof *report->threads, compare_threads);
+    while (report->n_threads > 0 && !report->threads[report->n_threads - 1].thread)
+        report->n_threads--;
+    for (size_t i = 0; i < report->n_threads; i++) {
+        struct tw_process_row *row = &report->processes[report->threads[i].thread->process->index];
+        if (row->n_threads++ == 0)
+            row->threads = &report->threads[i];
+    }
+}
+
+static void rank_processes(struct tw_report *report) {
+    if (report->n_processes > 0)
+        qsort(report->processes, report->n_processes, sizeof *report->processes, compare_processes);
+    while (report->n_processes > 0 && !report->processes[report->n_processes - 1].process)
+        report->n_processes--;
+}
+
+static int add_notices(struct tally *tally, const tracewire_SessionSummary *summary) {
+    struct tw_report *report = tally->report;
+    for (size_t i = 0; i < summary->notices_count; i++) {
+        if (!TW_ARRAY_REACH(report->notices, tally->notices_capacity, report->n_notices))
+            return -ENOMEM;
+        report->notices[report->n_notices++] = summary->notices[i].text;
+    }
+    return 0;
+}
+
+static int add_stats(struct tally *tally, struct tw_trace_stats *kept) {
+    perfetto_TraceStats stats = {0};
+    const struct tw_message message = TW_MESSAGE(perfetto_TraceStats, &stats);
+    if (!tw_message_decode(message, tw_bytes_span(&kept->encoded))) {
+        kept->has_summary = false;
+        tally->report->trace.flaws.n_damaged_packets++;
+        return 0;
+    }
+    int rc = tw_losses_add_stats(&tally->report->losses, &stats);
+    if (rc == 0)
+        rc = add_notices(tally, &stats.summary);
+    tw_message_release(message);
+    return rc;
+}
+
+/* A summary covers the whole session, so the writers' own counts serve only where there is none. */
+static int add_writer_drops(struct tw_report *report, const struct tw_trace_process *process) {
+    const struct tw_trace_stats *stats =
+        tw_id_map_find(&report->trace.stats, (struct tw_id){0, process->machine});
+    if (stats && stats->has_summary)
+        return 0;
+    return tw_losses_add(&report->losses, (struct tw_loss){.cause = TW_LOSS_PRODUCER_DROPPED,
+                                                           .count = process->dropped_events,
+                                                           .producer = tw_name_text(process->name),
+                                                           .pid = process->pid});
+}
+
+static int gather_losses(struct tally *tally) {
+    struct tw_report *report = tally->report;
+    const struct tw_trace *trace = &report->trace;
+    TW_ID_MAP_FOREACH(struct tw_trace_stats, stats, &trace->stats)
+        if (add_stats(tally, stats) < 0)
+            return -ENOMEM;
+    TW_ID_MAP_FOREACH(const struct tw_trace_process, process, &trace->model.processes)
+        if (add_writer_drops(report, process) < 0)
+            return -ENOMEM;
+    const struct tw_loss gaps = {.cause = TW_LOSS_SEQUENCE_GAPS, .count = trace->n_gaps};
+    const struct tw_loss skipped = {.cause = TW_LOSS_STATE_LOST,
+                                    .count = trace->n_undecodable_events};
+    const int rc = tw_losses_add(&report->losses, gaps);
+    return rc < 0 ? rc : tw_losses_add(&report->losses, skipped);
+}
+
+static void tally_deinit(struct tally *tally) {
+    tw_slicer_deinit(&tally->slicer);
+}
+
+int tw_report_read(struct tw_report *report, int fd, const char *name, struct tw_error *error) {
+    TW_AUTO(tally_deinit)
+    struct tally tally = {report, {count_slice, .context = report}, .first_ns = UINT64_MAX};
+    const struct tw_trace_visitor visitor = {&tally, count_event, pass_on_gap};
+    const int rc = tw_trace_read(&report->trace, fd, name, &visitor, error);
+    if (rc < 0)
+        return rc;
+    if (tw_slicer_finish(&tally.slicer) < 0 || gather_losses(&tally) < 0)
+        return tw_error_no_memory(error);
+    report->duration_ns = tally.last_ns - TW_MIN(tally.first_ns, tally.last_ns);
+    report->n_unmatched_ends = tally.slicer.n_unmatched_ends;
+    report->n_out_of_order = tally.slicer.n_out_of_order;
+    rank_slices(report);
+    group_threads(report);
+    rank_processes(report);
+    return 0;
+}
+
+void tw_report_deinit(struct tw_report *report) {
+    for (size_t i = 0; i < report->n_slices; i++)
+        tw_durations_deinit(&report->slices[i].durations);
+    free(report->slices);
+    free(report->processes);
+    free(report->threads);
+    free(report->notices);
+    tw_losses_deinit(&report->losses);
+    tw_trace_deinit(&report->trace);
+}

@@ -1,0 +1,63 @@
+/* Where a trace's time went: by slice name and by process, with what the recording lost. */
+#pragma once
+
+#include <stdio.h>
+
+#include "consumer/report/durations.h"
+#include "consumer/report/losses.h"
+#include "consumer/trace/reader.h"
+
+struct tw_slice_row {
+    struct tw_span name;
+    uint64_t count; /* every slice and instant of this name */
+    uint64_t n_instants;
+    uint64_t n_unfinished;
+    uint64_t n_late_ends;
+    uint64_t total_ns; /* time inside a recursive call counts once */
+    uint64_t self_ns;
+    struct tw_durations durations;
+};
+
+struct tw_thread_row {
+    const struct tw_trace_thread *thread;
+    uint64_t n_events;
+};
+
+struct tw_process_row {
+    const struct tw_trace_process *process;
+    uint64_t n_events;
+    uint64_t self_ns;                    /* of all its slices */
+    const struct tw_thread_row *threads; /* the busiest first */
+    size_t n_threads;
+};
+
+struct tw_report {
+    struct tw_trace trace; /* owns what the rows point to */
+    uint64_t n_events;
+    uint64_t duration_ns; /* from the first event to the last */
+    uint64_t n_unmatched_ends;
+    uint64_t n_out_of_order;
+    struct tw_slice_row *slices; /* the most self time first */
+    size_t n_slices;
+    struct tw_process_row *processes; /* likewise; only those with events */
+    size_t n_processes;
+    struct tw_thread_row *threads;
+    size_t n_threads;
+    struct tw_losses losses;
+    struct tw_span *notices; /* what the service wanted the user to know */
+    size_t n_notices;
+};
+
+#define TW_AUTO_REPORT TW_AUTO(tw_report_deinit)
+
+/* Reads the trace on `fd` into a zeroed report, which must not move afterwards. `name` is for
+ * messages. Call tw_report_deinit() even after a failure. */
+int tw_report_read(struct tw_report *report, int fd, const char *name, struct tw_error *error);
+
+void tw_report_deinit(struct tw_report *report);
+
+/* Tables for a terminal, of at most `max_rows` rows each. */
+void tw_report_print(const struct tw_report *report, size_t max_rows, FILE *out);
+
+/* Returns 0 or -ENOMEM. As with the tables, check `out` for errors afterwards. */
+int tw_report_print_json(const struct tw_report *report, FILE *out);

@@ -1,0 +1,74 @@
+/* The things that a trace's events refer to: names, processes, threads and tracks. The model owns
+ * them all, and they stay where they are until it is released. Each has an `index` that counts
+ * from 0, by which a visitor can keep its own data in an array. */
+#pragma once
+
+#include "consumer/trace/table.h"
+#include "proto/span.h"
+
+/* Equal texts share one of these, so names compare by address. */
+struct tw_trace_name {
+    UT_hash_handle hh;
+    size_t index;
+    struct tw_span text; /* any bytes at all */
+};
+
+struct tw_trace_process {
+    struct tw_id_entry entry;
+    size_t index;
+    uint32_t machine; /* 0 for the host */
+    int32_t pid;      /* 0 stands for every writer that the trace does not identify */
+    const struct tw_trace_name *name; /* NULL if unknown, as for threads and tracks */
+    uint64_t dropped_events;          /* by its writers' own account */
+};
+
+struct tw_trace_thread {
+    struct tw_id_entry entry;
+    size_t index;
+    struct tw_trace_process *process;
+    int32_t tid;
+    const struct tw_trace_name *name;
+};
+
+struct tw_trace_track {
+    struct tw_id_entry entry;
+    size_t index;
+    const struct tw_trace_name *name;
+    struct tw_trace_track *parent;
+    struct tw_trace_process *process; /* its own or inherited; NULL if it has none */
+    struct tw_trace_thread *thread;   /* likewise */
+    bool is_thread;                   /* the thread's own track, not one nested under it */
+};
+
+/* All zeros is an empty model. */
+struct tw_trace_model {
+    struct tw_trace_name *names;
+    struct tw_id_map processes;
+    struct tw_id_map threads;
+    struct tw_id_map tracks;
+};
+
+void tw_model_deinit(struct tw_trace_model *model);
+
+/* These find or create, and return NULL only when memory is short. */
+const struct tw_trace_name *tw_model_name(struct tw_trace_model *model, struct tw_span text);
+
+struct tw_trace_process *tw_model_process(struct tw_trace_model *model, uint32_t machine,
+                                          int32_t pid);
+
+/* `scope` is 0 for a track's uuid. Legacy asynchronous events have ids within other scopes. */
+struct tw_trace_track *tw_model_track(struct tw_trace_model *model, uint64_t scope, uint64_t uuid);
+
+/* Applies a TrackDescriptor, and returns its track. */
+struct tw_trace_track *tw_model_describe_track(struct tw_trace_model *model, uint32_t machine,
+                                               struct tw_span descriptor);
+
+/* Takes names from a ProcessTree for processes that have none. Returns 0 or -ENOMEM. */
+int tw_model_name_processes(struct tw_trace_model *model, uint32_t machine, struct tw_span tree);
+
+/* Gives a track with no process that of its nearest ancestor, which may be described after it. */
+void tw_track_inherit(struct tw_trace_track *track);
+
+static inline struct tw_span tw_name_text(const struct tw_trace_name *name) {
+    return name ? name->text : tw_span_of("", 0);
+}

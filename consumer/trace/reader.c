@@ -1,0 +1,263 @@
+#include "consumer/trace/reader.h"
+
+#include <errno.h>
+
+#include "common/wire/reader.h"
+#include "proto/perfetto/trace_stats.pb.h"
+
+struct reader {
+    struct tw_trace *trace;
+    const struct tw_trace_visitor *visitor;
+    struct tw_shared_clocks clocks;
+    struct tw_id_map sequences;
+    struct tw_sequence *current; /* packets come in long runs of one sequence */
+    bool is_in_container;
+};
+
+struct packet {
+    uint64_t timestamp;
+    uint32_t sequence_id;
+    uint32_t machine;
+    uint32_t flags;
+    uint32_t gap;
+    uint32_t clock;
+    int32_t trusted_pid;
+    bool has_timestamp;
+    bool has_set_up; /* defaults, interned data or a writer's loss: rare, so they are found again */
+    uint32_t payload_field;
+    struct tw_span payload;
+};
+
+static inline void note_field(struct packet *packet, const struct tw_wire_field *field) {
+    switch (field->number) {
+    case TW_PACKET_TIMESTAMP:
+        packet->has_timestamp = true;
+        packet->timestamp = field->value;
+        break;
+    case TW_PACKET_SEQUENCE_ID:
+        packet->sequence_id = (uint32_t)field->value;
+        break;
+    case TW_PACKET_SEQUENCE_FLAGS:
+        packet->flags |= (uint32_t)field->value;
+        break;
+    case TW_PACKET_STATE_CLEARED:
+        packet->flags |= field->value ? TW_SEQUENCE_STATE_CLEARED : 0;
+        break;
+    case TW_PACKET_PREVIOUS_DROPPED:
+        packet->gap |= (uint32_t)field->value;
+        break;
+    case TW_PACKET_TIMESTAMP_CLOCK_ID:
+        packet->clock = (uint32_t)field->value;
+        break;
+    case TW_PACKET_TRUSTED_PID:
+        packet->trusted_pid = (int32_t)field->value;
+        break;
+    case TW_PACKET_MACHINE_ID:
+        packet->machine = (uint32_t)field->value;
+        break;
+    case TW_PACKET_DEFAULTS:
+    case TW_PACKET_INTERNED_DATA:
+    case TW_PACKET_WRITER_LOSS:
+        packet->has_set_up = true;
+        break;
+    case TW_PACKET_TRACK_EVENT:
+    case TW_PACKET_TRACK_DESCRIPTOR:
+    case TW_PACKET_CLOCK_SNAPSHOT:
+    case TW_PACKET_PROCESS_TREE:
+    case TW_PACKET_TRACE_STATS:
+    case TW_PACKET_DEFLATED_PACKETS:
+    case TW_PACKET_ZSTD_PACKETS:
+        packet->payload_field = field->number;
+        packet->payload = field->bytes;
+        break;
+    default:
+        break;
+    }
+}
+
+static inline struct tw_sequence *find_sequence(struct reader *reader,
+                                                const struct packet *packet) {
+    struct tw_sequence *sequence = reader->current;
+    if (sequence && sequence->entry.id.number == packet->sequence_id &&
+        sequence->machine == packet->machine)
+        return sequence;
+    sequence = tw_id_map_obtain(
+        &reader->sequences, (struct tw_id){packet->machine, packet->sequence_id}, sizeof *sequence);
+    if (sequence)
+        sequence->machine = packet->machine;
+    return reader->current = sequence;
+}
+
+/* Our SDK counts what it drops and keeps its slices nested. Any other gap may hide anything. */
+static int note_gap(struct reader *reader, struct tw_sequence *sequence, uint32_t causes,
+                    struct tw_span encoded) {
+    const bool is_counted = (causes & ~(uint32_t)(TW_GAP_ANY | TW_GAP_MEMORY_FULL)) == 0 &&
+                            tw_wire_find(encoded, TW_PACKET_WRITER_LOSS).number != 0;
+    sequence->is_state_valid = false;
+    if (is_counted || !sequence->has_started)
+        return 0;
+    reader->trace->n_gaps++;
+    const struct tw_trace_track *home = tw_sequence_home(sequence);
+    return home ? reader->visitor->on_gap(reader->visitor->context, home) : 0;
+}
+
+static int set_up(struct tw_sequence *sequence, struct tw_trace_model *model,
+                  struct tw_span encoded) {
+    int rc = 0;
+    struct tw_wire_reader fields = tw_wire_reader_of(encoded);
+    for (struct tw_wire_field field; rc == 0 && tw_wire_next(&fields, &field);) {
+        if (field.number == TW_PACKET_DEFAULTS)
+            rc = tw_sequence_set_defaults(sequence, model, field.bytes);
+        else if (field.number == TW_PACKET_INTERNED_DATA && sequence->is_state_valid)
+            rc = tw_sequence_intern(sequence, model, field.bytes);
+        else if (field.number == TW_PACKET_WRITER_LOSS)
+            sequence->dropped_events +=
+                tw_wire_find(field.bytes, tracewire_WriterLoss_dropped_events_tag).value;
+    }
+    return rc;
+}
+
+static inline int update_sequence(struct reader *reader, struct tw_sequence *sequence,
+                                  const struct packet *packet, struct tw_span encoded) {
+    const int rc = TW_UNLIKELY(packet->gap) ? note_gap(reader, sequence, packet->gap, encoded) : 0;
+    sequence->has_started = true;
+    if (packet->trusted_pid)
+        sequence->trusted_pid = packet->trusted_pid;
+    if (TW_UNLIKELY(packet->flags & TW_SEQUENCE_STATE_CLEARED))
+        tw_sequence_clear_state(sequence);
+    if (TW_UNLIKELY(packet->has_set_up) && rc == 0)
+        return set_up(sequence, &reader->trace->model, encoded);
+    return rc;
+}
+
+static inline int read_event(struct reader *reader, const struct tw_sequence *sequence,
+                             const struct packet *packet) {
+    struct tw_trace_event event = {.time_ns = packet->timestamp, .encoded = packet->payload};
+    const int rc = tw_sequence_decode_event(sequence, &reader->trace->model, &event);
+    if (TW_LIKELY(rc == TW_DECODED_EVENT))
+        return packet->has_timestamp ? reader->visitor->on_event(reader->visitor->context, &event)
+                                     : -EBADMSG;
+    reader->trace->n_undecodable_events += rc == TW_DECODED_STATE_LOST;
+    return TW_MIN(rc, 0);
+}
+
+static int read_descriptor(struct tw_trace_model *model, struct tw_sequence *sequence,
+                           struct tw_span descriptor) {
+    struct tw_trace_track *track = tw_model_describe_track(model, sequence->machine, descriptor);
+    if (!track)
+        return -ENOMEM;
+    if (track->is_thread)
+        sequence->described_thread = track;
+    return 0;
+}
+
+static int keep_stats(struct tw_trace *trace, uint32_t machine, struct tw_span encoded) {
+    struct tw_trace_stats *stats =
+        tw_id_map_obtain(&trace->stats, (struct tw_id){0, machine}, sizeof *stats);
+    if (!stats)
+        return -ENOMEM;
+    const bool has_summary = tw_wire_find(encoded, perfetto_TraceStats_summary_tag).number != 0;
+    if (stats->has_summary && !has_summary)
+        return 0;
+    stats->has_summary = has_summary;
+    tw_bytes_clear(&stats->encoded);
+    tw_bytes_append(&stats->encoded, encoded.data, encoded.size);
+    return stats->encoded.failed ? -ENOMEM : 0;
+}
+
+static int read_other_payload(struct reader *reader, struct tw_sequence *sequence,
+                              const struct packet *packet) {
+    struct tw_trace *trace = reader->trace;
+    switch (packet->payload_field) {
+    case TW_PACKET_TRACK_DESCRIPTOR:
+        return read_descriptor(&trace->model, sequence, packet->payload);
+    case TW_PACKET_CLOCK_SNAPSHOT:
+        return tw_clocks_add_snapshot(&reader->clocks, &sequence->clocks, packet->machine,
+                                      packet->payload);
+    case TW_PACKET_PROCESS_TREE:
+        return tw_model_name_processes(&trace->model, packet->machine, packet->payload);
+    case TW_PACKET_TRACE_STATS:
+        return keep_stats(trace, packet->machine, packet->payload);
+    default:
+        return 0;
+    }
+}
+
+static inline int read_payload(struct reader *reader, struct tw_sequence *sequence,
+                               struct packet *packet) {
+    const bool is_event = packet->payload_field == TW_PACKET_TRACK_EVENT;
+    if (TW_UNLIKELY(!sequence->is_state_valid) && packet->flags & TW_SEQUENCE_NEEDS_STATE) {
+        reader->trace->n_undecodable_events += is_event;
+        return 0;
+    }
+    const uint32_t clock = packet->clock ? packet->clock : sequence->default_clock;
+    const bool is_clock_known =
+        !packet->has_timestamp || tw_clocks_resolve(&reader->clocks, &sequence->clocks,
+                                                    packet->machine, clock, &packet->timestamp);
+    if (TW_UNLIKELY(!is_event))
+        return read_other_payload(reader, sequence, packet);
+    if (TW_LIKELY(is_clock_known))
+        return read_event(reader, sequence, packet);
+    reader->trace->n_undecodable_events++;
+    return 0;
+}
+
+static int read_packet(void *context, struct tw_span encoded);
+
+static int read_container(struct reader *reader, const struct packet *packet) {
+    if (reader->is_in_container)
+        return -EBADMSG;
+    reader->is_in_container = true;
+    const int rc = tw_records_unpack(packet->payload_field, packet->payload, read_packet, reader,
+                                     &reader->trace->flaws);
+    reader->is_in_container = false;
+    return rc;
+}
+
+static int read_packet(void *context, struct tw_span encoded) {
+    struct reader *reader = context;
+    struct packet packet = {0};
+    struct tw_wire_reader fields = tw_wire_reader_of(encoded);
+    for (struct tw_wire_field field; tw_wire_next(&fields, &field);)
+        note_field(&packet, &field);
+    if (fields.is_malformed)
+        return -EBADMSG;
+    if (packet.payload_field == TW_PACKET_DEFLATED_PACKETS ||
+        packet.payload_field == TW_PACKET_ZSTD_PACKETS)
+        return read_container(reader, &packet);
+    struct tw_sequence *sequence = find_sequence(reader, &packet);
+    const int rc = sequence ? update_sequence(reader, sequence, &packet, encoded) : -ENOMEM;
+    return rc < 0 ? rc : read_payload(reader, sequence, &packet);
+}
+
+/* Only now is it certain whose each sequence is: a loss can precede the descriptors. */
+static int charge_drops(struct reader *reader, struct tw_error *error) {
+    TW_ID_MAP_FOREACH(struct tw_sequence, sequence, &reader->sequences) {
+        struct tw_trace_process *process = tw_sequence_process(sequence, &reader->trace->model);
+        if (!process)
+            return tw_error_no_memory(error);
+        process->dropped_events += sequence->dropped_events;
+    }
+    return 0;
+}
+
+static void reader_deinit(struct reader *reader) {
+    TW_ID_MAP_FOREACH(struct tw_sequence, sequence, &reader->sequences)
+        tw_sequence_deinit(sequence);
+    tw_id_map_deinit(&reader->sequences);
+    tw_shared_clocks_deinit(&reader->clocks);
+}
+
+int tw_trace_read(struct tw_trace *trace, int fd, const char *name,
+                  const struct tw_trace_visitor *visitor, struct tw_error *error) {
+    TW_AUTO(reader_deinit) struct reader reader = {.trace = trace, .visitor = visitor};
+    const int rc = tw_records_read(fd, name, read_packet, &reader, &trace->flaws, error);
+    return rc < 0 ? rc : charge_drops(&reader, error);
+}
+
+void tw_trace_deinit(struct tw_trace *trace) {
+    TW_ID_MAP_FOREACH(struct tw_trace_stats, stats, &trace->stats)
+        tw_bytes_deinit(&stats->encoded);
+    tw_id_map_deinit(&trace->stats);
+    tw_model_deinit(&trace->model);
+}

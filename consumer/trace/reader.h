@@ -1,0 +1,38 @@
+/* Reads a trace in one pass, and hands its track events to a visitor in the order of the file.
+ * Memory grows with the names, tracks and sequences in the trace, not with its events. The input is
+ * untrusted. Nothing here is shared between threads. */
+#pragma once
+
+#include "common/base/bytes.h"
+#include "consumer/trace/records.h"
+#include "consumer/trace/sequence.h"
+
+/* Each function returns 0, or a negative errno to stop. */
+struct tw_trace_visitor {
+    void *context;
+    int (*on_event)(void *context, const struct tw_trace_event *event);
+    /* Events of this track went missing here, so later ends may not match earlier begins. */
+    int (*on_gap)(void *context, const struct tw_trace_track *track);
+};
+
+/* The last TraceStats that one machine's service wrote. */
+struct tw_trace_stats {
+    struct tw_id_entry entry;
+    struct tw_bytes encoded;
+    bool has_summary;
+};
+
+/* What is known of a trace once it has been read. Start from all zeros, and do not move it. */
+struct tw_trace {
+    struct tw_trace_model model;
+    struct tw_id_map stats; /* of struct tw_trace_stats */
+    struct tw_trace_flaws flaws;
+    uint64_t n_undecodable_events; /* skipped because their sequence's state was lost */
+    uint64_t n_gaps;               /* apart from drops that our SDK counted */
+};
+
+/* `name` is for messages. Call tw_trace_deinit() even after a failure. */
+int tw_trace_read(struct tw_trace *trace, int fd, const char *name,
+                  const struct tw_trace_visitor *visitor, struct tw_error *error);
+
+void tw_trace_deinit(struct tw_trace *trace);
