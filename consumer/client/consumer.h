@@ -1,0 +1,46 @@
+/* A consumer: a link, the state of its one session, and the operations in progress. The caller owns
+ * it, and uses it from one thread at a time. */
+#pragma once
+
+#include "consumer/client/link.h"
+#include "consumer/include/tracewire-consumer.h"
+
+enum tw_session_phase {
+    TW_PHASE_NONE,
+    TW_PHASE_REQUESTED, /* the service may still refuse it */
+    TW_PHASE_LIVE,
+    TW_PHASE_ENDED,
+};
+
+struct tw_client_session {
+    enum tw_session_phase phase;
+    bool needs_start; /* it is deferred */
+    bool has_started;
+    bool is_being_read;
+    struct tw_error ending; /* the code is 0 unless it was refused or cut short */
+};
+
+struct tw_consumer {
+    struct tw_consumer_options options; /* without the address */
+    struct tw_embed *private_service;
+    struct tw_link link;
+    struct tw_client_session session;
+    bool observes_events;
+    bool has_reported_failure;
+    bool is_dispatching;
+    bool is_blocked; /* the caller waits for an operation */
+
+    struct tw_operation *queued; /* not begun, oldest first */
+    struct tw_operation *active;
+
+    struct tw_consumer_result last_result; /* points into the next two */
+    struct tw_error last_error;
+    struct tw_bytes last_data;
+};
+
+/* Calls one of the callbacks in the consumer's options, if it is set. `error` may be NULL. */
+void tw_consumer_notify(const struct tw_consumer *consumer, tw_consumer_callback *callback,
+                        const struct tw_error *error, struct tw_span data);
+
+/* Ends a live session, and tells `on_stop`. `error` is NULL for an orderly end. */
+void tw_consumer_end_session(struct tw_consumer *consumer, const struct tw_error *error);

@@ -1,0 +1,125 @@
+#include "consumer/client/operation.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <utlist.h>
+
+static void release(struct tw_operation *operation) {
+    tw_bytes_deinit(&operation->bytes);
+    tw_bytes_deinit(&operation->result);
+    if (operation->has_fd)
+        tw_close_slot(&operation->fd);
+}
+
+static void keep_result(struct tw_consumer *consumer, struct tw_operation *operation) {
+    tw_bytes_deinit(&consumer->last_data);
+    consumer->last_error = operation->error;
+    consumer->last_data = operation->result;
+    operation->result = (struct tw_bytes){0};
+    consumer->last_result =
+        tw_result_of(&consumer->last_error, tw_bytes_span(&consumer->last_data));
+}
+
+static int block(struct tw_consumer *consumer) {
+    consumer->is_blocked = true;
+    while (consumer->is_blocked)
+        tw_consumer_dispatch(consumer, -1);
+    return consumer->last_result.code;
+}
+
+int tw_operation_submit(struct tw_consumer *consumer, struct tw_operation *request) {
+    const bool would_deadlock = !request->done && consumer->is_dispatching;
+    struct tw_operation *operation = would_deadlock ? NULL : malloc(sizeof *operation);
+    if (!operation) {
+        if (!request->done && !would_deadlock) {
+            tw_error_no_memory(&request->error);
+            keep_result(consumer, request);
+        }
+        release(request);
+        return would_deadlock ? -EDEADLK : -ENOMEM;
+    }
+    *operation = *request;
+    operation->consumer = consumer;
+    if (operation->bytes.failed)
+        tw_error_no_memory(&operation->error);
+    DL_APPEND(consumer->queued, operation);
+    tw_link_wake_at(&consumer->link, 0);
+    return operation->done ? 0 : block(consumer);
+}
+
+void tw_operation_finish(struct tw_operation *operation) {
+    struct tw_consumer *consumer = operation->consumer;
+    DL_DELETE(consumer->active, operation);
+    if (operation->result.failed)
+        tw_error_no_memory(&operation->error);
+    if (operation->done) {
+        const struct tw_consumer_result result =
+            tw_result_of(&operation->error, tw_bytes_span(&operation->result));
+        operation->done(operation->user, &result);
+    } else {
+        keep_result(consumer, operation);
+        consumer->is_blocked = false;
+    }
+    release(operation);
+    free(operation);
+}
+
+void tw_operation_fail(struct tw_operation *operation, int code, const char *format, ...) {
+    operation->error.code = code;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(operation->error.text, sizeof operation->error.text, format, arguments);
+    va_end(arguments);
+    tw_operation_finish(operation);
+}
+
+void tw_operation_call(struct tw_operation *operation, enum tw_method method,
+                       struct tw_message arguments, tw_reply_handler *handler) {
+    struct tw_link *link = &operation->consumer->link;
+    if (tw_binding_has(&link->binding, method))
+        tw_link_call(link, method, arguments, handler, operation);
+    else
+        tw_operation_fail(operation, -ENOTSUP,
+                          "the service has no %s method; use a current tracewired in its place",
+                          tw_method_name(method));
+}
+
+static void begin(struct tw_operation *operation) {
+    if (operation->error.code < 0)
+        tw_operation_finish(operation);
+    else if (operation->needs_session && operation->consumer->session.phase == TW_PHASE_NONE)
+        tw_operation_fail(operation, -ENOENT, "there is no session; set one up first");
+    else
+        operation->begin(operation);
+}
+
+/* Whatever holds the queue was the last to begin, so it is the tail of the active list. */
+static bool is_queue_held(const struct tw_consumer *consumer) {
+    return consumer->active && consumer->active->prev->holds_queue;
+}
+
+void tw_operations_advance(struct tw_consumer *consumer) {
+    struct tw_operation *operation, *next;
+    DL_FOREACH_SAFE(consumer->active, operation, next)
+        if (operation->resume && consumer->link.state == TW_LINK_UP)
+            operation->resume(operation);
+    while (consumer->queued && consumer->link.state == TW_LINK_UP && !is_queue_held(consumer)) {
+        operation = consumer->queued;
+        DL_DELETE(consumer->queued, operation);
+        DL_APPEND(consumer->active, operation);
+        begin(operation);
+    }
+}
+
+/* Operations that the callbacks submit are left for the next round. */
+void tw_operations_fail_all(struct tw_consumer *consumer, const struct tw_error *error) {
+    DL_CONCAT(consumer->active, consumer->queued);
+    consumer->queued = NULL;
+    struct tw_operation *operation, *next;
+    DL_FOREACH_SAFE(consumer->active, operation, next) {
+        if (operation->error.code == 0)
+            operation->error = *error;
+        tw_operation_finish(operation);
+    }
+}

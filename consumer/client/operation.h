@@ -1,0 +1,59 @@
+/* An operation: one call of the public API, from being queued until its caller is told the result.
+ * Its consumer owns it.
+ *
+ * It is a chain of steps. A step either finishes the operation, makes one call whose reply handler
+ * is the next step, or sets `resume` to wait for a condition. So no reply can outlive it. */
+#pragma once
+
+#include "consumer/client/consumer.h"
+
+struct tw_operation;
+
+typedef void tw_step(struct tw_operation *operation);
+
+struct tw_operation {
+    /* Set by whoever submits it. */
+    tw_step *begin;
+    tw_consumer_callback *done;
+    void *user;
+    bool needs_session;
+    bool holds_queue;      /* later operations wait until it has finished */
+    struct tw_error error; /* if set, it fails with this in its turn and never begins */
+    uint64_t number;       /* arguments, as its kind needs them */
+    struct tw_bytes bytes;
+    bool has_fd;
+    int fd;
+    tw_consumer_sink *sink;
+
+    struct tw_consumer *consumer;
+    tw_step *resume; /* tried after each step of the link; clears itself when it moves on */
+    uint64_t resume_at_ms;
+    struct tw_bytes result;
+    struct tw_operation *prev, *next;
+};
+
+/* Queues a copy of `request`, taking over its buffers and descriptor whatever happens. Without a
+ * `done` it then dispatches until the operation has finished. */
+int tw_operation_submit(struct tw_consumer *consumer, struct tw_operation *request);
+
+/* Fails the operation if the service lacks the method. */
+void tw_operation_call(struct tw_operation *operation, enum tw_method method,
+                       struct tw_message arguments, tw_reply_handler *handler);
+
+/* These tell the caller and free the operation. */
+void tw_operation_finish(struct tw_operation *operation);
+
+void tw_operation_fail(struct tw_operation *operation, int code, const char *format, ...)
+    TW_PRINTF(3, 4);
+
+/* Resumes the operations that wait, and begins those whose turn has come. */
+void tw_operations_advance(struct tw_consumer *consumer);
+
+void tw_operations_fail_all(struct tw_consumer *consumer, const struct tw_error *error);
+
+static inline struct tw_consumer_result tw_result_of(const struct tw_error *error,
+                                                     struct tw_span data) {
+    if (error && error->code < 0)
+        return (struct tw_consumer_result){.code = error->code, .message = error->text};
+    return (struct tw_consumer_result){.message = "", .data = data.data, .data_size = data.size};
+}
