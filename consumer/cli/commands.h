@@ -1,0 +1,8 @@
+/* The subcommands. Each gets its own name as argv[0], and returns the exit status. */
+#pragma once
+
+int tw_command_record(int argc, char **argv);
+
+int tw_command_sessions(int argc, char **argv);
+
+int tw_command_status(int argc, char **argv);

@@ -1,0 +1,288 @@
+#include "consumer/cli/record/recording.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <poll.h>
+#include <stdio.h>
+
+#include "common/base/random.h"
+#include "consumer/cli/record/signals.h"
+#include "consumer/cli/support/message.h"
+#include "consumer/cli/support/service.h"
+
+enum {
+    TICK_MS = 250,
+    STATUS_CANNOT_EXECUTE = 126,
+    STATUS_NOT_FOUND = 127,
+};
+
+/* The first failure is the cause, and the rest follow from it. */
+static void fail(struct tw_recording *recording, enum tw_recording_outcome outcome,
+                 const char *text) {
+    if (recording->outcome != TW_RECORDING_WHOLE)
+        return;
+    recording->outcome = outcome;
+    tw_error_set(&recording->error, -EIO, "%s", text);
+}
+
+static void give_up(struct tw_recording *recording) {
+    fail(recording, TW_RECORDING_CUT_SHORT,
+         "interrupted again, so stopped without waiting for the rest of the trace");
+}
+
+/* ---- Callbacks ---- */
+
+static void on_done(void *user, const struct tw_consumer_result *result) {
+    struct tw_recording *recording = user;
+    recording->n_pending--;
+    if (result->code < 0)
+        fail(recording, TW_RECORDING_CUT_SHORT, result->message);
+}
+
+/* For operations whose failure is harmless, or is also reported by another. */
+static void on_done_either_way(void *user, const struct tw_consumer_result *result) {
+    (void)result;
+    struct tw_recording *recording = user;
+    recording->n_pending--;
+}
+
+static void on_set_up(void *user, const struct tw_consumer_result *result) {
+    struct tw_recording *recording = user;
+    recording->n_pending--;
+    if (result->code == -ECONNREFUSED) {
+        char text[sizeof recording->error.text];
+        snprintf(text, sizeof text, "%s\nOr record with no daemon: tracewire record -- COMMAND",
+                 result->message);
+        fail(recording, TW_RECORDING_FAILED, text);
+    } else if (result->code < 0) {
+        fail(recording, TW_RECORDING_FAILED, result->message);
+    }
+}
+
+static void on_start(void *user, const struct tw_consumer_result *result) {
+    (void)result;
+    const struct tw_recording *recording = user;
+    if (!recording->command)
+        tw_say("Recording to %s; press Ctrl-C to stop.", recording->output.name.text);
+}
+
+static void on_stop(void *user, const struct tw_consumer_result *result) {
+    (void)result;
+    struct tw_recording *recording = user;
+    recording->is_live = false;
+    recording->elapsed_ms = tw_monotonic_ms() - recording->began_ms;
+}
+
+static void on_events(void *user, const struct tw_consumer_result *result) {
+    struct tw_recording *recording = user;
+    tw_sources_note_events(&recording->sources, tw_result_span(result));
+}
+
+/* A live line would garble the output of a command that writes to the terminal too. */
+static bool shows_progress(const struct tw_recording *recording) {
+    return recording->is_live && tw_can_show_progress() &&
+           !(recording->command && isatty(STDOUT_FILENO));
+}
+
+static void on_stats(void *user, const struct tw_consumer_result *result) {
+    struct tw_recording *recording = user;
+    recording->n_queries--;
+    if (result->code < 0) {
+        tw_summary_deinit(&recording->summary);
+        return;
+    }
+    tw_summary_update(&recording->summary, tw_result_span(result));
+    const tracewire_SessionSummary *summary = &recording->summary.stats.summary;
+    for (size_t i = 0; i < summary->data_sources_count; i++)
+        if (summary->data_sources[i].instances_started > 0)
+            tw_sources_note_run(&recording->sources, summary->data_sources[i].name);
+    if (shows_progress(recording))
+        tw_summary_show_progress(&recording->summary, tw_monotonic_ms() - recording->began_ms);
+}
+
+static void on_state(void *user, const struct tw_consumer_result *result) {
+    struct tw_recording *recording = user;
+    recording->n_queries--;
+    tw_sources_note_state(&recording->sources, tw_result_span(result));
+}
+
+/* Blocks, which is the back-pressure on the service. */
+static int write_trace(void *user, const void *data, size_t size) {
+    struct tw_recording *recording = user;
+    struct pollfd output = {.fd = recording->output.fd, .events = POLLOUT};
+    for (const uint8_t *at = data, *end = at + size; at < end;) {
+        if (tw_signals_want_to_give_up()) {
+            give_up(recording);
+            return -EINTR;
+        }
+        const ssize_t written = write(output.fd, at, (size_t)(end - at));
+        if (written >= 0) {
+            at += written;
+            recording->received_bytes += (uint64_t)written;
+        } else if (errno == EAGAIN) {
+            poll(&output, 1, -1);
+        } else if (errno != EINTR) {
+            recording->outcome = TW_RECORDING_FAILED;
+            return tw_output_explain(&recording->output, -errno, &recording->error);
+        }
+    }
+    return 0;
+}
+
+/* ---- The loop ---- */
+
+/* Counts an operation that was begun with `rc` as the result. */
+static void track(struct tw_recording *recording, unsigned *count, int rc) {
+    if (rc == 0)
+        ++*count;
+    else
+        fail(recording, TW_RECORDING_CUT_SHORT, strerror(-rc));
+}
+
+static void ask_for_stats(struct tw_recording *recording) {
+    track(recording, &recording->n_queries,
+          tw_consumer_get_stats(recording->consumer, on_stats, recording));
+}
+
+static void ask_about_absent_sources(struct tw_recording *recording) {
+    if (tw_sources_count_run(&recording->sources) < recording->sources.count)
+        track(recording, &recording->n_queries,
+              tw_consumer_get_state(recording->consumer, on_state, recording));
+}
+
+static void tick(struct tw_recording *recording) {
+    const uint64_t now_ms = tw_monotonic_ms();
+    if (now_ms < recording->tick_at_ms || recording->n_queries > 0)
+        return;
+    recording->tick_at_ms = now_ms + TICK_MS;
+    if (shows_progress(recording))
+        ask_for_stats(recording);
+    /* A command's producers, and the names that they had, are gone by the end. */
+    if (recording->command)
+        ask_about_absent_sources(recording);
+}
+
+/* Returns whether there is a point in going on. */
+static bool turn(struct tw_recording *recording) {
+    struct pollfd ready[] = {
+        {.fd = recording->signal_fd, .events = POLLIN},
+        {.fd = tw_consumer_fd(recording->consumer), .events = POLLIN},
+    };
+    poll(ready, TW_COUNT(ready), TICK_MS);
+    if (ready[0].revents) {
+        tw_signals_acknowledge();
+        if (recording->is_command_running)
+            recording->is_command_running = !tw_child_reap(false, &recording->command_status);
+    }
+    tw_consumer_dispatch(recording->consumer, 0);
+    if (tw_signals_want_to_give_up())
+        give_up(recording);
+    return !tw_signals_want_to_give_up() && recording->outcome != TW_RECORDING_FAILED;
+}
+
+static bool finish_operations(struct tw_recording *recording) {
+    while (recording->n_pending + recording->n_queries > 0)
+        if (!turn(recording))
+            return false;
+    return recording->outcome != TW_RECORDING_FAILED;
+}
+
+/* ---- The stages ---- */
+
+static bool connect_to_service(struct tw_recording *recording) {
+    struct tw_consumer_options options = {
+        .user = recording,
+        .on_start = on_start,
+        .on_stop = on_stop,
+        .on_events = on_events,
+    };
+    if (recording->command) {
+        /* Abstract, so that it is there for any user in any folder, and leaves nothing behind. */
+        snprintf(recording->private_socket, sizeof recording->private_socket,
+                 "@tracewire-%016" PRIx64 "%016" PRIx64, tw_random_fresh(), tw_random_fresh());
+        options.backend = TW_CONSUMER_PRIVATE;
+        options.flags = TW_CONSUMER_CATALOG;
+        options.address = recording->private_socket;
+    }
+    struct tw_error *error = &recording->error;
+    recording->signal_fd = tw_signals_catch(recording->command != NULL, error);
+    if (tw_sources_init(&recording->sources, tw_bytes_span(&recording->config.encoded)) < 0)
+        tw_error_no_memory(error);
+    if (error->code < 0 || tw_service_open(&recording->consumer, options, error) < 0)
+        recording->outcome = TW_RECORDING_FAILED;
+    return recording->consumer != NULL;
+}
+
+static void read_trace(struct tw_recording *recording, uint64_t flags) {
+    track(recording, &recording->n_pending,
+          tw_consumer_read(recording->consumer, flags, write_trace, on_done, recording));
+}
+
+static bool begin_session(struct tw_recording *recording) {
+    const struct tw_session_config *config = &recording->config;
+    const bool passes_output = config->service_writes && recording->output.fd >= 0;
+    const struct tw_consumer_setup_options options = {
+        .size = sizeof options,
+        .config = config->encoded.data,
+        .config_size = config->encoded.size,
+        .output_fd = passes_output ? &recording->output.fd : NULL,
+    };
+    recording->is_live = true;
+    recording->began_ms = tw_monotonic_ms();
+    track(recording, &recording->n_pending,
+          tw_consumer_setup(recording->consumer, &options, on_set_up, recording));
+    if (!finish_operations(recording) || recording->outcome != TW_RECORDING_WHOLE)
+        return false;
+    if (config->awaits_trigger)
+        tw_say("Waiting for the config's start trigger.");
+    else
+        track(recording, &recording->n_pending,
+              tw_consumer_start(recording->consumer, on_done_either_way, recording));
+    /* A private service has no producer to wait for. */
+    return !recording->command || finish_operations(recording);
+}
+
+static bool start_command(struct tw_recording *recording) {
+    const int rc = tw_child_start(recording->command, recording->private_socket, &recording->error);
+    recording->is_command_running = rc == 0;
+    if (rc < 0) {
+        recording->outcome = TW_RECORDING_FAILED;
+        recording->command_status = rc == -ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_EXECUTE;
+    }
+    return rc == 0;
+}
+
+static bool record_until_stopped(struct tw_recording *recording) {
+    if (recording->config.is_streamed)
+        read_trace(recording, TW_CONSUMER_FOLLOW);
+    recording->tick_at_ms = tw_monotonic_ms() + TICK_MS;
+    while (recording->is_live && recording->outcome == TW_RECORDING_WHOLE &&
+           (recording->command ? recording->is_command_running : !tw_signals_want_stop())) {
+        if (!turn(recording))
+            return false;
+        tick(recording);
+    }
+    track(recording, &recording->n_pending,
+          tw_consumer_stop(recording->consumer, on_done, recording));
+    if (!recording->config.is_streamed && !recording->config.service_writes)
+        read_trace(recording, 0);
+    return finish_operations(recording);
+}
+
+void tw_recording_run(struct tw_recording *recording) {
+    if (connect_to_service(recording) && begin_session(recording) &&
+        (!recording->command || start_command(recording)) && record_until_stopped(recording)) {
+        ask_for_stats(recording);
+        ask_about_absent_sources(recording);
+        finish_operations(recording);
+    }
+    tw_consumer_drop(&recording->consumer);
+    tw_progress_erase();
+}
+
+void tw_recording_deinit(struct tw_recording *recording) {
+    tw_summary_deinit(&recording->summary);
+    tw_sources_deinit(&recording->sources);
+    tw_output_deinit(&recording->output);
+    tw_bytes_deinit(&recording->config.encoded);
+}

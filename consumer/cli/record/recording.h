@@ -1,0 +1,47 @@
+/* One recording, from connecting until the last byte is in the output. The main thread owns it.
+ *
+ * It has one loop, which serves the consumer, signals and the clock, so that it heeds a signal
+ * whatever it is waiting for. */
+#pragma once
+
+#include "consumer/cli/record/config.h"
+#include "consumer/cli/record/sources.h"
+#include "consumer/cli/record/summary.h"
+#include "consumer/cli/support/output.h"
+
+enum tw_recording_outcome {
+    TW_RECORDING_WHOLE,
+    TW_RECORDING_CUT_SHORT, /* what the output holds is worth keeping */
+    TW_RECORDING_FAILED,    /* it never began, or the output cannot be written */
+};
+
+struct tw_recording {
+    /* Set by the caller. */
+    struct tw_session_config config;
+    struct tw_output output;
+    char *const *command; /* NULL to record from the daemon */
+
+    /* The results. */
+    enum tw_recording_outcome outcome;
+    struct tw_error error; /* unless it is whole */
+    struct tw_sources sources;
+    struct tw_summary summary;
+    uint64_t received_bytes;
+    uint64_t elapsed_ms;
+    bool is_command_running;
+    int command_status;
+
+    struct tw_consumer *consumer;
+    char private_socket[48];
+    int signal_fd;
+    unsigned n_pending; /* operations begun and not done */
+    unsigned n_queries; /* likewise, for statistics and state */
+    bool is_live;
+    uint64_t began_ms;
+    uint64_t tick_at_ms;
+};
+
+/* The command may still be running afterwards, if the session ended first. */
+void tw_recording_run(struct tw_recording *recording);
+
+void tw_recording_deinit(struct tw_recording *recording);

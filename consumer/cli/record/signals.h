@@ -1,0 +1,27 @@
+/* Signals during a recording, and the recorded command that they are passed on to. The state is
+ * the process's, shared between the main thread and its handlers.
+ *
+ * While the command runs, signals are for it. Otherwise the first SIGINT, SIGTERM or SIGHUP asks
+ * to stop, and another that comes a second or more later asks to give up waiting. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "common/base/error.h"
+
+/* Returns a descriptor that each signal makes readable, or a negative errno. Signals also
+ * interrupt system calls, and SIGPIPE and SIGXFSZ become mere errors. */
+int tw_signals_catch(bool has_command, struct tw_error *error);
+
+/* Makes that descriptor quiet again. */
+void tw_signals_acknowledge(void);
+
+bool tw_signals_want_stop(void);
+
+bool tw_signals_want_to_give_up(void);
+
+/* Starts the command with our standard streams, and tells it where producers connect. */
+int tw_child_start(char *const *argv, const char *producer_socket, struct tw_error *error);
+
+/* Whether the command has ended, waiting for that if asked to. Sets `*status` as a shell would. */
+bool tw_child_reap(bool waits, int *status);

@@ -1,0 +1,129 @@
+#include "consumer/cli/record/sources.h"
+
+#include <errno.h>
+
+#include "common/base/suggest.h"
+#include "consumer/cli/support/message.h"
+#include "consumer/cli/support/service.h"
+#include "proto/perfetto/config/trace_config.pb.h"
+#include "proto/perfetto/consumer_port.pb.h"
+#include "proto/perfetto/data_source_descriptor.pb.h"
+#include "proto/perfetto/service_state.pb.h"
+
+/* Worth suggesting even if their producers came and went unseen. */
+static const char *const usual_names[] = {"track_event", "linux.ftrace", "linux.process_stats",
+                                          "linux.sys_stats", "linux.system_info"};
+
+static struct tw_source *find(const struct tw_sources *sources, struct tw_span name) {
+    for (size_t i = 0; i < sources->count; i++)
+        if (tw_span_equal(sources->items[i].name, name))
+            return &sources->items[i];
+    return NULL;
+}
+
+int tw_sources_init(struct tw_sources *sources, struct tw_span config) {
+    struct tw_bytes items = {0};
+    struct tw_wire_reader reader = tw_wire_reader_of(config);
+    for (struct tw_wire_field field; tw_wire_next(&reader, &field);) {
+        if (field.number != perfetto_TraceConfig_data_sources_tag)
+            continue;
+        const struct tw_span settings =
+            tw_wire_find(field.bytes, perfetto_TraceConfig_DataSource_config_tag).bytes;
+        const struct tw_source source = {
+            .name = tw_wire_find(settings, perfetto_DataSourceConfig_name_tag).bytes,
+            .nearest_distance = SIZE_MAX,
+        };
+        if (!find(sources, source.name))
+            tw_bytes_append(&items, &source, sizeof source);
+        *sources = (struct tw_sources){(void *)items.data, items.size / sizeof source};
+    }
+    return items.failed ? -ENOMEM : 0;
+}
+
+void tw_sources_deinit(struct tw_sources *sources) {
+    free(sources->items);
+}
+
+void tw_sources_note_run(struct tw_sources *sources, struct tw_span name) {
+    struct tw_source *source = find(sources, name);
+    if (source)
+        source->has_run = true;
+}
+
+void tw_sources_note_events(struct tw_sources *sources, struct tw_span events) {
+    struct tw_wire_reader reader = tw_wire_reader_of(events);
+    for (perfetto_InstanceStateChange change;
+         TW_NEXT_ENTRY(&reader, perfetto_ObservableEvents_instance_state_changes_tag,
+                       perfetto_InstanceStateChange, &change);)
+        if (change.state == perfetto_InstanceState_INSTANCE_STARTED)
+            tw_sources_note_run(sources, change.data_source_name);
+}
+
+static void offer(struct tw_source *source, struct tw_span name) {
+    struct tw_suggestion suggestion = tw_suggestion_for(source->name);
+    tw_suggestion_offer(&suggestion, name);
+    if (suggestion.distance >= source->nearest_distance)
+        return;
+    source->nearest = tw_printable(name);
+    source->nearest_distance = suggestion.distance;
+    source->is_nearest_close = tw_suggestion_is_close(&suggestion);
+}
+
+void tw_sources_note_state(struct tw_sources *sources, struct tw_span state) {
+    struct tw_wire_reader reader = tw_wire_reader_of(state);
+    for (perfetto_DataSourceState entry; TW_NEXT_ENTRY(
+             &reader, perfetto_ServiceState_data_sources_tag, perfetto_DataSourceState, &entry);) {
+        const struct tw_span name =
+            tw_wire_find(entry.ds_descriptor, perfetto_DataSourceDescriptor_name_tag).bytes;
+        for (struct tw_source *source = sources->items; source < sources->items + sources->count;
+             source++) {
+            source->was_registered |= tw_span_equal(source->name, name);
+            if (!source->has_run)
+                offer(source, name);
+        }
+    }
+}
+
+size_t tw_sources_count_run(const struct tw_sources *sources) {
+    size_t n_run = 0;
+    for (size_t i = 0; i < sources->count; i++)
+        n_run += sources->items[i].has_run;
+    return n_run;
+}
+
+static const char *remedy_for_absence(struct tw_span name, bool is_private) {
+    if (tw_span_is(name, "track_event"))
+        return is_private ? "the command must be instrumented with the SDK and call tw_init()"
+                          : "start a program that is instrumented with the SDK";
+    return is_private ? "a recording of a command hears only from that command's processes"
+                      : "start the producer that has it; 'tracewire status' lists those connected";
+}
+
+static void explain(const struct tw_source *registered, bool is_private) {
+    const struct tw_printable name = tw_printable(registered->name);
+    struct tw_source any = *registered;
+    bool is_usual = false;
+    for (size_t i = 0; i < TW_COUNT(usual_names); i++) {
+        offer(&any, tw_span_of_text(usual_names[i]));
+        is_usual |= tw_span_is(any.name, usual_names[i]);
+    }
+    if (registered->was_registered)
+        tw_warn("data source '%s' is registered but never started; check the config's producer "
+                "filters and triggers, and whether its producer is stuck",
+                name.text);
+    else if (!is_usual && any.is_nearest_close)
+        tw_warn("no producer has the data source '%s'; did you mean '%s'?", name.text,
+                any.nearest.text);
+    else if (!is_usual && registered->nearest.text[0])
+        tw_warn("no producer has the data source '%s' (the nearest registered name is '%s'); %s",
+                name.text, registered->nearest.text, remedy_for_absence(any.name, is_private));
+    else
+        tw_warn("no producer has the data source '%s'; %s", name.text,
+                remedy_for_absence(any.name, is_private));
+}
+
+void tw_sources_explain(const struct tw_sources *sources, bool is_private) {
+    for (size_t i = 0; i < sources->count; i++)
+        if (!sources->items[i].has_run)
+            explain(&sources->items[i], is_private);
+}

@@ -1,0 +1,27 @@
+/* How a recording is going and how it went, from the session's statistics. */
+#pragma once
+
+#include "consumer/report/losses.h"
+
+/* All zeros is a session of which nothing is known. */
+struct tw_summary {
+    struct tw_bytes encoded; /* the next two point into it */
+    perfetto_TraceStats stats;
+    struct tw_losses losses;
+    bool is_known;
+};
+
+/* Replaces the content with that of an encoded TraceStats. */
+void tw_summary_update(struct tw_summary *summary, struct tw_span stats);
+
+void tw_summary_deinit(struct tw_summary *summary);
+
+/* Redraws the live line: time, size, producers and losses. */
+void tw_summary_show_progress(const struct tw_summary *summary, uint64_t elapsed_ms);
+
+/* Prints each notice, and each loss with what would help. */
+void tw_summary_print_problems(const struct tw_summary *summary);
+
+/* Prints the closing line. */
+void tw_summary_print_totals(const struct tw_summary *summary, const char *file_name,
+                             uint64_t file_bytes, uint64_t elapsed_ms);

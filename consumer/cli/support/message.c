@@ -1,0 +1,68 @@
+#include "consumer/cli/support/message.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/ioctl.h>
+
+#define ERASE_TO_END_OF_LINE "\033[K"
+
+static bool is_progress_shown;
+
+/* One write for the whole line, so that a recorded command's output cannot split it. */
+TW_PRINTF(2, 0) static void print_line(const char *prefix, const char *format, va_list arguments) {
+    char text[4096];
+    vsnprintf(text, sizeof text, format, arguments);
+    tw_progress_erase();
+    fprintf(stderr, "%s%s\n", prefix, text);
+}
+
+int tw_fail(const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    print_line("tracewire: ", format, arguments);
+    va_end(arguments);
+    return TW_EXIT_FAILURE;
+}
+
+void tw_warn(const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    print_line("tracewire: warning: ", format, arguments);
+    va_end(arguments);
+}
+
+void tw_say(const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    print_line("", format, arguments);
+    va_end(arguments);
+}
+
+bool tw_can_show_progress(void) {
+    const char *terminal = getenv("TERM");
+    const pid_t foreground = tcgetpgrp(STDERR_FILENO);
+    const bool is_background_job = foreground > 0 && foreground != getpgrp();
+    return isatty(STDERR_FILENO) && !is_background_job &&
+           !(terminal && strcmp(terminal, "dumb") == 0);
+}
+
+void tw_progress(const char *format, ...) {
+    char text[256];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    /* A line that wraps could not be redrawn. */
+    struct winsize window = {0};
+    ioctl(STDERR_FILENO, TIOCGWINSZ, &window);
+    const int width = window.ws_col ? window.ws_col - 1 : (int)sizeof text;
+    fprintf(stderr, "\r%.*s" ERASE_TO_END_OF_LINE, width, text);
+    is_progress_shown = true;
+}
+
+void tw_progress_erase(void) {
+    if (is_progress_shown)
+        fputs("\r" ERASE_TO_END_OF_LINE, stderr);
+    is_progress_shown = false;
+}

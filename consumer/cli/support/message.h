@@ -1,0 +1,30 @@
+/* What the CLI says on standard error, and how it ends. Pass other people's text through
+ * tw_printable() first. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "common/base/util.h"
+
+enum tw_exit_status {
+    TW_EXIT_SUCCESS = 0,
+    TW_EXIT_FAILURE = 1,
+    TW_EXIT_USAGE = 2,
+};
+
+/* "tracewire: TEXT". Returns TW_EXIT_FAILURE. */
+int tw_fail(const char *format, ...) TW_PRINTF(1, 2);
+
+/* "tracewire: warning: TEXT" */
+void tw_warn(const char *format, ...) TW_PRINTF(1, 2);
+
+/* A plain line. */
+void tw_say(const char *format, ...) TW_PRINTF(1, 2);
+
+/* Whether standard error is a terminal on which we may redraw a line. */
+bool tw_can_show_progress(void);
+
+/* Draws a line in place of the previous one. Any other message erases it. */
+void tw_progress(const char *format, ...) TW_PRINTF(1, 2);
+
+void tw_progress_erase(void);

@@ -1,0 +1,35 @@
+/* A file that the user asked for. A regular file is built out of sight and takes its name only
+ * when it is whole, so that a failure never damages one that is there. Standard output, a device
+ * or a pipe is written directly. */
+#pragma once
+
+#include <limits.h>
+
+#include "common/base/error.h"
+#include "common/base/text.h"
+
+struct tw_output {
+    int fd;                   /* -1 if there is no output */
+    struct tw_printable name; /* for messages */
+    bool is_direct;
+    bool replaces_data;       /* a file that is not empty has the name now */
+    char target[PATH_MAX];    /* with symbolic links followed */
+    char temporary[PATH_MAX]; /* empty while the file has no name at all */
+};
+
+/* Whether `path` is "-" or another name of standard output. */
+bool tw_output_is_stdout(const char *path);
+
+/* Call tw_output_deinit() even after a failure. */
+int tw_output_open(struct tw_output *output, const char *path, struct tw_error *error);
+
+/* Discards whatever was neither committed nor set aside. */
+void tw_output_deinit(struct tw_output *output);
+
+/* Words the negative errno of a failed write, and returns it. */
+int tw_output_explain(const struct tw_output *output, int code, struct tw_error *error);
+
+int tw_output_commit(struct tw_output *output, struct tw_error *error);
+
+/* Keeps an unfinished file beside the target, under a name that was free: TARGET.partial. */
+int tw_output_set_aside(struct tw_output *output, char path[PATH_MAX], struct tw_error *error);

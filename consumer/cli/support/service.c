@@ -1,0 +1,30 @@
+#include "consumer/cli/support/service.h"
+
+#include "consumer/cli/support/message.h"
+
+int tw_service_open(struct tw_consumer **out, struct tw_consumer_options options,
+                    struct tw_error *error) {
+    options.size = sizeof options;
+    const int rc = tw_consumer_new(out, &options);
+    if (rc < 0)
+        tw_error_set(error, rc,
+                     "cannot set up a connection: %s; check the limits on memory and open files",
+                     strerror(-rc));
+    return rc;
+}
+
+int tw_service_fail(const struct tw_consumer *consumer) {
+    return tw_fail("%s", tw_consumer_last_result(consumer)->message);
+}
+
+bool tw_next_entry(struct tw_wire_reader *reader, uint32_t number, struct tw_message entry,
+                   size_t entry_size) {
+    for (struct tw_wire_field field; tw_wire_next(reader, &field);) {
+        if (field.number != number)
+            continue;
+        memset(entry.value, 0, entry_size);
+        if (tw_message_decode(entry, field.bytes))
+            return true;
+    }
+    return false;
+}

@@ -1,0 +1,34 @@
+/* How every subcommand reaches a service, and reads its answers. */
+#pragma once
+
+#include <tracewire-consumer.h>
+
+#include "common/base/error.h"
+#include "common/wire/message.h"
+#include "common/wire/reader.h"
+
+#define TW_AUTO_CONSUMER TW_AUTO(tw_consumer_drop)
+
+static inline void tw_consumer_drop(struct tw_consumer **slot) {
+    tw_consumer_free(*slot);
+    *slot = NULL;
+}
+
+/* `options.size` is filled in. A failure to connect shows in the first operation. */
+int tw_service_open(struct tw_consumer **out, struct tw_consumer_options options,
+                    struct tw_error *error);
+
+/* Says why the latest blocking operation failed. Returns TW_EXIT_FAILURE. */
+int tw_service_fail(const struct tw_consumer *consumer);
+
+static inline struct tw_span tw_result_span(const struct tw_consumer_result *result) {
+    return tw_span_of(result->data, result->data_size);
+}
+
+/* Decodes the next entry of a repeated field, skipping any that is malformed. A list may be longer
+ * than the 65,535 entries that nanopb's arrays hold. */
+#define TW_NEXT_ENTRY(reader, number, type, entry)                                                 \
+    tw_next_entry(reader, number, TW_MESSAGE(type, entry), sizeof(type))
+
+bool tw_next_entry(struct tw_wire_reader *reader, uint32_t number, struct tw_message entry,
+                   size_t entry_size);

@@ -1,0 +1,122 @@
+#include "consumer/cli/support/usage.h"
+
+#include <assert.h>
+#include <getopt.h>
+#include <stdarg.h>
+
+#include "common/base/suggest.h"
+#include "common/base/text.h"
+#include "consumer/cli/support/message.h"
+
+static const struct tw_flag help_flag = {'h', "help", NULL, "Print this help"};
+
+/* The flags, then --help, then NULL. */
+static const struct tw_flag *next_flag(const struct tw_usage *usage, const struct tw_flag *flag) {
+    if (flag == &help_flag)
+        return NULL;
+    flag = flag ? flag + 1 : usage->flags;
+    return flag && flag->key ? flag : &help_flag;
+}
+
+static void print_flag(const struct tw_flag *flag, FILE *out) {
+    char letter[] = "   ", name[64];
+    if (flag->key < TW_FLAG_LONG_ONLY)
+        snprintf(letter, sizeof letter, "-%c,", flag->key);
+    snprintf(name, sizeof name, "%s %s", flag->name, flag->value_name ? flag->value_name : "");
+    fprintf(out, "  %s --%-15s %s\n", letter, name, flag->help);
+}
+
+void tw_usage_print(const struct tw_usage *usage, FILE *out) {
+    fprintf(out, "Usage: tracewire %s%s%s\n\n%s\n", usage->name ? usage->name : "",
+            usage->name ? " " : "", usage->synopsis, usage->about);
+    if (usage->print_more)
+        usage->print_more(out);
+    fputs("\nFlags:\n", out);
+    for (const struct tw_flag *flag = NULL; (flag = next_flag(usage, flag));)
+        print_flag(flag, out);
+    fprintf(out, "\nExamples:\n%s", usage->examples);
+}
+
+void tw_usage_fail(const struct tw_usage *usage, const char *format, ...) {
+    char text[2048];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    tw_fail("%s\nSee 'tracewire %s%s--help'.", text, usage->name ? usage->name : "",
+            usage->name ? " " : "");
+    exit(TW_EXIT_USAGE);
+}
+
+void tw_usage_fail_operand(const struct tw_arguments *arguments) {
+    tw_usage_fail(arguments->usage, "unexpected argument '%s'",
+                  tw_printable(tw_span_of_text(arguments->value)).text);
+}
+
+/* "json" from "--json=1" or "-json". */
+static struct tw_span name_in(const char *word) {
+    word += strspn(word, "-");
+    return tw_span_of(word, strcspn(word, "="));
+}
+
+static _Noreturn void fail_unknown_flag(const struct tw_usage *usage, const char *word) {
+    const struct tw_printable typed = tw_printable(tw_span_of(word, strcspn(word, "=")));
+    struct tw_suggestion suggestion = tw_suggestion_for(name_in(word));
+    for (const struct tw_flag *flag = NULL; (flag = next_flag(usage, flag));)
+        tw_suggestion_offer(&suggestion, tw_span_of_text(flag->name));
+    if (suggestion.distance == 0 && word[1] == '-' && strchr(word, '='))
+        tw_usage_fail(usage, "'%s' takes no value", typed.text);
+    if (tw_suggestion_is_close(&suggestion))
+        tw_usage_fail(usage, "unknown flag '%s'; did you mean '--%.*s'?", typed.text,
+                      TW_SPAN_FORMAT(suggestion.best));
+    tw_usage_fail(usage, "unknown flag '%s'", typed.text);
+}
+
+static int next_option(struct tw_arguments *arguments) {
+    struct option options[TW_MAX_FLAGS + 1] = {{0}};
+    char letters[2 * TW_MAX_FLAGS + 3] = "-:";
+    size_t n_options = 0, n_letters = strlen(letters);
+    for (const struct tw_flag *flag = NULL; (flag = next_flag(arguments->usage, flag));) {
+        assert(n_options < TW_MAX_FLAGS);
+        options[n_options++] = (struct option){flag->name, !!flag->value_name, NULL, flag->key};
+        if (flag->key < TW_FLAG_LONG_ONLY) {
+            letters[n_letters++] = (char)flag->key;
+            if (flag->value_name)
+                letters[n_letters++] = ':';
+        }
+    }
+    const char *word = arguments->argv[arguments->index];
+    int matched = -1;
+    const int key = getopt_long(arguments->argc, arguments->argv, letters, options, &matched);
+    /* An abbreviation would stop working on the day that another flag began the same way. */
+    if (key == '?' || (matched >= 0 && !tw_span_is(name_in(word), options[matched].name)))
+        fail_unknown_flag(arguments->usage, word);
+    if (key == ':')
+        tw_usage_fail(arguments->usage, "'%s' needs a value",
+                      tw_printable(tw_span_of_text(word)).text);
+    arguments->index = optind;
+    arguments->value = optarg;
+    arguments->has_separator = key == TW_ARGUMENT_END;
+    return key;
+}
+
+struct tw_arguments tw_arguments_of(const struct tw_usage *usage, int argc, char **argv) {
+    optind = 0; /* starts getopt afresh */
+    return (struct tw_arguments){.usage = usage, .argc = argc, .argv = argv, .index = 1};
+}
+
+int tw_arguments_next(struct tw_arguments *arguments) {
+    if (!arguments->has_separator && arguments->index < arguments->argc) {
+        const int key = next_option(arguments);
+        if (key == help_flag.key) {
+            tw_usage_print(arguments->usage, stdout);
+            exit(TW_EXIT_SUCCESS);
+        }
+        if (key != TW_ARGUMENT_END)
+            return key;
+    }
+    if (arguments->index >= arguments->argc || arguments->usage->takes_command)
+        return TW_ARGUMENT_END;
+    arguments->value = arguments->argv[arguments->index++];
+    return TW_ARGUMENT_OPERAND;
+}

@@ -1,0 +1,58 @@
+/* A subcommand's flags are one table, from which come its parser, its --help and its suggestions:
+ *
+ *     struct tw_arguments arguments = tw_arguments_of(&usage, argc, argv);
+ *     for (int key; (key = tw_arguments_next(&arguments)) != TW_ARGUMENT_END;)
+ *         switch (key) ...
+ *
+ * Help and bad usage end the process, so parse before acquiring anything. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdio.h>
+
+#include "common/base/util.h"
+
+enum {
+    TW_ARGUMENT_END = -1,
+    TW_ARGUMENT_OPERAND = 1,
+    TW_FLAG_LONG_ONLY = 256, /* keys from here up have no letter */
+    TW_MAX_FLAGS = 32,
+};
+
+struct tw_flag {
+    int key; /* its letter, if it has one */
+    const char *name;
+    const char *value_name; /* NULL if it takes no value */
+    const char *help;
+};
+
+struct tw_usage {
+    const char *name; /* NULL for the program itself */
+    const char *synopsis;
+    const char *about;
+    void (*print_more)(FILE *out); /* may be NULL */
+    const struct tw_flag *flags;   /* ends with a key of 0; --help is implied */
+    const char *examples;
+    bool takes_command; /* "--" ends the arguments, rather than just the flags */
+};
+
+struct tw_arguments {
+    const struct tw_usage *usage;
+    int argc;
+    char **argv;
+    int index; /* of the next word */
+    bool has_separator;
+    const char *value; /* of the latest flag, or the operand */
+};
+
+struct tw_arguments tw_arguments_of(const struct tw_usage *usage, int argc, char **argv);
+
+/* Returns a flag's key, TW_ARGUMENT_OPERAND or TW_ARGUMENT_END. */
+int tw_arguments_next(struct tw_arguments *arguments);
+
+void tw_usage_print(const struct tw_usage *usage, FILE *out);
+
+/* Says what is wrong and where help is, and exits with TW_EXIT_USAGE. */
+_Noreturn void tw_usage_fail(const struct tw_usage *usage, const char *format, ...) TW_PRINTF(2, 3);
+
+_Noreturn void tw_usage_fail_operand(const struct tw_arguments *arguments);
