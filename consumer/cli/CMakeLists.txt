@@ -6,6 +6,7 @@ add_executable(tracewire
   record/recording.c
   record/sources.c
   record/summary.c
+  report.c
   sessions.c
   status.c
   support/json.c

@@ -3,6 +3,8 @@
 
 int tw_command_record(int argc, char **argv);
 
+int tw_command_report(int argc, char **argv);
+
 int tw_command_sessions(int argc, char **argv);
 
 int tw_command_status(int argc, char **argv);

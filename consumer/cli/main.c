@@ -15,6 +15,7 @@ static const struct command {
     const char *summary;
 } commands[] = {
     {"record", tw_command_record, "Record a trace of a command, or from the daemon"},
+    {"report", tw_command_report, "Show where the time went in a trace"},
     {"status", tw_command_status, "Show the daemon's producers, data sources and sessions"},
     {"sessions", tw_command_sessions, "List past and present recordings"},
 };
