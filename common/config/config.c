@@ -57,7 +57,7 @@ static int check_is_text(struct tw_span content, const char *name, struct tw_err
 int tw_config_load_text(struct tw_span content, const char *name, struct tw_bytes *binary,
                         struct tw_bytes *warnings, struct tw_error *error) {
     const struct tw_printable shown = tw_printable(tw_span_of_text(name));
-    struct tw_lexer lexer = {.source = content.data ? content : tw_span_of_text(""),
+    struct tw_lexer lexer = {.source = content.size ? content : tw_span_of_text(""),
                              .name = shown.text,
                              .warnings = warnings,
                              .error = error};

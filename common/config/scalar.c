@@ -25,9 +25,9 @@ static locale_t enter_c_locale(void) {
     return uselocale(newlocale(LC_ALL_MASK, "C", (locale_t)0));
 }
 
-static void leave_c_locale(const locale_t *previous) {
-    const locale_t ours = uselocale(*previous);
-    if (ours != *previous)
+static void leave_c_locale(locale_t previous) {
+    const locale_t ours = uselocale(previous);
+    if (ours != previous)
         freelocale(ours);
 }
 
@@ -117,13 +117,15 @@ static int parse_double(struct tw_lexer *lexer, const struct tw_schema_field *fi
     TW_AUTO_FREE char *text = tw_span_to_text(lexer->token.text);
     if (!text)
         return tw_error_no_memory(lexer->error);
-    TW_AUTO(leave_c_locale) const locale_t previous = enter_c_locale();
+    const locale_t previous = enter_c_locale();
     char *end;
     errno = 0;
     double value = strtod(text, &end); /* which also reads inf, infinity and nan */
+    const bool overflows = errno == ERANGE && value > DBL_MAX;
+    leave_c_locale(previous);
     if (end == text || (*end && strcasecmp(end, "f") != 0))
         return tw_lexer_expected(lexer, "a number such as 0.5 for '%s'", field->name);
-    if (errno == ERANGE && value > DBL_MAX)
+    if (overflows)
         return tw_lexer_fail(lexer, lexer->token.text.data, "out of range: '%s' takes up to %g",
                              field->name, DBL_MAX);
     value = is_negative ? -value : value;
@@ -197,10 +199,11 @@ int tw_scalar_parse(struct tw_lexer *lexer, const struct tw_schema_field *field,
 static void print_double(struct tw_bytes *out, uint64_t bits) {
     double value;
     memcpy(&value, &bits, sizeof value);
-    TW_AUTO(leave_c_locale) const locale_t previous = enter_c_locale();
+    const locale_t previous = enter_c_locale();
     char brief[32];
     snprintf(brief, sizeof brief, "%.*g", DBL_DIG, value);
     tw_bytes_printf(out, "%.*g", strtod(brief, NULL) == value ? DBL_DIG : DBL_DECIMAL_DIG, value);
+    leave_c_locale(previous);
 }
 
 static void print_enum(struct tw_bytes *out, const struct tw_schema_enum *enumeration,

@@ -64,7 +64,7 @@ static const uint8_t *read_byte(const uint8_t *at, unsigned base, int most, stru
 }
 
 static const uint8_t *read_escape(const uint8_t *at, struct tw_bytes *out) {
-    const char *letter = memchr(escape_letters, *at, strlen(escape_letters));
+    const char *letter = memchr(escape_letters, *at, sizeof escape_letters - 1);
     if (letter) {
         tw_bytes_append(out, &escape_values[letter - escape_letters], 1);
         return at + 1;

@@ -23,9 +23,10 @@ static const char *const standard[] = {
     "lockdown_mode: 2 buffers { fill_policy: 0x1 }",
     "deferred_start: t write_into_file: True notify_traceur: 1 trace_all_machines: true",
     "deferred_start: f write_into_file: False notify_traceur: 0 trace_all_machines: false",
-    "trigger_config { triggers [{skip_probability: .5}, {skip_probability: 1}, "
-    "{skip_probability: 1e-3}, {skip_probability: -2.5E+1f}, {skip_probability: 1.}, "
-    "{skip_probability: -inf}, {skip_probability: Infinity}] }",
+    "trigger_config { triggers [{skip_probability: .5}, {skip_probability: 1}] }",
+    "trigger_config { triggers [{skip_probability: 1e-3}, {skip_probability: -2.5E+1f}] }",
+    "trigger_config { triggers [{skip_probability: 1.}, {skip_probability: 0.1}] }",
+    "trigger_config { triggers [{skip_probability: -inf}, {skip_probability: Infinity}] }",
     "compression { deflate {} }",
     "#\n#\n\n\tduration_ms\t# why\n:\v\f7# no newline at the end",
 };

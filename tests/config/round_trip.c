@@ -90,8 +90,9 @@ TW_TEST(we_and_protoc_read_what_either_prints) {
     srand48((long)tw_test_seed());
     for (unsigned i = tw_test_repetitions(200); i > 0; i--) {
         const struct tw_span binary = random_config();
-        const struct tw_span ours = tw_span_of_text(tw_print(binary));
-        ck_assert_ptr_null(memchr(ours.data, '\x1b', ours.size));
+        const char *printed = tw_print(binary);
+        const struct tw_span ours = tw_span_of(printed, strlen(printed));
+        ck_assert_ptr_null(strchr(printed, '\x1b'));
         TW_ASSERT_SAME_CONFIG(tw_load(binary).binary, binary);
         TW_ASSERT_SAME_CONFIG(tw_load(ours).binary, binary);
         TW_ASSERT_SAME_CONFIG(tw_protoc("encode", ours), binary);
@@ -109,6 +110,7 @@ TW_TEST(a_packed_list_prints_as_its_elements) {
 
 /* The copy is exactly as long as the input, so that a sanitizer sees any read past its end. */
 static void check_damaged(struct tw_span intact) {
+    ck_assert_uint_gt(intact.size, 0);
     const size_t size = random_below(2) ? intact.size : 1 + random_below(intact.size);
     TW_AUTO_FREE uint8_t *damaged = malloc(size);
     memcpy(damaged, intact.data, size);
