@@ -115,10 +115,12 @@ static int add_summary(struct tw_losses *losses, const tracewire_SessionSummary 
 
 static int add_buffer(struct tw_losses *losses, const perfetto_BufferStats *stats, uint32_t index) {
     struct tw_loss found[] = {
-        {TW_LOSS_BUFFER_OVERWRITTEN, stats->chunks_overwritten, .bytes = stats->bytes_overwritten},
-        {TW_LOSS_BUFFER_DISCARDED, stats->chunks_discarded, .bytes = stats->bytes_discarded},
-        {TW_LOSS_MALFORMED_CHUNKS, stats->abi_violations, .bytes = 0},
-        {TW_LOSS_PACKETS_ABANDONED, stats->trace_writer_packet_loss, .bytes = 0},
+        {TW_LOSS_BUFFER_OVERWRITTEN, .count = stats->chunks_overwritten,
+         .bytes = stats->bytes_overwritten},
+        {TW_LOSS_BUFFER_DISCARDED, .count = stats->chunks_discarded,
+         .bytes = stats->bytes_discarded},
+        {TW_LOSS_MALFORMED_CHUNKS, .count = stats->abi_violations},
+        {TW_LOSS_PACKETS_ABANDONED, .count = stats->trace_writer_packet_loss},
     };
     int rc = 0;
     for (size_t i = 0; i < TW_COUNT(found) && rc == 0; i++) {

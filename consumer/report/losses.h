@@ -26,10 +26,10 @@ enum tw_loss_cause {
 
 struct tw_loss {
     enum tw_loss_cause cause;
+    int32_t pid; /* of the producer; 0 if unknown */
     uint64_t count;
     uint64_t bytes;          /* 0 if unknown */
     struct tw_span producer; /* borrowed from the statistics; absent if unknown */
-    int32_t pid;             /* 0 if unknown */
     uint64_t shm_bytes;      /* the size of that producer's shared memory; 0 if unknown */
     bool has_buffer;
     uint32_t buffer; /* its index in the config */

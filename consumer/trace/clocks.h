@@ -31,7 +31,7 @@ void tw_shared_clocks_deinit(struct tw_shared_clocks *clocks);
 
 /* Learns from a ClockSnapshot. Returns 0, -EBADMSG or -ENOMEM. */
 int tw_clocks_add_snapshot(struct tw_shared_clocks *shared, struct tw_private_clocks *own,
-                           uint32_t machine, struct tw_span snapshot);
+                           uint32_t machine, struct tw_span encoded);
 
 uint64_t tw_clocks_convert(const struct tw_shared_clocks *shared, uint32_t machine, uint32_t clock,
                            uint64_t ns);

@@ -68,7 +68,9 @@ static inline void note_field(struct packet *packet, const struct tw_wire_field 
     case TW_PACKET_DEFLATED_PACKETS:
     case TW_PACKET_ZSTD_PACKETS:
         packet->payload_field = field->number;
-        packet->payload = field->bytes;
+        /* By members: one wide load would stall on the two stores that just wrote them. */
+        packet->payload.data = field->bytes.data;
+        packet->payload.size = field->bytes.size;
         break;
     default:
         break;

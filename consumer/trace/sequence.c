@@ -27,11 +27,11 @@ struct reference {
 };
 
 struct event_fields {
-    uint64_t type;
-    struct reference name;
-    struct reference category;
+    uint32_t type;
     bool has_track;
     bool has_arguments;
+    struct reference name;
+    struct reference category;
     uint64_t track_uuid;
     struct tw_span legacy;
 };
@@ -92,12 +92,12 @@ static inline const struct tw_trace_name *look_up(const struct tw_sequence *sequ
 
 /* False when memory is short. */
 static inline bool resolve(const struct tw_sequence *sequence, struct tw_trace_model *model,
-                           enum tw_interned_field table, struct reference reference,
+                           enum tw_interned_field table, const struct reference *reference,
                            const struct tw_trace_name **name) {
-    if (reference.id) {
-        *name = look_up(sequence, table, reference.id);
-    } else if (reference.text.data) {
-        *name = tw_model_name(model, reference.text);
+    if (reference->id) {
+        *name = look_up(sequence, table, reference->id);
+    } else if (reference->text.data) {
+        *name = tw_model_name(model, reference->text);
         return *name;
     }
     return true;
@@ -108,7 +108,7 @@ static inline bool read_fields(struct tw_span event, struct event_fields *fields
     for (struct tw_wire_field field; tw_wire_next(&reader, &field);) {
         switch (field.number) {
         case TW_EVENT_TYPE:
-            fields->type = field.value;
+            fields->type = (uint32_t)field.value;
             break;
         case TW_EVENT_NAME_ID:
             fields->name.id = field.value;
@@ -175,7 +175,7 @@ static inline bool place(const struct tw_sequence *sequence, struct tw_trace_mod
 }
 
 /* The phases are those of Chrome's JSON format. */
-static uint64_t type_of_phase(uint64_t phase) {
+static uint32_t type_of_phase(uint64_t phase) {
     switch (phase) {
     case 'B':
     case 'X':
@@ -229,8 +229,8 @@ int tw_sequence_decode_event(const struct tw_sequence *sequence, struct tw_trace
     struct event_fields fields = {0};
     if (!read_fields(event->encoded, &fields))
         return -EBADMSG;
-    if (!resolve(sequence, model, TW_INTERNED_EVENT_NAME, fields.name, &event->name) ||
-        !resolve(sequence, model, TW_INTERNED_CATEGORY, fields.category, &event->category) ||
+    if (!resolve(sequence, model, TW_INTERNED_EVENT_NAME, &fields.name, &event->name) ||
+        !resolve(sequence, model, TW_INTERNED_CATEGORY, &fields.category, &event->category) ||
         !place(sequence, model, &fields, event) ||
         (fields.legacy.data && !apply_legacy(model, &fields, event)))
         return -ENOMEM;

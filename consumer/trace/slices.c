@@ -51,13 +51,18 @@ struct tw_slice_lane {
     size_t stack_capacity;
 };
 
+static struct open_slice opened_by(const struct step *step) {
+    return (struct open_slice){step->name, step->process, .begin_ns = step->time_ns};
+}
+
+/* Hands over a slice that has no duration. */
 static int hand_over_mark(const struct tw_slicer *slicer, const struct tw_slice_lane *lane,
-                          enum tw_slice_kind kind, const struct open_slice *mark) {
+                          enum tw_slice_kind kind, struct open_slice mark) {
     const struct tw_trace_slice slice = {.kind = kind,
-                                         .name = mark->name,
+                                         .name = mark.name,
                                          .track = lane->track,
-                                         .process = mark->process,
-                                         .begin_ns = mark->begin_ns};
+                                         .process = mark.process,
+                                         .begin_ns = mark.begin_ns};
     return slicer->handle(slicer->context, &slice);
 }
 
@@ -65,7 +70,7 @@ static int abandon_outermost(const struct tw_slicer *slicer, struct tw_slice_lan
                              size_t count) {
     int rc = 0;
     for (size_t i = 0; i < count && rc == 0; i++)
-        rc = hand_over_mark(slicer, lane, TW_SLICE_UNFINISHED, &lane->stack[i]);
+        rc = hand_over_mark(slicer, lane, TW_SLICE_UNFINISHED, lane->stack[i]);
     lane->depth -= count;
     if (lane->depth > 0)
         memmove(lane->stack, lane->stack + count, lane->depth * sizeof *lane->stack);
@@ -73,10 +78,10 @@ static int abandon_outermost(const struct tw_slicer *slicer, struct tw_slice_lan
 }
 
 static int open_slice(const struct tw_slicer *slicer, struct tw_slice_lane *lane,
-                      const struct open_slice *opened) {
+                      const struct step *begin) {
     if (!TW_ARRAY_REACH(lane->stack, lane->stack_capacity, lane->depth))
         return -ENOMEM;
-    lane->stack[lane->depth++] = *opened;
+    lane->stack[lane->depth++] = opened_by(begin);
     return lane->depth > MAX_DEPTH ? abandon_outermost(slicer, lane, MAX_DEPTH / 2) : 0;
 }
 
@@ -124,12 +129,11 @@ static int take_step(struct tw_slicer *slicer, struct tw_slice_lane *lane,
                      const struct step *step) {
     slicer->n_out_of_order += step->time_ns < lane->taken_ns;
     lane->taken_ns = TW_MAX(lane->taken_ns, step->time_ns);
-    const struct open_slice begun = {step->name, step->process, .begin_ns = step->time_ns};
     switch (step->kind) {
     case STEP_BEGIN:
-        return open_slice(slicer, lane, &begun);
+        return open_slice(slicer, lane, step);
     case STEP_INSTANT:
-        return hand_over_mark(slicer, lane, TW_SLICE_INSTANT, &begun);
+        return hand_over_mark(slicer, lane, TW_SLICE_INSTANT, opened_by(step));
     case STEP_GAP:
         return abandon_outermost(slicer, lane, lane->depth);
     default:
@@ -198,18 +202,19 @@ static int join_window(struct tw_slicer *slicer, struct tw_slice_lane *lane,
     return 0;
 }
 
-static inline int enqueue(struct tw_slicer *slicer, const struct tw_trace_track *track,
-                          struct step step) {
+static inline int enqueue(struct tw_slicer *slicer, const struct tw_trace_event *event,
+                          enum step_kind kind, uint64_t time_ns) {
+    const struct tw_trace_track *track = event->track;
     if (!TW_ARRAY_REACH(slicer->lanes, slicer->lanes_capacity, track->index))
         return -ENOMEM;
     struct tw_slice_lane *lane = &slicer->lanes[track->index];
     if (!TW_ARRAY_REACH(lane->steps, lane->steps_capacity, lane->n_steps) ||
         (lane->n_steps == 0 && join_window(slicer, lane, track) < 0))
         return -ENOMEM;
-    lane->needs_sorting |= step.time_ns < lane->newest_ns;
-    lane->newest_ns = TW_MAX(lane->newest_ns, step.time_ns);
-    step.order = slicer->n_queued++;
-    lane->steps[lane->n_steps++] = step;
+    lane->needs_sorting |= time_ns < lane->newest_ns;
+    lane->newest_ns = TW_MAX(lane->newest_ns, time_ns);
+    lane->steps[lane->n_steps++] =
+        (struct step){time_ns, slicer->n_queued++, kind, event->name, event->process};
 
     struct tw_slice_window *window = lane->window;
     const size_t limit =
@@ -220,24 +225,20 @@ static inline int enqueue(struct tw_slicer *slicer, const struct tw_trace_track 
 int tw_slicer_add(struct tw_slicer *slicer, const struct tw_trace_event *event) {
     if (event->type == TW_EVENT_TYPE_COUNTER)
         return 0;
-    struct step step = {.time_ns = event->time_ns, .name = event->name, .process = event->process};
+    enum step_kind kind = event->type == TW_EVENT_TYPE_BEGIN ? STEP_BEGIN : STEP_INSTANT;
     if (event->type == TW_EVENT_TYPE_END)
-        step.kind = event->is_late ? STEP_LATE_END : STEP_END;
-    else
-        step.kind = event->type == TW_EVENT_TYPE_BEGIN ? STEP_BEGIN : STEP_INSTANT;
-    const int rc = enqueue(slicer, event->track, step);
+        kind = event->is_late ? STEP_LATE_END : STEP_END;
+    const int rc = enqueue(slicer, event, kind, event->time_ns);
     if (TW_LIKELY(!event->is_complete) || rc < 0)
         return rc;
-    step.kind = STEP_END;
-    step.time_ns += event->duration_ns;
-    return enqueue(slicer, event->track, step);
+    return enqueue(slicer, event, STEP_END, event->time_ns + event->duration_ns);
 }
 
 int tw_slicer_add_gap(struct tw_slicer *slicer, const struct tw_trace_track *track) {
     if (track->index >= slicer->lanes_capacity)
         return 0;
-    const uint64_t time_ns = slicer->lanes[track->index].newest_ns;
-    return enqueue(slicer, track, (struct step){.time_ns = time_ns, .kind = STEP_GAP});
+    const struct tw_trace_event nothing = {.track = track};
+    return enqueue(slicer, &nothing, STEP_GAP, slicer->lanes[track->index].newest_ns);
 }
 
 int tw_slicer_finish(struct tw_slicer *slicer) {

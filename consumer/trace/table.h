@@ -49,7 +49,7 @@ static inline size_t tw_id_map_count(const struct tw_id_map *map) {
 
 /* Visits the entries in the order in which they were added. */
 #define TW_ID_MAP_FOREACH(type, variable, map)                                                     \
-    for (type * (variable) = (type *)(map)->entries; (variable);                                   \
+    for (__typeof__(type) *(variable) = (void *)(map)->entries; (variable);                        \
          (variable) = (variable)->entry.hh.next)
 
 void tw_id_map_deinit(struct tw_id_map *map);
