@@ -175,7 +175,7 @@ static int salvage(struct tw_recording *recording) {
     char path[PATH_MAX];
     if (tw_output_set_aside(output, path, &recording->error) < 0)
         return tw_fail("%s", recording->error.text);
-    return tw_fail("the %s that had arrived are in %s", tw_format_size(size).text,
+    return tw_fail("what had arrived (%s) is kept in %s", tw_format_size(size).text,
                    tw_printable(tw_span_of_text(path)).text);
 }
 

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <poll.h>
 #include <stdio.h>
+#include <sys/resource.h>
 
 #include "common/base/random.h"
 #include "consumer/cli/record/signals.h"
@@ -28,6 +29,11 @@ static void fail(struct tw_recording *recording, enum tw_recording_outcome outco
 static void give_up(struct tw_recording *recording) {
     fail(recording, TW_RECORDING_CUT_SHORT,
          "interrupted again, so stopped without waiting for the rest of the trace");
+}
+
+static void check_on_command(struct tw_recording *recording) {
+    if (recording->is_command_running)
+        recording->is_command_running = !tw_child_reap(false, &recording->command_status);
 }
 
 /* ---- Callbacks ---- */
@@ -67,8 +73,9 @@ static void on_start(void *user, const struct tw_consumer_result *result) {
 }
 
 static void on_stop(void *user, const struct tw_consumer_result *result) {
-    (void)result;
     struct tw_recording *recording = user;
+    if (result->code < 0)
+        fail(recording, TW_RECORDING_CUT_SHORT, result->message);
     recording->is_live = false;
     recording->elapsed_ms = tw_monotonic_ms() - recording->began_ms;
 }
@@ -125,6 +132,8 @@ static int write_trace(void *user, const void *data, size_t size) {
             recording->outcome = TW_RECORDING_FAILED;
             return tw_output_explain(&recording->output, -errno, &recording->error);
         }
+        if (at < end) /* a signal may have cut the write short */
+            check_on_command(recording);
     }
     return 0;
 }
@@ -171,8 +180,7 @@ static bool turn(struct tw_recording *recording) {
     poll(ready, TW_COUNT(ready), TICK_MS);
     if (ready[0].revents) {
         tw_signals_acknowledge();
-        if (recording->is_command_running)
-            recording->is_command_running = !tw_child_reap(false, &recording->command_status);
+        check_on_command(recording);
     }
     tw_consumer_dispatch(recording->consumer, 0);
     if (tw_signals_want_to_give_up())
@@ -242,8 +250,16 @@ static bool begin_session(struct tw_recording *recording) {
     return !recording->command || finish_operations(recording);
 }
 
+/* The private service holds a socket for each of the command's processes. */
+static void allow_many_descriptors(void) {
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
+}
+
 static bool start_command(struct tw_recording *recording) {
     const int rc = tw_child_start(recording->command, recording->private_socket, &recording->error);
+    allow_many_descriptors(); /* only now, so that the command keeps the user's limit */
     recording->is_command_running = rc == 0;
     if (rc < 0) {
         recording->outcome = TW_RECORDING_FAILED;
@@ -262,8 +278,9 @@ static bool record_until_stopped(struct tw_recording *recording) {
             return false;
         tick(recording);
     }
-    track(recording, &recording->n_pending,
-          tw_consumer_stop(recording->consumer, on_done, recording));
+    if (recording->is_live)
+        track(recording, &recording->n_pending,
+              tw_consumer_stop(recording->consumer, on_done, recording));
     if (!recording->config.is_streamed && !recording->config.service_writes)
         read_trace(recording, 0);
     return finish_operations(recording);

@@ -37,9 +37,12 @@ static void on_signal(int number, siginfo_t *info, void *context) {
     const int saved_errno = errno;
     /* The terminal signals the whole job, so the command has had these already. */
     const bool is_from_keyboard = info->si_code == SI_KERNEL && number != SIGHUP;
-    if (child_pid == 0 && (number == SIGINT || number == SIGTERM || number == SIGHUP))
+    const bool means_stop = number == SIGINT || number == SIGTERM || number == SIGHUP;
+    /* Some servers tell their parent that they are ready with a signal that would kill them. */
+    const bool is_for_us = !means_stop && info->si_pid == child_pid;
+    if (child_pid == 0 && means_stop)
         ask_to_stop(number);
-    else if (child_pid != 0 && !is_from_keyboard && info->si_pid != child_pid)
+    else if (child_pid != 0 && !is_from_keyboard && !is_for_us)
         kill(child_pid, number);
     eventfd_write(wake_fd, 1);
     errno = saved_errno;
