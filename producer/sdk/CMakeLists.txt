@@ -1,0 +1,30 @@
+tw_add_public_library(tw_sdk
+  NAME tracewire
+  DESCRIPTION "Low-overhead trace points for C and C++"
+  HEADER ../include/tracewire.h
+  MAP tracewire.map
+  SOURCES
+    api.c
+    runtime.c
+    guest/clock.c
+    guest/descriptor.c
+    guest/doorbell.c
+    guest/identity.c
+    link/arbiter.c
+    link/connection.c
+    link/writer.c
+    source/backend.c
+    source/protocol.c
+    source/source.c
+    source/thread.c
+    track/event.c
+    track/preamble.c
+    track/selection.c
+    track/stream.c
+    track/symbols.c
+    track/track_source.c
+  LINK tw_common Threads::Threads)
+
+# The library stays loaded, since its thread and the call sites of other modules point into it.
+# It binds its imports at load time, so that a signal handler never runs the dynamic linker.
+target_link_options(tw_sdk PRIVATE LINKER:-z,nodelete LINKER:-z,now)

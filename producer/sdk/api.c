@@ -1,0 +1,68 @@
+/* The public functions that are not trace points: they check their input and call the runtime. */
+#include <errno.h>
+#include <tracewire.h>
+
+#include "common/base/options.h"
+#include "common/base/units.h"
+#include "producer/sdk/runtime.h"
+#include "producer/sdk/track/track_source.h"
+#include "proto/perfetto/producer_port.pb.h"
+
+#define SHM_SIZE_VARIABLE "TRACEWIRE_SHM_SIZE"
+
+enum {
+    MIN_SHM_BYTES = 4 * TW_PAGE_BYTES,
+    DEFAULT_SHM_BYTES = 16 << 20,
+    DEFAULT_WAIT_MS = 2000,
+    MAX_TRIGGER_BYTES = 255,
+};
+
+static bool is_valid_shm_size(uint64_t bytes) {
+    return bytes >= MIN_SHM_BYTES && bytes <= TW_SHM_MAX_BYTES;
+}
+
+/* The variable wins, since it is what somebody who sees losses can change without rebuilding. A
+ * slip in it must not cost them the recording, so that is reported to the session instead. */
+static void choose_shm_size(struct tw_runtime_settings *settings, uint64_t option_bytes) {
+    uint64_t bytes = option_bytes ? option_bytes : DEFAULT_SHM_BYTES;
+    const char *text = secure_getenv(SHM_SIZE_VARIABLE);
+    if (text && *text) {
+        uint64_t typed;
+        if (tw_parse_size(text, &typed, NULL) == 0 && is_valid_shm_size(typed))
+            bytes = typed;
+        else
+            settings->notice = SHM_SIZE_VARIABLE " was ignored; set it to a size with a unit, "
+                                                 "from 32kb to 256mb";
+    }
+    settings->shm_bytes = (size_t)(bytes + TW_PAGE_BYTES - 1) / TW_PAGE_BYTES * TW_PAGE_BYTES;
+}
+
+int tw_init(const struct tw_options *options) {
+    struct tw_options chosen;
+    int rc = tw_options_import(&chosen, sizeof chosen, options);
+    if (rc < 0)
+        return rc;
+    if (chosen.shm_bytes != 0 && !is_valid_shm_size(chosen.shm_bytes))
+        return -EINVAL;
+
+    struct tw_runtime_settings settings = {.name = chosen.name, .first_source = &tw_track_source};
+    choose_shm_size(&settings, chosen.shm_bytes);
+    rc = tw_address_parse(&settings.address, tw_producer_socket_name());
+    if (rc == 0)
+        rc = tw_runtime_start(&settings);
+    if (rc == 0 && chosen.wait_ms >= 0)
+        tw_runtime_await_sessions(chosen.wait_ms ? (uint64_t)chosen.wait_ms : DEFAULT_WAIT_MS);
+    return rc;
+}
+
+int tw_trigger(const char *name) {
+    if (!name || !*name || strlen(name) > MAX_TRIGGER_BYTES)
+        return -EINVAL;
+    const perfetto_ActivateTriggersRequest request = {.trigger_names = (char *[]){(char *)name},
+                                                      .trigger_names_count = 1};
+    const int host_errno = errno;
+    const int rc = tw_runtime_send_now(TW_RPC_ACTIVATE_TRIGGERS,
+                                       TW_MESSAGE(perfetto_ActivateTriggersRequest, &request));
+    errno = host_errno;
+    return rc;
+}

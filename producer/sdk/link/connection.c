@@ -1,0 +1,142 @@
+#include "producer/sdk/link/connection.h"
+
+#include <errno.h>
+
+#include "producer/sdk/guest/pages.h"
+#include "proto/perfetto/producer_port.pb.h"
+
+enum {
+    /* Linux queues a write of up to this size on a Unix socket whole or not at all. */
+    INDIVISIBLE_BYTES = 16 * 1024,
+    SHORT_CALL_BYTES = 384,
+    CHUNKS_PER_COMMIT = 256,
+};
+
+int tw_connection_new(struct tw_connection **out, const struct tw_address *address,
+                      struct tw_doorbell *doorbell) {
+    struct tw_descriptor socket = {0};
+    const int rc = tw_descriptor_take(&socket, tw_socket_connect(address));
+    if (rc < 0)
+        return rc;
+    struct tw_connection *connection = tw_pages_new(sizeof *connection);
+    if (!connection) {
+        tw_descriptor_close(&socket);
+        return -ENOMEM;
+    }
+    atomic_init(&connection->n_references, 1);
+    connection->socket = socket;
+    connection->doorbell = doorbell;
+    *out = connection;
+    return 0;
+}
+
+struct tw_connection *tw_connection_ref(struct tw_connection *connection) {
+    atomic_fetch_add(&connection->n_references, 1);
+    return connection;
+}
+
+void tw_connection_unref(struct tw_connection *connection) {
+    if (atomic_fetch_sub(&connection->n_references, 1) != 1)
+        return;
+    tw_arbiter_deinit(&connection->arbiter);
+    tw_pages_free(connection, sizeof *connection);
+}
+
+static void close_socket(struct tw_connection *connection) {
+    tw_latch_close(&connection->side_door);
+    tw_descriptor_close(&connection->socket);
+    connection->is_broken = true;
+}
+
+void tw_connection_close(struct tw_connection *connection) {
+    close_socket(connection);
+    if (connection->outbox.data)
+        tw_bytes_deinit(&connection->outbox);
+    tw_connection_unref(connection);
+}
+
+void tw_connection_disown(struct tw_connection *connection) {
+    tw_latch_forget_borrowers(&connection->side_door);
+    close_socket(connection);
+    tw_arbiter_disown(&connection->arbiter);
+}
+
+void tw_connection_post(struct tw_connection *connection, enum tw_method method,
+                        struct tw_message arguments) {
+    if (tw_binding_has(&connection->binding, method))
+        tw_frame_put_call(&connection->outbox, &connection->binding, TW_NO_REPLY, method,
+                          arguments);
+}
+
+/* A page is in the outbox once at most, so the outbox is bounded however long the service stalls.
+ */
+void tw_connection_commit(struct tw_connection *connection, uint64_t flush_id) {
+    struct tw_arbiter *arbiter = &connection->arbiter;
+    uint32_t page = tw_arbiter_take_finished(arbiter);
+    while (page != TW_NO_PAGE || flush_id != 0) {
+        perfetto_ChunkToMove moves[CHUNKS_PER_COMMIT];
+        perfetto_CommitDataRequest request = {.chunks_to_move = moves};
+        for (; page != TW_NO_PAGE && request.chunks_to_move_count < TW_COUNT(moves);
+             page = tw_arbiter_next_finished(arbiter, page)) {
+            perfetto_ChunkToMove *move = &moves[request.chunks_to_move_count++];
+            *move = (perfetto_ChunkToMove){.has_chunk = true};
+            TW_SET(*move, page, page);
+            TW_SET(*move, target_buffer, tw_arbiter_buffer_of(arbiter, page));
+        }
+        if (page == TW_NO_PAGE && flush_id != 0) {
+            TW_SET(request, flush_request_id, flush_id);
+            flush_id = 0;
+        }
+        tw_connection_post(connection, TW_RPC_COMMIT_DATA,
+                           TW_MESSAGE(perfetto_CommitDataRequest, &request));
+    }
+}
+
+/* Sends the frame at the front of `unsent`, or the rest of it. False if the socket took nothing.
+ * The side door is shut while a frame may be in pieces, so that no other lands between them. */
+static bool transmit_frame(struct tw_connection *connection, struct tw_span *unsent) {
+    size_t size = connection->n_owed_bytes;
+    if (size == 0) {
+        struct tw_span rest = *unsent;
+        struct tw_span body;
+        tw_frame_take(&rest, &body);
+        size = unsent->size - rest.size;
+    }
+    if (size > INDIVISIBLE_BYTES)
+        tw_latch_close(&connection->side_door);
+    const ssize_t sent =
+        tw_descriptor_send(&connection->socket, tw_span_of(unsent->data, size), -1);
+    if (sent <= 0) {
+        connection->is_broken |= sent != -EAGAIN;
+        return false;
+    }
+    *unsent = tw_span_of(unsent->data + sent, unsent->size - (size_t)sent);
+    connection->n_owed_bytes = size - (size_t)sent;
+    if (connection->n_owed_bytes == 0 && connection->phase != TW_CONNECTION_BINDING)
+        tw_latch_open(&connection->side_door);
+    return true;
+}
+
+void tw_connection_transmit(struct tw_connection *connection) {
+    connection->is_broken |= connection->outbox.failed;
+    struct tw_span unsent = tw_bytes_span(&connection->outbox);
+    while (unsent.size > 0 && !connection->is_broken && transmit_frame(connection, &unsent))
+        continue;
+    tw_bytes_remove_front(&connection->outbox, connection->outbox.size - unsent.size);
+}
+
+int tw_connection_send_now(struct tw_connection *connection, enum tw_method method,
+                           struct tw_message arguments) {
+    if (!tw_latch_enter(&connection->side_door))
+        return -ENOTCONN;
+    uint8_t storage[SHORT_CALL_BYTES];
+    struct tw_bytes frame = tw_bytes_fixed(storage, sizeof storage);
+    tw_frame_put_call(&frame, &connection->binding, TW_NO_REPLY, method, arguments);
+    const ssize_t sent = frame.failed
+                             ? -EMSGSIZE
+                             : tw_descriptor_send(&connection->socket, tw_bytes_span(&frame), -1);
+    tw_latch_leave(&connection->side_door);
+    if (sent == -EAGAIN || sent == -EMSGSIZE)
+        return (int)sent;
+    return sent < 0 ? -ENOTCONN : 0;
+}

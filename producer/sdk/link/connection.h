@@ -1,0 +1,67 @@
+/* One connection to a service: its socket, its shared memory and the frames on their way.
+ *
+ * The SDK's thread drives it, and only functions marked "any thread" may be called from elsewhere.
+ * Each writer holds a reference, so the memory stays mapped after the socket has closed, until the
+ * last writer has left. Nothing here allocates from the heap but the outbox. */
+#pragma once
+
+#include "common/ipc/frame.h"
+#include "common/ipc/socket.h"
+#include "producer/sdk/guest/doorbell.h"
+#include "producer/sdk/link/arbiter.h"
+
+enum tw_connection_phase {
+    TW_CONNECTION_BINDING,
+    TW_CONNECTION_INTRODUCED,
+    TW_CONNECTION_SETTLED, /* the sessions that were already running have started here */
+};
+
+struct tw_connection {
+    _Atomic uint32_t n_references;
+    enum tw_connection_phase phase;
+    bool is_broken;
+    struct tw_descriptor socket;
+    struct tw_binding binding;
+    struct tw_doorbell *doorbell; /* wakes the thread that drives this connection */
+    struct tw_latch side_door;    /* open while other threads may send frames of their own */
+
+    struct tw_bytes outbox;
+    size_t n_owed_bytes; /* of a frame at the front of the outbox that has partly gone */
+    size_t n_inbox_bytes;
+
+    struct tw_arbiter arbiter;
+    uint8_t inbox[TW_FRAME_MAX_BYTES];
+};
+
+/* Connects without blocking. Safe in a signal handler. */
+int tw_connection_new(struct tw_connection **out, const struct tw_address *address,
+                      struct tw_doorbell *doorbell);
+
+/* Any thread. */
+struct tw_connection *tw_connection_ref(struct tw_connection *connection);
+void tw_connection_unref(struct tw_connection *connection);
+
+/* Closes the socket and drops the reference that tw_connection_new() gave. */
+void tw_connection_close(struct tw_connection *connection);
+
+/* In a forked child: lets go of the parent's socket and memory, and leaves it broken. */
+void tw_connection_disown(struct tw_connection *connection);
+
+static inline bool tw_connection_has_ledger(const struct tw_connection *connection) {
+    return tw_binding_has(&connection->binding, TW_RPC_ATTACH_LEDGER);
+}
+
+/* Queues a call that has no reply. */
+void tw_connection_post(struct tw_connection *connection, enum tw_method method,
+                        struct tw_message arguments);
+
+/* Queues a commit of every finished chunk, and acknowledges the flush unless its id is 0. */
+void tw_connection_commit(struct tw_connection *connection, uint64_t flush_id);
+
+/* Sends as much of the outbox as the socket takes. */
+void tw_connection_transmit(struct tw_connection *connection);
+
+/* Any thread, or a signal handler: sends a short call at once, so that it survives the caller's
+ * death. Returns -EAGAIN if the socket is full, or -ENOTCONN. */
+int tw_connection_send_now(struct tw_connection *connection, enum tw_method method,
+                           struct tw_message arguments);

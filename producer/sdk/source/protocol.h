@@ -1,0 +1,24 @@
+/* The producer's side of the conversation on a connection: bind, introduce, then obey commands.
+ * It runs on the SDK's thread. A failure marks the connection broken. */
+#pragma once
+
+#include "producer/sdk/guest/identity.h"
+#include "producer/sdk/source/source.h"
+
+/* What this process offers to every service that it connects to. */
+struct tw_producer {
+    struct tw_identity identity;
+    struct tw_registry registry;
+    size_t shm_bytes;
+    const char *notice; /* a problem with the settings, for each session to show; or NULL */
+};
+
+/* Asks for the service's ports. The introduction follows their replies. */
+void tw_protocol_bind(struct tw_connection *connection);
+
+/* Makes the shared memory and sends everything that the service needs to know, in one burst that
+ * awaits no reply. The connection has its binding. Safe in a signal handler. */
+void tw_protocol_introduce(const struct tw_producer *producer, struct tw_connection *connection);
+
+/* Reads from the socket once, and acts on each whole frame. */
+void tw_protocol_receive(const struct tw_producer *producer, struct tw_connection *connection);

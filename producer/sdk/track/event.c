@@ -1,0 +1,187 @@
+/* What the macros call, on the host's threads and in its signal handlers.
+ *
+ * The usual event has one session and a stream that is ready. It takes no lock, allocates nothing
+ * and makes no call. Every other goes through emit_slow(), which is lock-free too. */
+#include <errno.h>
+
+#include "producer/sdk/runtime.h"
+#include "producer/sdk/source/thread.h"
+#include "producer/sdk/track/encode.h"
+#include "producer/sdk/track/track_source.h"
+
+_Static_assert((int)TW_SITE_BEGIN == (int)TW_EVENT_TYPE_BEGIN &&
+                   (int)TW_SITE_END == (int)TW_EVENT_TYPE_END &&
+                   (int)TW_SITE_INSTANT == (int)TW_EVENT_TYPE_INSTANT &&
+                   (int)TW_SITE_COUNTER == (int)TW_EVENT_TYPE_COUNTER,
+               "a site's type is its event's");
+
+enum {
+    ALL_INSTANCES = (1 << TW_MAX_INSTANCES) - 1
+};
+
+/* Every end is the same packet, whatever its category. */
+static const struct tw_symbol end_point = {
+    .tail = {TW_TAIL_HEAD(2), TW_TAG(TW_EVENT_TYPE, TW_WIRE_VARINT), TW_EVENT_TYPE_END},
+    .tail_size = TW_TAIL_FIELDS_AT + 2,
+    .type = TW_EVENT_TYPE_END,
+};
+
+/* These stand in for trace points that the symbol table had no room for. Their events are drops. */
+static const struct tw_symbol unlisted_begin = {.type = TW_EVENT_TYPE_BEGIN};
+static const struct tw_symbol unlisted_instant = {.type = TW_EVENT_TYPE_INSTANT};
+
+/* ---- Call sites ---- */
+
+static const struct tw_symbol *find_point(const struct tw_site *site, struct tw_symbol *category) {
+    if (site->type == TW_SITE_END)
+        return &end_point;
+    const bool is_event = site->type >= TW_SITE_BEGIN && site->type <= TW_SITE_COUNTER;
+    const struct tw_symbol *point =
+        is_event ? tw_symbols_point(category, site->type, tw_span_of_text(site->name)) : NULL;
+    if (point)
+        return point;
+    return site->type == TW_SITE_BEGIN ? &unlisted_begin : &unlisted_instant;
+}
+
+/* Threads that race here store the same values. */
+static void resolve(struct tw_site *site) {
+    static const uint32_t always_off = 0;
+    const uint32_t *gate = &always_off;
+    struct tw_symbol *category = tw_symbols_category(tw_span_of_text(site->category));
+    if (category) {
+        tw_track_source_select(category);
+        __atomic_store_n(&site->symbol, find_point(site, category), __ATOMIC_RELAXED);
+        gate = (const uint32_t *)&category->gate;
+    }
+    /* Release, paired with tw_site_gate_(): whoever reads through this gate sees the symbol. */
+    __atomic_store_n(&site->gate, gate, __ATOMIC_RELEASE);
+}
+
+/* A site asks the first time that it runs, and a category the first time in a forked child. */
+static __attribute__((noinline)) void answer(struct tw_site *site) {
+    const int host_errno = errno;
+    const bool was_outside = tw_thread_enter();
+    if (was_outside)
+        tw_runtime_resume();
+    const uint32_t *gate = __atomic_load_n(&site->gate, __ATOMIC_ACQUIRE);
+    if (gate == &site->first_gate)
+        resolve(site);
+    else if (was_outside)
+        atomic_fetch_and((_Atomic uint32_t *)gate, ~TW_GATE_ASK);
+    if (was_outside)
+        tw_thread_leave();
+    errno = host_errno;
+}
+
+int tw_site_query(struct tw_site *site) {
+    if (TW_UNLIKELY(tw_site_gate_(site) & TW_GATE_ASK))
+        answer(site);
+    return (tw_site_gate_(site) & atomic_load(&tw_track_source.running)) != 0;
+}
+
+/* ---- Events ---- */
+
+static void write_to_each(struct tw_track_local *local, uint32_t instances,
+                          const struct tw_symbol *point, const struct tw_arg *args, size_t n_args,
+                          uint64_t now_ns) {
+    const size_t bound = tw_encode_bound(args, n_args);
+    for (; instances; instances &= instances - 1) {
+        const int slot = __builtin_ctz(instances);
+        struct tw_instance *instance = &tw_track_source.instances[slot];
+        struct tw_stream *stream = &local->streams[slot];
+        if (!tw_stream_is_ready(stream, instance, point, point->type, bound) &&
+            !tw_stream_prepare(local, instance, point, bound, now_ns))
+            continue;
+        if (n_args > 0 && (stream->has_arguments || point->type == TW_EVENT_TYPE_COUNTER))
+            tw_encode_with_args(stream, point, args, n_args, bound, now_ns);
+        else
+            tw_encode_plain(stream, point, point->type, now_ns);
+    }
+}
+
+/* Leaves the guard that the caller entered, and returns `instances`. */
+static __attribute__((noinline)) uint32_t emit_slow(uint32_t instances,
+                                                    const struct tw_symbol *point,
+                                                    const struct tw_arg *args, size_t n_args) {
+    const int host_errno = errno;
+    struct tw_track_local *local = tw_thread_find_local(&tw_track_source);
+    /* A thread with no state has no slice to end. That keeps a child that only unwinds asleep. */
+    if (!local && instances && point->type != TW_EVENT_TYPE_END) {
+        tw_runtime_resume();
+        local = tw_thread_make_local(&tw_track_source);
+        if (!local)
+            tw_source_count_drop(&tw_track_source, instances, TW_DROP_NO_WRITER);
+    }
+    struct tw_thread *thread = tw_self.thread;
+    if (local && thread)
+        write_to_each(local, instances, point, args, n_args, tw_clock_now(&thread->clock));
+    errno = host_errno;
+    tw_thread_leave();
+    return instances;
+}
+
+static __attribute__((noinline, cold)) uint32_t drop_reentered(uint32_t instances) {
+    tw_source_count_drop(&tw_track_source, instances, TW_DROP_REENTERED);
+    return instances;
+}
+
+/* The stream, and the time, if this is the usual event. */
+TW_ALWAYS_INLINE struct tw_stream *find_ready_stream(uint32_t instances,
+                                                     const struct tw_symbol *point,
+                                                     enum tw_event_type type, size_t bound,
+                                                     uint64_t *now_ns) {
+    const struct tw_thread *thread = tw_self.thread;
+    if (TW_UNLIKELY(!thread || instances == 0 || (instances & (instances - 1))))
+        return NULL;
+    struct tw_track_local *local = thread->locals[tw_track_source.index];
+    if (TW_UNLIKELY(!local || !tw_clock_try(&thread->clock, now_ns)))
+        return NULL;
+    const int slot = __builtin_ctz(instances);
+    struct tw_stream *stream = &local->streams[slot];
+    const struct tw_instance *instance = &tw_track_source.instances[slot];
+    return TW_LIKELY(tw_stream_is_ready(stream, instance, point, type, bound)) ? stream : NULL;
+}
+
+TW_ALWAYS_INLINE uint32_t emit_plain(uint32_t instances, const struct tw_symbol *point,
+                                     enum tw_event_type type) {
+    if (!tw_thread_enter())
+        return drop_reentered(instances);
+    uint64_t now_ns;
+    struct tw_stream *stream =
+        find_ready_stream(instances, point, type, TW_EVENT_OVERHEAD_BYTES, &now_ns);
+    if (TW_UNLIKELY(!stream))
+        return emit_slow(instances, point, NULL, 0);
+    tw_encode_plain(stream, point, type, now_ns);
+    tw_thread_leave();
+    return instances;
+}
+
+uint32_t tw_site_emit(struct tw_site *site) {
+    const uint32_t instances = tw_site_gate_(site) & ALL_INSTANCES;
+    const struct tw_symbol *point = __atomic_load_n(&site->symbol, __ATOMIC_RELAXED);
+    /* Each branch is compiled for its own type. */
+    if (site->type == TW_SITE_END)
+        return emit_plain(instances, &end_point, TW_EVENT_TYPE_END);
+    if (site->type == TW_SITE_BEGIN)
+        return emit_plain(instances, point, TW_EVENT_TYPE_BEGIN);
+    return emit_plain(instances, point, TW_EVENT_TYPE_INSTANT);
+}
+
+void tw_scope_end(uint32_t sessions) {
+    emit_plain(sessions & ALL_INSTANCES, &end_point, TW_EVENT_TYPE_END);
+}
+
+uint32_t tw_site_emit_args(struct tw_site *site, const struct tw_arg *args, size_t n_args) {
+    const uint32_t instances = tw_site_gate_(site) & ALL_INSTANCES;
+    const struct tw_symbol *point = __atomic_load_n(&site->symbol, __ATOMIC_RELAXED);
+    if (!tw_thread_enter())
+        return drop_reentered(instances);
+    const size_t bound = tw_encode_bound(args, n_args);
+    uint64_t now_ns;
+    struct tw_stream *stream = find_ready_stream(instances, point, point->type, bound, &now_ns);
+    if (TW_UNLIKELY(!stream || !stream->has_arguments || n_args == 0))
+        return emit_slow(instances, point, args, n_args);
+    tw_encode_with_args(stream, point, args, n_args, bound, now_ns);
+    tw_thread_leave();
+    return instances;
+}

@@ -1,0 +1,39 @@
+/* The packets that events depend on: the clock and defaults, the process, thread and counter
+ * tracks, and interned names. Each chunk gets its own, so that any chunk decodes alone. They are
+ * written by the thread that they describe, perhaps in a signal handler. */
+#pragma once
+
+#include "producer/sdk/guest/identity.h"
+#include "producer/sdk/link/writer.h"
+#include "producer/sdk/track/symbols.h"
+
+enum {
+    TW_PREAMBLE_MAX_BYTES = 384,
+    TW_DEFINITION_OVERHEAD_BYTES = 64,
+};
+
+/* A thread's two track descriptors, kept encoded. All zeros is ready. */
+struct tw_preamble {
+    uint64_t stale_at_ns;
+    uint64_t thread_uuid;
+    size_t process_size;
+    size_t thread_size;
+    uint8_t process[TW_IDENTITY_NAME_BYTES + 32];
+    uint8_t thread[80];
+};
+
+/* Clears the sequence's state and starts its clock at `now_ns`. Reports `n_dropped` unless 0. */
+void tw_preamble_write(struct tw_preamble *preamble, struct tw_writer *writer, uint64_t now_ns,
+                       uint64_t n_dropped);
+
+/* The most that defining a point writes. */
+static inline size_t tw_preamble_definition_bytes(const struct tw_symbol *point) {
+    return TW_DEFINITION_OVERHEAD_BYTES + point->text.size + point->category->text.size;
+}
+
+/* These write what a point's events refer to. */
+void tw_preamble_define_counter(struct tw_writer *writer, const struct tw_symbol *point);
+void tw_preamble_define_name(struct tw_writer *writer, const struct tw_symbol *point,
+                             bool with_category);
+
+uint64_t tw_preamble_counter_uuid(const struct tw_symbol *point);

@@ -1,0 +1,11 @@
+/* The `track_event` data source. It keeps each category's gate equal to the set of instances that
+ * want it, which is all that a trace point that is off ever looks at. */
+#pragma once
+
+#include "producer/sdk/source/source.h"
+#include "producer/sdk/track/symbols.h"
+
+extern struct tw_source tw_track_source;
+
+/* Brings the gate of a category that may be new up to date. Any thread or signal handler. */
+void tw_track_source_select(struct tw_symbol *category);
