@@ -76,6 +76,16 @@ static void on_setup_handled(void *context, enum tw_reply_kind kind, struct tw_s
     tw_operation_finish(operation);
 }
 
+/* Acceptance is silent, so it shows only as a later reply with no refusal before it. Perfetto's
+ * service refuses a turn of its loop late, which takes a second round trip to rule out. */
+static void on_setup_received(void *context, enum tw_reply_kind kind, struct tw_span reply) {
+    (void)reply;
+    struct tw_operation *operation = context;
+    if (kind != TW_REPLY_MORE)
+        tw_link_call(&operation->consumer->link, TW_RPC_QUERY_CAPABILITIES, TW_NO_MESSAGE,
+                     on_setup_handled, operation);
+}
+
 static void begin_setup(struct tw_operation *operation) {
     struct tw_consumer *consumer = operation->consumer;
     if (consumer->session.phase != TW_PHASE_NONE) {
@@ -96,8 +106,7 @@ static void begin_setup(struct tw_operation *operation) {
         tw_link_pass_fd(&consumer->link, tw_take_fd(&operation->fd));
     tw_link_call(&consumer->link, TW_RPC_ENABLE_TRACING,
                  TW_MESSAGE(perfetto_EnableTracingRequest, &request), on_session_over, consumer);
-    /* Acceptance is silent, but a refusal comes before the reply to any later request. */
-    tw_link_call(&consumer->link, TW_RPC_QUERY_CAPABILITIES, TW_NO_MESSAGE, on_setup_handled,
+    tw_link_call(&consumer->link, TW_RPC_QUERY_CAPABILITIES, TW_NO_MESSAGE, on_setup_received,
                  operation);
 }
 
