@@ -17,9 +17,9 @@
 
 enum {
     N_CUSTOMERS = 1000,
-    N_ORDERS = 30000,
+    N_ORDERS = 20000,
     N_CLIENTS = 3,
-    REQUESTS_PER_CLIENT = 100,
+    REQUESTS_PER_CLIENT = 200,
 };
 
 struct client {

@@ -58,16 +58,17 @@ static int sum_orders(int customer) {
 }
 
 static void send_reply(int cents) {
-    TW_SLICE("net", "send reply");
+    TW_INSTANT("net", "send reply");
     printf("%d.%02d\n", cents / 100, cents % 100);
     fflush(stdout);
 }
 
-static void handle_request(int customer) {
+static int handle_request(int customer) {
     TW_BEGIN("shop", "handle request", TW_INT("customer", customer)); /* with an argument */
     const int discount = find_discount(customer);
-    send_reply(sum_orders(customer) * (100 - discount) / 100);
+    const int cents = sum_orders(customer) * (100 - discount) / 100;
     TW_END("shop");
+    return cents;
 }
 
 int worker_run(bool has_index) {
@@ -75,7 +76,7 @@ int worker_run(bool has_index) {
     if (has_index)
         create_index();
     for (char line[32]; fgets(line, sizeof line, stdin);)
-        handle_request((int)strtol(line, NULL, 10));
+        send_reply(handle_request((int)strtol(line, NULL, 10)));
     sqlite3_close(database);
     return EXIT_SUCCESS;
 }
