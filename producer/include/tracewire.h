@@ -57,7 +57,12 @@ int tw_trigger(const char *name);
 /* TW_BEGIN(category, name, arguments...) opens a slice, and TW_END(category) closes the innermost
  * one of its thread. Give both the same category. */
 #define TW_BEGIN(...) ((void)TW_EVENT_(TW_SITE_BEGIN, __VA_ARGS__, tw_arg_none_()))
-#define TW_END(category) ((void)TW_EVENT_(TW_SITE_END, category, "", tw_arg_none_()))
+#define TW_END(category)                                                                           \
+    ((void)__extension__({                                                                         \
+        TW_SITE_(TW_SITE_CATEGORY, category, "");                                                  \
+        if (tw_site_is_wanted_(&tw_site_))                                                         \
+            tw_scope_end(tw_site_gate_(&tw_site_));                                                \
+    }))
 
 /* TW_INSTANT(category, name, arguments...) */
 #define TW_INSTANT(...) ((void)TW_EVENT_(TW_SITE_INSTANT, __VA_ARGS__, tw_arg_none_()))
@@ -69,7 +74,7 @@ int tw_trigger(const char *name);
 /* Whether a session is recording this category. */
 #define TW_ENABLED(category)                                                                       \
     (__extension__({                                                                               \
-        TW_SITE_(TW_SITE_QUERY, category, "");                                                     \
+        TW_SITE_(TW_SITE_CATEGORY, category, "");                                                  \
         tw_site_gate_(&tw_site_) != 0 && tw_site_query(&tw_site_);                                 \
     }))
 
@@ -83,11 +88,10 @@ int tw_trigger(const char *name);
  * come as new types. Since 0.1. */
 
 enum tw_site_type {
+    TW_SITE_CATEGORY = 0, /* has a gate, and no event of its own */
     TW_SITE_BEGIN = 1,
-    TW_SITE_END = 2,
     TW_SITE_INSTANT = 3,
-    TW_SITE_COUNTER = 4,
-    TW_SITE_QUERY = 5
+    TW_SITE_COUNTER = 4
 };
 
 /* A gate is 0 for off and less than this for on. Otherwise, tw_site_query() knows. */
@@ -120,14 +124,22 @@ struct tw_arg {
     uint32_t type;
 };
 
-/* For a site that is on. Both return the sessions that the event was meant for, to be passed to
- * tw_scope_end(). */
-uint32_t tw_site_emit(struct tw_site *site);
-uint32_t tw_site_emit_args(struct tw_site *site, const struct tw_arg *args, size_t n_args);
+/* Saves a jump in each event, and keeps the dynamic linker out of signal handlers. */
+#if __has_attribute(noplt)
+#define TW_DIRECT_ __attribute__((noplt))
+#else
+#define TW_DIRECT_
+#endif
 
-int tw_site_query(struct tw_site *site);
+/* For a site that is on. Both return the sessions that the event was meant for, which is what
+ * tw_scope_end() takes. A counter has one argument, its value. */
+TW_DIRECT_ uint32_t tw_site_emit(struct tw_site *site);
+TW_DIRECT_ uint32_t tw_site_emit_args(struct tw_site *site, const struct tw_arg *args,
+                                      size_t n_args);
 
-void tw_scope_end(uint32_t sessions);
+TW_DIRECT_ int tw_site_query(struct tw_site *site);
+
+TW_DIRECT_ void tw_scope_end(uint32_t sessions);
 
 #ifdef __cplusplus
 }

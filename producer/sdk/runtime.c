@@ -9,6 +9,7 @@
 #include <sys/syscall.h>
 
 #include "common/base/clock.h"
+#include "producer/sdk/guest/clock.h"
 #include "producer/sdk/source/thread.h"
 
 enum state {

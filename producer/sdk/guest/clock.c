@@ -1,6 +1,7 @@
 #include "producer/sdk/guest/clock.h"
 
 #include <fcntl.h>
+#include <stdatomic.h>
 
 #include "common/base/clock.h"
 #include "proto/span.h"
@@ -12,7 +13,7 @@ enum {
     MAX_EXTRAPOLATION_NS = 500000,
 };
 
-static bool is_counter_trusted;
+static atomic_bool is_counter_trusted;
 
 /* The kernel keeps time by the counter only while it is steady and agrees between CPUs. */
 void tw_clock_probe(void) {

@@ -1,4 +1,4 @@
-/* CLOCK_BOOTTIME for the price of reading the CPU's counter. Each thread has its own.
+/* CLOCK_BOOTTIME for the price of reading the CPU's counter. Each writer has its own.
  *
  * An anchor is one reading of both. Time is extrapolated from it, at the rate measured since an
  * earlier anchor, for no longer than that measurement took and at most 500 us. So there is no
@@ -38,10 +38,13 @@ static inline uint64_t tw_cpu_ticks(void) {
 #endif
 }
 
-/* False if the anchor is too old to use. */
+static inline bool tw_clock_is_anchored(const struct tw_clock *clock) {
+    return clock->valid_ticks != 0;
+}
+
+/* For a clock that has been anchored, so that the counter is known to work. False if the anchor is
+ * too old to use. */
 static inline bool tw_clock_try(const struct tw_clock *clock, uint64_t *now_ns) {
-    if (TW_UNLIKELY(clock->valid_ticks == 0))
-        return false;
     const uint64_t ticks = tw_cpu_ticks() - clock->anchor.ticks;
     *now_ns = clock->anchor.ns + (ticks * clock->ns_per_tick >> 32);
     return ticks < clock->valid_ticks;
@@ -52,5 +55,6 @@ uint64_t tw_clock_renew(struct tw_clock *clock);
 
 static inline uint64_t tw_clock_now(struct tw_clock *clock) {
     uint64_t now_ns;
-    return TW_LIKELY(tw_clock_try(clock, &now_ns)) ? now_ns : tw_clock_renew(clock);
+    const bool is_fresh = tw_clock_is_anchored(clock) && tw_clock_try(clock, &now_ns);
+    return is_fresh ? now_ns : tw_clock_renew(clock);
 }

@@ -22,6 +22,7 @@ static void release_thread(void *state) {
     }
     tw_pages_free(thread, sizeof *thread);
     tw_self.thread = NULL;
+    tw_self.shortcut = NULL;
     tw_thread_leave();
 }
 
@@ -57,4 +58,5 @@ void tw_thread_disown(void) {
     if (tw_self.thread)
         pthread_setspecific(exit_key, NULL);
     tw_self.thread = NULL;
+    tw_self.shortcut = NULL;
 }

@@ -1,18 +1,17 @@
-/* What the SDK keeps for each thread that traces: a clock, and each source's own state. It is made
+/* What the SDK keeps for each thread that traces: each source's own state. It is made
  * on first use, without the heap, and only that thread and its signal handlers touch it. */
 #pragma once
 
-#include "producer/sdk/guest/clock.h"
 #include "producer/sdk/source/source.h"
 
 struct tw_thread {
-    struct tw_clock clock;
     void *locals[TW_MAX_SOURCES]; /* by source index */
     const struct tw_source_type *types[TW_MAX_SOURCES];
 };
 
 struct tw_thread_slot {
     struct tw_thread *thread;
+    void *shortcut; /* for trace points, into their part of `thread`; NULL once that is gone */
     _Atomic bool is_inside; /* the SDK is running on this thread, perhaps under a signal handler */
 };
 

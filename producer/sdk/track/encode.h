@@ -1,4 +1,4 @@
-/* Writes an event's packet into a stream that is ready for it. Its size is bounded beforehand, so
+/* Writes an event's packet into a stream that is ready for it. Lengths have a fixed width, so
  * nothing is moved or patched. It is all inline, because it is most of what an event costs. */
 #pragma once
 
@@ -9,7 +9,14 @@
 #define TW_ALWAYS_INLINE static inline __attribute__((always_inline))
 
 enum {
-    TW_ARGUMENT_OVERHEAD_BYTES = 24 /* tags, lengths, and a number or a counter's track */
+    TW_ARGUMENT_OVERHEAD_BYTES = 24, /* tags, lengths, and a number or a counter's track */
+    TW_SHORT_EVENT_BYTES = 128,
+};
+
+/* How many bytes each length in an event takes. */
+enum tw_width {
+    TW_SHORT = 1,
+    TW_LONG = 2
 };
 
 /* A packet of a trace point without arguments: a delta, then one 16-byte copy. */
@@ -26,24 +33,40 @@ TW_ALWAYS_INLINE void tw_encode_plain(struct tw_stream *stream, const struct tw_
     tw_writer_publish(&stream->writer, tail + tail_size);
 }
 
-/* At least what the event takes, and beyond any limit if the sizes are absurd. */
+TW_ALWAYS_INLINE uint64_t tw_encode_argument_bound(const struct tw_arg *arg) {
+    return TW_ARGUMENT_OVERHEAD_BYTES + (uint64_t)arg->name_size +
+           (arg->type == TW_ARG_STRING ? arg->bits : 0);
+}
+
+/* At least what the event takes, or a whole page if it would take more. */
 TW_ALWAYS_INLINE size_t tw_encode_bound(const struct tw_arg *args, size_t n_args) {
     uint64_t bytes = TW_EVENT_OVERHEAD_BYTES;
     for (size_t i = 0; i < n_args; i++)
-        bytes += TW_ARGUMENT_OVERHEAD_BYTES + (uint64_t)args[i].name_size +
-                 (args[i].type == TW_ARG_STRING ? args[i].bits : 0);
+        bytes += tw_encode_argument_bound(&args[i]);
     return (size_t)TW_MIN(bytes, (uint64_t)TW_PAGE_BYTES);
+}
+
+/* Fills in the length for which room was left just before `content`. */
+TW_ALWAYS_INLINE void tw_encode_length(uint8_t *content, size_t length, enum tw_width width) {
+    if (width == TW_SHORT) {
+        content[-1] = (uint8_t)length;
+    } else {
+        content[-2] = (uint8_t)(length | 0x80);
+        content[-1] = (uint8_t)(length >> 7);
+    }
 }
 
 /* Names and most strings are a few bytes long, for which a call of memcpy() is slow. */
 TW_ALWAYS_INLINE uint8_t *tw_encode_text(uint8_t *at, uint32_t field, const uint8_t *text,
-                                         size_t size) {
-    *at++ = (uint8_t)TW_TAG(field, TW_WIRE_BYTES);
-    at = tw_varint_write(at, size);
-    if (size > 16) {
+                                         size_t size, enum tw_width width) {
+    *at = (uint8_t)TW_TAG(field, TW_WIRE_BYTES);
+    at += 1 + width;
+    tw_encode_length(at, size, width);
+    if (width == TW_LONG) {
         memcpy(at, text, size);
     } else if (size >= 8) {
-        memcpy(at, text, 8);
+        for (size_t done = 0; done < size - 8; done += 8)
+            memcpy(at + done, text + done, 8);
         memcpy(at + size - 8, text + size - 8, 8);
     } else if (size >= 4) {
         memcpy(at, text, 4);
@@ -65,29 +88,19 @@ TW_ALWAYS_INLINE uint8_t *tw_encode_number(uint8_t *at, const struct tw_arg *arg
     return at + sizeof arg->bits;
 }
 
-/* Fills in a length for which `width` bytes, 1 or 2, were left just before `content`. */
-TW_ALWAYS_INLINE void tw_encode_length(uint8_t *content, const uint8_t *end, size_t width) {
-    const size_t length = (size_t)(end - content);
-    if (width == 1) {
-        content[-1] = (uint8_t)length;
-    } else {
-        content[-2] = (uint8_t)(length | 0x80);
-        content[-1] = (uint8_t)(length >> 7);
-    }
-}
-
-TW_ALWAYS_INLINE uint8_t *tw_encode_argument(uint8_t *at, const struct tw_arg *given,
-                                             size_t width) {
-    const struct tw_arg arg = *given;
-    if (arg.type != TW_ARG_INT && arg.type != TW_ARG_DOUBLE && arg.type != TW_ARG_STRING)
+TW_ALWAYS_INLINE uint8_t *tw_encode_argument(uint8_t *at, const struct tw_arg *arg,
+                                             enum tw_width width) {
+    const uint32_t type = arg->type;
+    if (TW_UNLIKELY(type < TW_ARG_INT || type > TW_ARG_STRING))
         return at;
     *at = TW_TAG(TW_EVENT_ARGUMENT, TW_WIRE_BYTES);
     uint8_t *const content = at + 1 + width;
-    at = tw_encode_text(content, TW_ANNOTATION_NAME, (const uint8_t *)arg.name, arg.name_size);
-    at = arg.type == TW_ARG_STRING
-             ? tw_encode_text(at, TW_ANNOTATION_STRING, arg.data, (size_t)arg.bits)
-             : tw_encode_number(at, &arg, TW_ANNOTATION_INT, TW_ANNOTATION_DOUBLE);
-    tw_encode_length(content, at, width);
+    at = tw_encode_text(content, TW_ANNOTATION_NAME, (const uint8_t *)arg->name, arg->name_size,
+                        width);
+    at = type == TW_ARG_STRING
+             ? tw_encode_text(at, TW_ANNOTATION_STRING, arg->data, (size_t)arg->bits, width)
+             : tw_encode_number(at, arg, TW_ANNOTATION_INT, TW_ANNOTATION_DOUBLE);
+    tw_encode_length(content, (size_t)(at - content), width);
     return at;
 }
 
@@ -98,29 +111,36 @@ TW_ALWAYS_INLINE uint8_t *tw_encode_counter(uint8_t *at, const struct tw_symbol 
     return tw_encode_number(at, value, TW_EVENT_COUNTER_VALUE, TW_EVENT_DOUBLE_COUNTER_VALUE);
 }
 
-/* `bound` is tw_encode_bound() of at least one argument. It decides how wide the lengths are. */
-TW_ALWAYS_INLINE void tw_encode_with_args(struct tw_stream *stream, const struct tw_symbol *point,
-                                          const struct tw_arg *args, size_t n_args, size_t bound,
-                                          uint64_t now_ns) {
+/* There is at least one argument. With TW_SHORT it returns false, having changed nothing that
+ * counts, if the event might pass TW_SHORT_EVENT_BYTES; so that much room needs no measuring. */
+TW_ALWAYS_INLINE bool tw_encode_with_args(struct tw_stream *stream, const struct tw_symbol *point,
+                                          const struct tw_arg *args, size_t n_args,
+                                          enum tw_width width, uint64_t now_ns) {
     static const uint8_t head[] = {TW_TAIL_HEAD(0)};
-    const size_t width = bound < 0x80 ? 1 : 2;
-    const enum tw_event_type type = point->type;
     uint8_t *const packet = stream->writer.at + width;
-    const uint64_t delta_ns = tw_stream_advance(stream, now_ns);
-    tw_stream_nest(stream, type);
-
+    now_ns = TW_MAX(now_ns, stream->last_ns);
+    uint8_t *at = tw_varint_write(packet + 1, now_ns - stream->last_ns);
     *packet = TW_TAG(TW_PACKET_TIMESTAMP, TW_WIRE_VARINT);
-    uint8_t *at = tw_varint_write(packet + 1, delta_ns);
     memcpy(at, head, sizeof head);
     uint8_t *const event = at + sizeof head - 1 + width;
     memcpy(event, point->tail + TW_TAIL_FIELDS_AT, TW_TAIL_BYTES - TW_TAIL_FIELDS_AT);
     at = event + point->tail_size - TW_TAIL_FIELDS_AT;
-    if (type == TW_EVENT_TYPE_COUNTER)
+
+    if (point->type == TW_EVENT_TYPE_COUNTER) {
         at = tw_encode_counter(at, point, args);
-    else
-        for (size_t i = 0; i < n_args; i++)
-            at = tw_encode_argument(at, &args[i], width);
-    tw_encode_length(event, at, width);
-    tw_encode_length(packet, at, width);
+    } else {
+        for (const struct tw_arg *arg = args; arg < args + n_args; arg++) {
+            if (width == TW_SHORT &&
+                TW_UNLIKELY((size_t)(at - packet) + tw_encode_argument_bound(arg) >=
+                            TW_SHORT_EVENT_BYTES))
+                return false;
+            at = tw_encode_argument(at, arg, width);
+        }
+    }
+    tw_encode_length(event, (size_t)(at - event), width);
+    tw_encode_length(packet, (size_t)(at - packet), width);
+    stream->last_ns = now_ns;
+    tw_stream_nest(stream, point->type);
     tw_writer_publish(&stream->writer, at);
+    return true;
 }

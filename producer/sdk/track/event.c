@@ -10,7 +10,6 @@
 #include "producer/sdk/track/track_source.h"
 
 _Static_assert((int)TW_SITE_BEGIN == (int)TW_EVENT_TYPE_BEGIN &&
-                   (int)TW_SITE_END == (int)TW_EVENT_TYPE_END &&
                    (int)TW_SITE_INSTANT == (int)TW_EVENT_TYPE_INSTANT &&
                    (int)TW_SITE_COUNTER == (int)TW_EVENT_TYPE_COUNTER,
                "a site's type is its event's");
@@ -33,9 +32,8 @@ static const struct tw_symbol unlisted_instant = {.type = TW_EVENT_TYPE_INSTANT}
 /* ---- Call sites ---- */
 
 static const struct tw_symbol *find_point(const struct tw_site *site, struct tw_symbol *category) {
-    if (site->type == TW_SITE_END)
-        return &end_point;
-    const bool is_event = site->type >= TW_SITE_BEGIN && site->type <= TW_SITE_COUNTER;
+    const bool is_event = site->type == TW_SITE_BEGIN || site->type == TW_SITE_INSTANT ||
+                          site->type == TW_SITE_COUNTER;
     const struct tw_symbol *point =
         is_event ? tw_symbols_point(category, site->type, tw_span_of_text(site->name)) : NULL;
     if (point)
@@ -81,28 +79,27 @@ int tw_site_query(struct tw_site *site) {
 
 /* ---- Events ---- */
 
-static void write_to_each(struct tw_track_local *local, uint32_t instances,
-                          const struct tw_symbol *point, const struct tw_arg *args, size_t n_args,
-                          uint64_t now_ns) {
+static void write_to(struct tw_track_local *local, int slot, const struct tw_symbol *point,
+                     const struct tw_arg *args, size_t n_args) {
+    struct tw_stream *stream = &local->streams[slot];
+    const bool is_counter = point->type == TW_EVENT_TYPE_COUNTER;
     const size_t bound = tw_encode_bound(args, n_args);
-    for (; instances; instances &= instances - 1) {
-        const int slot = __builtin_ctz(instances);
-        struct tw_instance *instance = &tw_track_source.instances[slot];
-        struct tw_stream *stream = &local->streams[slot];
-        if (!tw_stream_is_ready(stream, instance, point, point->type, bound) &&
-            !tw_stream_prepare(local, instance, point, bound, now_ns))
-            continue;
-        if (n_args > 0 && (stream->has_arguments || point->type == TW_EVENT_TYPE_COUNTER))
-            tw_encode_with_args(stream, point, args, n_args, bound, now_ns);
-        else
-            tw_encode_plain(stream, point, point->type, now_ns);
-    }
+    const uint64_t now_ns = tw_clock_now(&stream->clock);
+    if (!(stream->instance && tw_stream_is_ready(stream, point, point->type, bound)) &&
+        !tw_stream_prepare(local, &tw_track_source.instances[slot], point, bound, now_ns))
+        return;
+    if (n_args == 0 || !(stream->has_arguments || is_counter))
+        tw_encode_plain(stream, point, point->type, now_ns);
+    else if (!tw_encode_with_args(stream, point, args, n_args, TW_SHORT, now_ns))
+        tw_encode_with_args(stream, point, args, n_args, TW_LONG, now_ns);
+    if (tw_clock_is_anchored(&stream->clock))
+        tw_self.shortcut = stream;
 }
 
-/* Leaves the guard that the caller entered, and returns `instances`. */
-static __attribute__((noinline)) uint32_t emit_slow(uint32_t instances,
-                                                    const struct tw_symbol *point,
+/* Leaves the guard that the caller entered, and returns the instances that `gate` names. */
+static __attribute__((noinline)) uint32_t emit_slow(uint32_t gate, const struct tw_symbol *point,
                                                     const struct tw_arg *args, size_t n_args) {
+    const uint32_t instances = gate & ALL_INSTANCES;
     const int host_errno = errno;
     struct tw_track_local *local = tw_thread_find_local(&tw_track_source);
     /* A thread with no state has no slice to end. That keeps a child that only unwinds asleep. */
@@ -112,76 +109,64 @@ static __attribute__((noinline)) uint32_t emit_slow(uint32_t instances,
         if (!local)
             tw_source_count_drop(&tw_track_source, instances, TW_DROP_NO_WRITER);
     }
-    struct tw_thread *thread = tw_self.thread;
-    if (local && thread)
-        write_to_each(local, instances, point, args, n_args, tw_clock_now(&thread->clock));
+    for (uint32_t rest = local ? instances : 0; rest; rest &= rest - 1)
+        write_to(local, __builtin_ctz(rest), point, args, n_args);
     errno = host_errno;
     tw_thread_leave();
     return instances;
 }
 
-static __attribute__((noinline, cold)) uint32_t drop_reentered(uint32_t instances) {
-    tw_source_count_drop(&tw_track_source, instances, TW_DROP_REENTERED);
-    return instances;
+static __attribute__((noinline, cold)) uint32_t drop_reentered(uint32_t gate) {
+    tw_source_count_drop(&tw_track_source, gate, TW_DROP_REENTERED);
+    return gate & ALL_INSTANCES;
 }
 
-/* The stream, and the time, if this is the usual event. */
-TW_ALWAYS_INLINE struct tw_stream *find_ready_stream(uint32_t instances,
-                                                     const struct tw_symbol *point,
-                                                     enum tw_event_type type, size_t bound,
-                                                     uint64_t *now_ns) {
-    const struct tw_thread *thread = tw_self.thread;
-    if (TW_UNLIKELY(!thread || instances == 0 || (instances & (instances - 1))))
-        return NULL;
-    struct tw_track_local *local = thread->locals[tw_track_source.index];
-    if (TW_UNLIKELY(!local || !tw_clock_try(&thread->clock, now_ns)))
-        return NULL;
-    const int slot = __builtin_ctz(instances);
-    struct tw_stream *stream = &local->streams[slot];
-    const struct tw_instance *instance = &tw_track_source.instances[slot];
-    return TW_LIKELY(tw_stream_is_ready(stream, instance, point, type, bound)) ? stream : NULL;
+/* The usual event is for the stream that took the thread's last one, and for no other. */
+TW_ALWAYS_INLINE bool is_usual(const struct tw_stream *stream, uint32_t gate,
+                               const struct tw_symbol *point, enum tw_event_type type, size_t bytes,
+                               uint64_t *now_ns) {
+    return stream && stream->instance_bit == gate &&
+           tw_stream_is_ready(stream, point, type, bytes) && tw_clock_try(&stream->clock, now_ns);
 }
 
-TW_ALWAYS_INLINE uint32_t emit_plain(uint32_t instances, const struct tw_symbol *point,
+TW_ALWAYS_INLINE uint32_t emit_plain(uint32_t gate, const struct tw_symbol *point,
                                      enum tw_event_type type) {
     if (!tw_thread_enter())
-        return drop_reentered(instances);
+        return drop_reentered(gate);
+    struct tw_stream *stream = tw_self.shortcut;
     uint64_t now_ns;
-    struct tw_stream *stream =
-        find_ready_stream(instances, point, type, TW_EVENT_OVERHEAD_BYTES, &now_ns);
-    if (TW_UNLIKELY(!stream))
-        return emit_slow(instances, point, NULL, 0);
+    if (TW_UNLIKELY(!is_usual(stream, gate, point, type, TW_EVENT_OVERHEAD_BYTES, &now_ns)))
+        return emit_slow(gate, point, NULL, 0);
     tw_encode_plain(stream, point, type, now_ns);
     tw_thread_leave();
-    return instances;
+    return gate;
 }
 
 uint32_t tw_site_emit(struct tw_site *site) {
-    const uint32_t instances = tw_site_gate_(site) & ALL_INSTANCES;
+    const uint32_t gate = tw_site_gate_(site);
     const struct tw_symbol *point = __atomic_load_n(&site->symbol, __ATOMIC_RELAXED);
     /* Each branch is compiled for its own type. */
-    if (site->type == TW_SITE_END)
-        return emit_plain(instances, &end_point, TW_EVENT_TYPE_END);
-    if (site->type == TW_SITE_BEGIN)
-        return emit_plain(instances, point, TW_EVENT_TYPE_BEGIN);
-    return emit_plain(instances, point, TW_EVENT_TYPE_INSTANT);
+    if (TW_LIKELY(site->type == TW_SITE_BEGIN))
+        return emit_plain(gate, point, TW_EVENT_TYPE_BEGIN);
+    return emit_plain(gate, point, TW_EVENT_TYPE_INSTANT);
 }
 
 void tw_scope_end(uint32_t sessions) {
-    emit_plain(sessions & ALL_INSTANCES, &end_point, TW_EVENT_TYPE_END);
+    emit_plain(sessions, &end_point, TW_EVENT_TYPE_END);
 }
 
 uint32_t tw_site_emit_args(struct tw_site *site, const struct tw_arg *args, size_t n_args) {
-    const uint32_t instances = tw_site_gate_(site) & ALL_INSTANCES;
+    const uint32_t gate = tw_site_gate_(site);
     const struct tw_symbol *point = __atomic_load_n(&site->symbol, __ATOMIC_RELAXED);
     if (!tw_thread_enter())
-        return drop_reentered(instances);
-    const size_t bound = tw_encode_bound(args, n_args);
+        return drop_reentered(gate);
+    struct tw_stream *stream = tw_self.shortcut;
     uint64_t now_ns;
-    struct tw_stream *stream = find_ready_stream(instances, point, point->type, bound, &now_ns);
-    if (TW_UNLIKELY(!stream || !stream->has_arguments || n_args == 0))
-        return emit_slow(instances, point, args, n_args);
-    tw_encode_with_args(stream, point, args, n_args, bound, now_ns);
+    if (TW_UNLIKELY(
+            !is_usual(stream, gate, point, TW_EVENT_TYPE_INSTANT, TW_SHORT_EVENT_BYTES, &now_ns) ||
+            !stream->has_arguments ||
+            !tw_encode_with_args(stream, point, args, n_args, TW_SHORT, now_ns)))
+        return emit_slow(gate, point, args, n_args);
     tw_thread_leave();
-    return instances;
+    return gate;
 }

@@ -9,6 +9,7 @@
 
 enum {
     DELTA_CLOCK = TW_CLOCK_FIRST_PRIVATE,
+    TIME_BYTES = 9, /* as a padded varint */
     THREAD_NAME_BYTES = 16,
     THREAD_NAME_LIFE_MS = 100,
     COUNTER_CATEGORY = 2, /* of CounterDescriptor */
@@ -36,16 +37,14 @@ static void describe_process(struct tw_preamble *preamble) {
     preamble->process_size = out.size;
 }
 
-static void describe_thread(struct tw_preamble *preamble) {
+static void describe_thread(struct tw_preamble *preamble, pid_t tid) {
     const struct tw_identity *identity = tw_runtime_identity();
-    const pid_t tid = gettid();
     char name[THREAD_NAME_BYTES] = "";
     prctl(PR_GET_NAME, name);
-    preamble->thread_uuid = thread_uuid(tid);
 
     struct tw_bytes out = tw_bytes_fixed(preamble->thread, sizeof preamble->thread);
     const size_t track = tw_wire_begin(&out, TW_PACKET_TRACK_DESCRIPTOR);
-    tw_wire_put_varint(&out, TW_TRACK_FIELD_UUID, preamble->thread_uuid);
+    tw_wire_put_varint(&out, TW_TRACK_FIELD_UUID, thread_uuid(tid));
     const size_t thread = tw_wire_begin(&out, TW_TRACK_FIELD_THREAD);
     tw_wire_put_varint(&out, TW_THREAD_PID, (uint64_t)identity->pid);
     tw_wire_put_varint(&out, TW_THREAD_TID, (uint64_t)tid);
@@ -55,13 +54,22 @@ static void describe_thread(struct tw_preamble *preamble) {
     preamble->thread_size = out.size;
 }
 
-static void put_reading(struct tw_bytes *out, uint32_t clock_id, uint64_t now_ns) {
+/* Returns where its time goes. */
+static size_t put_reading(struct tw_bytes *out, uint32_t clock_id) {
     const size_t reading = tw_wire_begin(out, TW_SNAPSHOT_CLOCK);
     tw_wire_put_varint(out, TW_READING_CLOCK_ID, clock_id);
-    tw_wire_put_varint(out, TW_READING_TIMESTAMP, now_ns);
     if (clock_id == DELTA_CLOCK)
         tw_wire_put_varint(out, TW_READING_IS_INCREMENTAL, true);
+    tw_wire_put_varint(out, TW_READING_TIMESTAMP, INT64_MAX);
     tw_wire_end(out, reading);
+    return out->size - TIME_BYTES;
+}
+
+static void set_time(struct tw_preamble *preamble, uint64_t now_ns) {
+    uint8_t *time = preamble->start + preamble->time_at[0];
+    for (size_t i = 0; i < TIME_BYTES; i++, now_ns >>= 7)
+        time[i] = (uint8_t)(i + 1 < TIME_BYTES ? now_ns | 0x80 : now_ns);
+    memcpy(preamble->start + preamble->time_at[1], time, TIME_BYTES);
 }
 
 static void put_defaults(struct tw_bytes *out, uint64_t track_uuid) {
@@ -73,20 +81,29 @@ static void put_defaults(struct tw_bytes *out, uint64_t track_uuid) {
     tw_wire_end(out, defaults);
 }
 
+static void describe_start(struct tw_preamble *preamble, pid_t tid) {
+    struct tw_bytes out = tw_bytes_fixed(preamble->start, sizeof preamble->start);
+    tw_wire_put_varint(&out, TW_PACKET_SEQUENCE_FLAGS, TW_SEQUENCE_STATE_CLEARED);
+    const size_t snapshot = tw_wire_begin(&out, TW_PACKET_CLOCK_SNAPSHOT);
+    preamble->time_at[0] = put_reading(&out, TW_CLOCK_BOOTTIME);
+    preamble->time_at[1] = put_reading(&out, DELTA_CLOCK);
+    tw_wire_end(&out, snapshot);
+    put_defaults(&out, thread_uuid(tid));
+    preamble->start_size = out.size;
+}
+
 void tw_preamble_write(struct tw_preamble *preamble, struct tw_writer *writer, uint64_t now_ns,
                        uint64_t n_dropped) {
     if (now_ns >= preamble->stale_at_ns) {
+        const pid_t tid = gettid();
+        describe_start(preamble, tid);
         describe_process(preamble);
-        describe_thread(preamble);
+        describe_thread(preamble, tid);
         preamble->stale_at_ns = now_ns + THREAD_NAME_LIFE_MS * TW_NS_PER_MS;
     }
+    set_time(preamble, now_ns);
     struct tw_bytes out = tw_writer_begin_packet(writer);
-    tw_wire_put_varint(&out, TW_PACKET_SEQUENCE_FLAGS, TW_SEQUENCE_STATE_CLEARED);
-    const size_t snapshot = tw_wire_begin(&out, TW_PACKET_CLOCK_SNAPSHOT);
-    put_reading(&out, TW_CLOCK_BOOTTIME, now_ns);
-    put_reading(&out, DELTA_CLOCK, now_ns);
-    tw_wire_end(&out, snapshot);
-    put_defaults(&out, preamble->thread_uuid);
+    tw_bytes_append(&out, preamble->start, preamble->start_size);
     if (n_dropped) {
         const size_t loss = tw_wire_begin(&out, TW_PACKET_WRITER_LOSS);
         tw_wire_put_varint(&out, tracewire_WriterLoss_dropped_events_tag, n_dropped);

@@ -12,12 +12,14 @@ enum {
     TW_DEFINITION_OVERHEAD_BYTES = 64,
 };
 
-/* A thread's two track descriptors, kept encoded. All zeros is ready. */
+/* The three packets that open each of a thread's chunks, kept encoded. All zeros is ready. */
 struct tw_preamble {
     uint64_t stale_at_ns;
-    uint64_t thread_uuid;
+    size_t time_at[2]; /* the two readings in `start` */
+    size_t start_size;
     size_t process_size;
     size_t thread_size;
+    uint8_t start[64];
     uint8_t process[TW_IDENTITY_NAME_BYTES + 32];
     uint8_t thread[80];
 };

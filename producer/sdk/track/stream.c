@@ -15,6 +15,8 @@ _Static_assert(TW_PREAMBLE_MAX_BYTES + TW_MAX_EVENT_BYTES < TW_CHUNK_PAYLOAD_BYT
 static void reopen(struct tw_stream *stream, const struct tw_instance *instance) {
     tw_writer_close(&stream->writer);
     tw_writer_open(&stream->writer, instance->connection, instance->buffer_id, instance->tally);
+    stream->instance = instance;
+    stream->instance_bit = UINT32_C(1) << tw_instance_slot(instance);
     stream->serial = instance->serial;
     stream->has_arguments = tw_selection_has_arguments(tw_bytes_span(&instance->config));
     stream->depth = stream->dropped_depth = 0;
@@ -102,8 +104,8 @@ static void write_late_end(struct tw_stream *stream, uint64_t now_ns) {
 /* ---- Incremental state ---- */
 
 static void restart(struct tw_stream *stream, struct tw_preamble *preamble, uint64_t now_ns) {
-    memset(stream->defined, 0, stream->n_defined_words * sizeof *stream->defined);
-    stream->n_defined_words = 0;
+    memset(stream->is_defined, false, stream->n_ids_defined);
+    stream->n_ids_defined = 0;
     tw_stream_advance(stream, now_ns);
     tw_preamble_write(preamble, &stream->writer, stream->last_ns,
                       stream->n_unreported - stream->n_owed_ends);
@@ -111,8 +113,8 @@ static void restart(struct tw_stream *stream, struct tw_preamble *preamble, uint
 }
 
 static void mark_defined(struct tw_stream *stream, uint16_t id) {
-    stream->defined[id / 64] |= UINT64_C(1) << id % 64;
-    stream->n_defined_words = TW_MAX(stream->n_defined_words, (size_t)id / 64 + 1);
+    stream->is_defined[id] = true;
+    stream->n_ids_defined = TW_MAX(stream->n_ids_defined, (size_t)id + 1);
 }
 
 static void define(struct tw_stream *stream, const struct tw_symbol *point) {
@@ -120,8 +122,7 @@ static void define(struct tw_stream *stream, const struct tw_symbol *point) {
         tw_preamble_define_counter(&stream->writer, point);
     } else {
         const uint16_t category_id = point->category->id;
-        tw_preamble_define_name(&stream->writer, point,
-                                !tw_stream_has_defined(stream, category_id));
+        tw_preamble_define_name(&stream->writer, point, !stream->is_defined[category_id]);
         mark_defined(stream, category_id);
     }
     mark_defined(stream, point->id);
@@ -160,19 +161,18 @@ static bool make_ready(struct tw_stream *stream, struct tw_preamble *preamble, u
     }
     if (!make_room(stream, preamble, epoch, bytes, now_ns, cause))
         return false;
-    if (is_named && !tw_stream_has_defined(stream, point->id))
+    if (is_named && !stream->is_defined[point->id])
         define(stream, point);
     return true;
 }
 
 bool tw_stream_prepare(struct tw_track_local *local, struct tw_instance *instance,
                        const struct tw_symbol *point, size_t event_bytes, uint64_t now_ns) {
-    const unsigned slot = tw_instance_slot(instance);
-    struct tw_stream *stream = &local->streams[slot];
+    struct tw_stream *stream = &local->streams[tw_instance_slot(instance)];
     const uint64_t epoch = follow(stream, instance);
     if (epoch == 0)
         return false;
-    local->opened |= UINT32_C(1) << slot;
+    local->opened |= stream->instance_bit;
 
     if (point->type == TW_EVENT_TYPE_END && stream->depth == stream->dropped_depth) {
         drop_unmatched_end(stream);

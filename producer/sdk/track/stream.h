@@ -6,6 +6,7 @@
  * else. Only the thread itself touches a stream, from inside its guard. All zeros is unopened. */
 #pragma once
 
+#include "producer/sdk/guest/clock.h"
 #include "producer/sdk/source/source.h"
 #include "producer/sdk/track/preamble.h"
 
@@ -23,21 +24,24 @@ struct tw_dropped_run {
 };
 
 struct tw_stream {
-    uint64_t epoch;   /* the instance's, as of the last preamble */
+    const struct tw_instance *instance;
+    uint32_t instance_bit;
+    bool has_arguments;
+    uint64_t epoch; /* the instance's, as of the last preamble */
+    struct tw_clock clock;
     uint64_t last_ns; /* where the reader's incremental clock stands */
     uint64_t depth;
     uint64_t dropped_depth; /* of the innermost open slice whose begin was dropped, or 0 */
     struct tw_writer writer;
 
-    bool has_arguments;
     uint64_t serial;       /* of the instance that it is open to */
     uint64_t n_owed_ends;  /* all dropped for want of memory */
     uint64_t n_unreported; /* drops since the last WriterLoss, with the owed ends */
     size_t n_runs;
     struct tw_dropped_run runs[TW_MAX_DROPPED_RUNS];
 
-    size_t n_defined_words;
-    uint64_t defined[TW_MAX_SYMBOLS / 64]; /* by symbol id: written since the last preamble */
+    size_t n_ids_defined;            /* one past the highest */
+    bool is_defined[TW_MAX_SYMBOLS]; /* by symbol id, since the last preamble */
 };
 
 /* The source's state on one thread. */
@@ -47,20 +51,14 @@ struct tw_track_local {
     struct tw_stream streams[TW_MAX_INSTANCES]; /* by instance slot */
 };
 
-static inline bool tw_stream_has_defined(const struct tw_stream *stream, uint16_t id) {
-    return stream->defined[id / 64] >> id % 64 & 1;
-}
-
-/* Whether an event of `point`, which is of this `type`, can be written with no more ado. */
-static inline bool tw_stream_is_ready(const struct tw_stream *stream,
-                                      const struct tw_instance *instance,
-                                      const struct tw_symbol *point, enum tw_event_type type,
-                                      size_t event_bytes) {
+/* Whether an open stream can take an event of `point`, which is of this `type`, as it stands. */
+static inline bool tw_stream_is_ready(const struct tw_stream *stream, const struct tw_symbol *point,
+                                      enum tw_event_type type, size_t event_bytes) {
     /* Relaxed: the stream acts only on what it copied from inside the latch. */
-    return stream->epoch == atomic_load_explicit(&instance->epoch, memory_order_relaxed) &&
+    return stream->epoch == atomic_load_explicit(&stream->instance->epoch, memory_order_relaxed) &&
            tw_writer_room(&stream->writer) >= event_bytes &&
            (type == TW_EVENT_TYPE_END ? stream->depth > stream->dropped_depth
-                                      : tw_stream_has_defined(stream, point->id));
+                                      : stream->is_defined[point->id]);
 }
 
 /* Makes the stream ready. Otherwise returns false, having counted the event if it is a loss. */
