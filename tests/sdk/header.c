@@ -1,0 +1,42 @@
+/* tracewire.h under each compiler and language. */
+#include "tests/sdk/rig.h"
+
+static const char *const compilers[] = {
+    "gcc -std=c11 -O2 -x c",
+    "clang -std=c11 -O0 -x c",
+    "g++ -std=c++17 -O0 -Wold-style-cast -x c++",
+    "clang++ -std=c++17 -O2 -Wold-style-cast -Wzero-as-null-pointer-constant -x c++",
+};
+
+#define FLAGS                                                                                      \
+    "-Wall -Wextra -Wpedantic -Wconversion -Wshadow -Werror -I'" TW_SOURCE_DIR "/producer/"        \
+                                                                               "include'"
+#define LIBRARY "'" TW_BUILD_DIR "/lib/libtracewire.so'"
+
+TW_TEST_ROWS(every_macro_compiles_cleanly_and_records, TW_COUNT(compilers)) {
+    (void)tw_run_ok("%s " FLAGS " -c '" TW_SOURCE_DIR "/tests/sdk/every_macro.inc' -o program.o",
+                    compilers[row]);
+    (void)tw_run_ok("g++ %s program.o " LIBRARY " -Wl,-rpath,'" TW_BUILD_DIR "/lib' -o program",
+                    *TW_SANITIZE ? "-fsanitize=" TW_SANITIZE : "");
+    (void)tw_run_ok("tracewire record -o t.pftrace -- ./program");
+    ck_assert_uint_eq(tw_run_report("t.pftrace").events, 10);
+    tw_assert_rows("SELECT process || ' ' || category || ' ' || name || ' ' || depth || ' ' ||"
+                   " ifnull(extract_arg(arg_set_id, 'debug.rows'), '-') || ' ' ||"
+                   " ifnull(extract_arg(arg_set_id, 'debug.table'), '-') FROM " TW_NAMED_SLICES
+                   " UNION ALL SELECT name || ' ' || value FROM counter"
+                   " JOIN process_counter_track t ON t.id = track_id ORDER BY 1",
+                   "depth 7.0\ndepth 8.0\nload -0.5\n"
+                   "program db commit 0 -3 a temporary too long to be stored in place\n"
+                   "program db same scope 1 - -\n"
+                   "program net accepted 1 - (null)\n"
+                   "program net request 0 - -");
+}
+
+/* It would otherwise keep the first name that it was given. */
+TW_TEST_ROWS(a_name_that_is_not_constant_does_not_compile, TW_COUNT(compilers)) {
+    tw_write_file("program", "#include <tracewire.h>\n"
+                             "void trace(const char *name) { TW_INSTANT(\"db\", name); }\n");
+    const struct tw_outcome outcome = tw_run("LC_ALL=C %s " FLAGS " -c program", compilers[row]);
+    ck_assert_int_ne(outcome.status, 0);
+    TW_ASSERT_CONTAINS(outcome.err, "constant");
+}
