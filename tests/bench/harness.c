@@ -1,0 +1,66 @@
+/* Times one loop of one tracer: `PROGRAM counter|disabled|plain|arguments THREADS EVENTS`.
+ *
+ * Prints nanoseconds of CPU time per event, of the writing threads and of the whole process. There
+ * is no warm-up: first-use costs and page faults are in the figures. */
+#include "tests/bench/harness.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "common/base/clock.h"
+#include "producer/sdk/guest/clock.h"
+
+enum {
+    MAX_THREADS = 64
+};
+
+static const char *loop;
+static long n_turns;
+static _Atomic uint64_t threads_ns;
+static const char *volatile text = "customers"; /* so that no compiler knows its length */
+
+static void read_counter(void) {
+    for (long i = 0; i < 2 * n_turns; i++)
+        __asm__ volatile("" : : "r"(tw_cpu_ticks()));
+}
+
+static void *run_loop(void *unused) {
+    const uint64_t began_ns = tw_clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    if (strcmp(loop, "counter") == 0)
+        read_counter();
+    else if (strcmp(loop, "arguments") == 0)
+        bench_arguments(n_turns, text);
+    else
+        bench_plain(n_turns);
+    threads_ns += tw_clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns;
+    return unused;
+}
+
+int main(int argc, char **argv) {
+    const long n_threads = argc == 4 ? strtol(argv[2], NULL, 10) : 0;
+    if (n_threads < 1 || n_threads > MAX_THREADS) {
+        fprintf(stderr, "usage: %s counter|disabled|plain|arguments THREADS EVENTS\n", argv[0]);
+        return 2;
+    }
+    loop = argv[1];
+    n_turns = strtol(argv[3], NULL, 10) / n_threads / 2;
+    const bool needs_session = strcmp(loop, "plain") == 0 || strcmp(loop, "arguments") == 0;
+    if (bench_connect() != needs_session) {
+        fprintf(stderr, "%s: '%s' needs %s session\n", argv[0], loop, needs_session ? "a" : "no");
+        return 1;
+    }
+
+    const uint64_t began_ns = tw_clock_ns(CLOCK_PROCESS_CPUTIME_ID);
+    pthread_t threads[MAX_THREADS];
+    for (long i = 0; i < n_threads; i++)
+        if (pthread_create(&threads[i], NULL, run_loop, NULL) != 0)
+            return 1;
+    for (long i = 0; i < n_threads; i++)
+        pthread_join(threads[i], NULL);
+    const uint64_t process_ns = tw_clock_ns(CLOCK_PROCESS_CPUTIME_ID) - began_ns;
+    const double n_events = (double)(2 * n_turns * n_threads);
+    printf("%.3f %.3f\n", (double)threads_ns / n_events, (double)process_ns / n_events);
+    return 0;
+}
