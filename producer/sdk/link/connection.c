@@ -13,7 +13,7 @@ enum {
 };
 
 int tw_connection_new(struct tw_connection **out, const struct tw_address *address,
-                      struct tw_doorbell *doorbell) {
+                      struct tw_doorbell *doorbell, struct tw_bytes *outbox) {
     struct tw_descriptor socket = {0};
     const int rc = tw_descriptor_take(&socket, tw_socket_connect(address));
     if (rc < 0)
@@ -26,6 +26,8 @@ int tw_connection_new(struct tw_connection **out, const struct tw_address *addre
     atomic_init(&connection->n_references, 1);
     connection->socket = socket;
     connection->doorbell = doorbell;
+    connection->outbox = outbox;
+    tw_bytes_clear(outbox);
     *out = connection;
     return 0;
 }
@@ -50,8 +52,6 @@ static void close_socket(struct tw_connection *connection) {
 
 void tw_connection_close(struct tw_connection *connection) {
     close_socket(connection);
-    if (connection->outbox.data)
-        tw_bytes_deinit(&connection->outbox);
     tw_connection_unref(connection);
 }
 
@@ -64,8 +64,7 @@ void tw_connection_disown(struct tw_connection *connection) {
 void tw_connection_post(struct tw_connection *connection, enum tw_method method,
                         struct tw_message arguments) {
     if (tw_binding_has(&connection->binding, method))
-        tw_frame_put_call(&connection->outbox, &connection->binding, TW_NO_REPLY, method,
-                          arguments);
+        tw_frame_put_call(connection->outbox, &connection->binding, TW_NO_REPLY, method, arguments);
 }
 
 /* A page is in the outbox once at most, so the outbox is bounded however long the service stalls.
@@ -118,11 +117,11 @@ static bool transmit_frame(struct tw_connection *connection, struct tw_span *uns
 }
 
 void tw_connection_transmit(struct tw_connection *connection) {
-    connection->is_broken |= connection->outbox.failed;
-    struct tw_span unsent = tw_bytes_span(&connection->outbox);
+    connection->is_broken |= connection->outbox->failed;
+    struct tw_span unsent = tw_bytes_span(connection->outbox);
     while (unsent.size > 0 && !connection->is_broken && transmit_frame(connection, &unsent))
         continue;
-    tw_bytes_remove_front(&connection->outbox, connection->outbox.size - unsent.size);
+    tw_bytes_remove_front(connection->outbox, connection->outbox->size - unsent.size);
 }
 
 int tw_connection_send_now(struct tw_connection *connection, enum tw_method method,

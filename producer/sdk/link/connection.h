@@ -2,7 +2,7 @@
  *
  * The SDK's thread drives it, and only functions marked "any thread" may be called from elsewhere.
  * Each writer holds a reference, so the memory stays mapped after the socket has closed, until the
- * last writer has left. Nothing here allocates from the heap but the outbox. */
+ * last writer has left. It is not on the heap, so the last may leave from a signal handler. */
 #pragma once
 
 #include "common/ipc/frame.h"
@@ -25,7 +25,7 @@ struct tw_connection {
     struct tw_doorbell *doorbell; /* wakes the thread that drives this connection */
     struct tw_latch side_door;    /* open while other threads may send frames of their own */
 
-    struct tw_bytes outbox;
+    struct tw_bytes *outbox;
     size_t n_owed_bytes; /* of a frame at the front of the outbox that has partly gone */
     size_t n_inbox_bytes;
 
@@ -33,9 +33,10 @@ struct tw_connection {
     uint8_t inbox[TW_FRAME_MAX_BYTES];
 };
 
-/* Connects without blocking. Safe in a signal handler. */
+/* Connects without blocking. Safe in a signal handler. It borrows `outbox` until it is closed: a
+ * leak checker in the host would not find a heap pointer that was kept in here. */
 int tw_connection_new(struct tw_connection **out, const struct tw_address *address,
-                      struct tw_doorbell *doorbell);
+                      struct tw_doorbell *doorbell, struct tw_bytes *outbox);
 
 /* Any thread. */
 struct tw_connection *tw_connection_ref(struct tw_connection *connection);

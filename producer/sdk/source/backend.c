@@ -20,7 +20,8 @@ static void retry_later(struct tw_backend *backend) {
 }
 
 static void connect_and_bind(struct tw_backend *backend) {
-    const int rc = tw_connection_new(&backend->connection, &backend->address, backend->doorbell);
+    const int rc = tw_connection_new(&backend->connection, &backend->address, backend->doorbell,
+                                     &backend->outbox);
     backend->is_absent = rc < 0 && rc != -EAGAIN; /* a full backlog is a service that is busy */
     if (rc < 0) {
         retry_later(backend);
@@ -73,7 +74,7 @@ int tw_backend_watch(const struct tw_backend *backend, struct pollfd *watched) {
         return now_ms < backend->retry_at_ms ? (int)(backend->retry_at_ms - now_ms) : 0;
     }
     *watched = (struct pollfd){.fd = connection->socket.fd,
-                               .events = connection->outbox.size ? POLLIN | POLLOUT : POLLIN};
+                               .events = backend->outbox.size ? POLLIN | POLLOUT : POLLIN};
     return tw_registry_next_instance(&backend->producer->registry, connection, NULL) ? TICK_MS : -1;
 }
 
@@ -104,7 +105,7 @@ void tw_backend_resume(struct tw_backend *backend) {
     struct tw_connection *parents = backend->connection;
     struct tw_connection *ours;
     if (!parents || parents->phase == TW_CONNECTION_BINDING ||
-        tw_connection_new(&ours, &backend->address, backend->doorbell) < 0)
+        tw_connection_new(&ours, &backend->address, backend->doorbell, &backend->outbox) < 0)
         return;
     ours->binding = parents->binding;
     tw_protocol_introduce(backend->producer, ours);
@@ -115,9 +116,6 @@ void tw_backend_resume(struct tw_backend *backend) {
     TW_FOR_EACH_INSTANCE(instance, &backend->producer->registry, parents) {
         tw_instance_inherit(instance, ours);
     }
-    /* The outbox's storage moves over, because this is no place to call free(). */
-    ours->outbox = parents->outbox;
-    tw_bytes_clear(&ours->outbox);
     tw_latch_close(&backend->latch);
     backend->connection = ours;
     tw_latch_open(&backend->latch);

@@ -11,6 +11,7 @@ struct tw_backend {
     const struct tw_producer *producer;
     struct tw_doorbell *doorbell;
     struct tw_address address;
+    struct tw_bytes outbox; /* lent to each connection in turn */
     struct tw_backoff backoff;
     uint64_t retry_at_ms;
     bool is_absent; /* the last attempt found no service, or lost it */

@@ -22,8 +22,8 @@ enum {
 };
 
 void tw_protocol_bind(struct tw_connection *connection) {
-    tw_frame_put_bind(&connection->outbox, REQUEST_BIND, TW_PORT_PRODUCER);
-    tw_frame_put_bind(&connection->outbox, REQUEST_BIND_OWN, TW_PORT_OWN_PRODUCER);
+    tw_frame_put_bind(connection->outbox, REQUEST_BIND, TW_PORT_PRODUCER);
+    tw_frame_put_bind(connection->outbox, REQUEST_BIND_OWN, TW_PORT_OWN_PRODUCER);
 }
 
 /* ---- The introduction ---- */
