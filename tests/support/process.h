@@ -28,7 +28,11 @@ struct tw_outcome tw_signal_and_wait(struct tw_process process, int signal_numbe
 #define tw_run(...) tw_wait(tw_spawn(__VA_ARGS__))
 
 /* Runs a command that must succeed, and returns its standard output. */
-#define tw_run_ok(...) tw_expect_status(tw_run(__VA_ARGS__), 0, __FILE__, __LINE__).out
+#define tw_run_ok(...) tw_output_of(TW_ASSERT_STATUS(tw_run(__VA_ARGS__), 0))
+
+static inline const char *tw_output_of(struct tw_outcome outcome) {
+    return outcome.out;
+}
 
 #define TW_ASSERT_STATUS(outcome, status) tw_expect_status(outcome, status, __FILE__, __LINE__)
 
