@@ -12,9 +12,11 @@ struct tw_message {
 };
 
 /* TW_MESSAGE(perfetto_FlushRequest, &request); does not compile with a pointer to another type. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): `name` is a type */
 #define TW_MESSAGE(name, pointer)                                                                  \
     ((struct tw_message){&name##_msg,                                                              \
                          (void *)_Generic((pointer), name * : (pointer), const name * : (pointer))})
+/* NOLINTEND(bugprone-macro-parentheses) */
 #define TW_NO_MESSAGE ((struct tw_message){0})
 
 /* Sets an optional scalar and its presence flag: TW_SET(request, timeout_ms, 500). */

@@ -81,3 +81,13 @@ static inline struct tw_wire_field tw_wire_find(struct tw_span message, uint32_t
             found = field;
     return found;
 }
+
+/* The size of the longest run of whole fields that begins `message` and is within `limit`. */
+static inline size_t tw_wire_whole_fields(struct tw_span message, uint64_t limit) {
+    if (message.size <= limit)
+        return message.size;
+    struct tw_wire_reader reader = tw_wire_reader_of(tw_span_of(message.data, (size_t)limit));
+    for (struct tw_wire_field field; tw_wire_next(&reader, &field);)
+        continue;
+    return (size_t)(reader.at - message.data);
+}
