@@ -1,0 +1,245 @@
+#include "service/buffers/sequence.h"
+
+#include <errno.h>
+#include <utlist.h>
+
+/* An older generation may still have chunks in shared memory, so it stays open for a while. Once
+ * this many more have been replaced, its chunks have long been committed. */
+enum {
+    MAX_REPLACED = 4096
+};
+
+/* One producer's open sequences. */
+struct tw_origin {
+    uint64_t producer_id;
+    struct tw_sequence *writers;  /* the newest generation of each */
+    struct tw_sequence *replaced; /* the others, oldest first */
+    size_t n_replaced;
+    UT_hash_handle hh;
+};
+
+size_t tw_sequence_rank(const struct tw_sequence *sequence, uint32_t chunk_id) {
+    size_t low = 0, high = sequence->n_pieces;
+    while (low < high) {
+        const size_t middle = low + (high - low) / 2;
+        if (tw_id_precedes(tw_sequence_piece(sequence, middle)->chunk_id, chunk_id))
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+bool tw_sequence_reserve(struct tw_sequence *sequence) {
+    if (sequence->first_piece + sequence->n_pieces < sequence->capacity)
+        return true;
+    const size_t capacity = sequence->n_pieces * 2 + 2;
+    struct tw_piece *pieces = calloc(capacity, sizeof *pieces);
+    if (!pieces)
+        return false;
+    if (sequence->n_pieces)
+        memcpy(pieces, tw_sequence_piece(sequence, 0), sequence->n_pieces * sizeof *pieces);
+    free(sequence->pieces);
+    sequence->pieces = pieces;
+    sequence->first_piece = 0;
+    sequence->capacity = capacity;
+    return true;
+}
+
+void tw_sequence_insert(struct tw_sequence *sequence, struct tw_piece piece) {
+    const size_t rank = tw_sequence_rank(sequence, piece.chunk_id + 1);
+    struct tw_piece *slot = tw_sequence_piece(sequence, rank);
+    memmove(slot + 1, slot, (sequence->n_pieces++ - rank) * sizeof *slot);
+    *slot = piece;
+}
+
+void tw_sequence_remove(struct tw_sequence *sequence, size_t rank) {
+    struct tw_piece *slot = tw_sequence_piece(sequence, rank);
+    sequence->n_pieces--;
+    if (rank == 0)
+        sequence->first_piece++;
+    else
+        memmove(slot, slot + 1, (sequence->n_pieces - rank) * sizeof *slot);
+}
+
+static void free_sequence(struct tw_index *index, struct tw_sequence *sequence) {
+    HASH_DELETE(by_id, index->sequences, sequence);
+    free(sequence->pieces);
+    free(sequence);
+}
+
+void tw_index_collect(struct tw_index *index, struct tw_sequence *sequence) {
+    if (!sequence->origin && sequence->n_pieces == 0)
+        free_sequence(index, sequence);
+}
+
+static void close_replaced(struct tw_index *index, struct tw_origin *origin) {
+    struct tw_sequence *sequence = origin->replaced;
+    DL_DELETE(origin->replaced, sequence);
+    origin->n_replaced--;
+    sequence->newer->older = sequence->older;
+    if (sequence->older)
+        sequence->older->newer = sequence->newer;
+    sequence->origin = NULL;
+    tw_index_collect(index, sequence);
+}
+
+static void close_origin(struct tw_index *index, struct tw_origin *origin) {
+    while (origin->replaced)
+        close_replaced(index, origin);
+    struct tw_sequence *sequence = origin->writers;
+    HASH_CLEAR(by_writer, origin->writers);
+    while (sequence) {
+        struct tw_sequence *following = sequence->by_writer.next;
+        sequence->origin = NULL;
+        tw_index_collect(index, sequence);
+        sequence = following;
+    }
+    HASH_DELETE(hh, index->origins, origin);
+    free(origin);
+}
+
+static struct tw_origin *find_origin(const struct tw_index *index, uint64_t producer_id) {
+    struct tw_origin *origin;
+    HASH_FIND(hh, index->origins, &producer_id, sizeof producer_id, origin);
+    return origin;
+}
+
+static struct tw_origin *open_origin(struct tw_index *index, uint64_t producer_id) {
+    struct tw_origin *origin = find_origin(index, producer_id);
+    if (origin || !(origin = calloc(1, sizeof *origin)))
+        return origin;
+    origin->producer_id = producer_id;
+    HASH_ADD(hh, index->origins, producer_id, sizeof producer_id, origin);
+    if (origin->hh.tbl)
+        return origin;
+    free(origin);
+    return NULL;
+}
+
+void tw_index_close_producer(struct tw_index *index, uint64_t producer_id) {
+    struct tw_origin *origin = find_origin(index, producer_id);
+    if (origin)
+        close_origin(index, origin);
+}
+
+struct tw_sequence *tw_index_by_id(const struct tw_index *index, uint32_t id) {
+    struct tw_sequence *sequence;
+    HASH_FIND(by_id, index->sequences, &id, sizeof id, sequence);
+    return sequence;
+}
+
+struct tw_sequence *tw_index_by_writer(const struct tw_index *index, uint64_t producer_id,
+                                       uint16_t writer_id) {
+    const struct tw_origin *origin = find_origin(index, producer_id);
+    struct tw_sequence *sequence = NULL;
+    if (origin)
+        HASH_FIND(by_writer, origin->writers, &writer_id, sizeof writer_id, sequence);
+    return sequence;
+}
+
+/* Files a copy of `model`, closed and with no pieces. */
+static struct tw_sequence *add_sequence(struct tw_index *index, const struct tw_sequence *model) {
+    struct tw_sequence *sequence = malloc(sizeof *sequence);
+    if (!sequence)
+        return NULL;
+    *sequence = (struct tw_sequence){.id = model->id,
+                                     .writer_id = model->writer_id,
+                                     .generation = model->generation,
+                                     .trailer = model->trailer,
+                                     .has_cursor = model->has_cursor,
+                                     .cursor = model->cursor,
+                                     .gap = model->gap};
+    HASH_ADD(by_id, index->sequences, id, sizeof sequence->id, sequence);
+    if (sequence->by_id.tbl)
+        return sequence;
+    free(sequence);
+    return NULL;
+}
+
+static void queue_replaced(struct tw_index *index, struct tw_sequence *sequence) {
+    struct tw_origin *origin = sequence->origin;
+    DL_APPEND(origin->replaced, sequence);
+    if (++origin->n_replaced > MAX_REPLACED)
+        close_replaced(index, origin);
+}
+
+/* Puts a new sequence among its writer's generations, of which `newest` may be NULL. */
+static bool link_generation(struct tw_index *index, struct tw_sequence *sequence,
+                            struct tw_sequence *newest) {
+    struct tw_origin *origin = sequence->origin;
+    if (newest && tw_id_precedes(sequence->generation, newest->generation)) {
+        sequence->newer = newest;
+        sequence->older = newest->older;
+        if (newest->older)
+            newest->older->newer = sequence;
+        newest->older = sequence;
+        queue_replaced(index, sequence);
+        return true;
+    }
+    HASH_ADD(by_writer, origin->writers, writer_id, sizeof sequence->writer_id, sequence);
+    if (!sequence->by_writer.tbl)
+        return false;
+    if (newest) {
+        HASH_DELETE(by_writer, origin->writers, newest);
+        newest->newer = sequence;
+        sequence->older = newest;
+        queue_replaced(index, newest);
+    }
+    return true;
+}
+
+/* Skips 0 and the service's own id, and any still in use, should the counter ever wrap. */
+static uint32_t take_sequence_id(struct tw_index *index) {
+    uint32_t *next = index->next_sequence_id;
+    while (*next <= TW_SERVICE_SEQUENCE_ID || tw_index_by_id(index, *next))
+        ++*next;
+    return (*next)++;
+}
+
+struct tw_sequence *tw_index_open(struct tw_index *index, const struct tw_identity *producer,
+                                  const struct tw_chunk *chunk) {
+    struct tw_sequence *newest = tw_index_by_writer(index, producer->producer_id, chunk->writer_id);
+    for (struct tw_sequence *known = newest; known; known = known->older)
+        if (known->generation == chunk->generation)
+            return known;
+
+    struct tw_origin *origin = open_origin(index, producer->producer_id);
+    if (!origin)
+        return NULL;
+    const uint32_t id = take_sequence_id(index);
+    const struct tw_sequence model = {.id = id,
+                                      .writer_id = chunk->writer_id,
+                                      .generation = chunk->generation,
+                                      .trailer = tw_trailer_for(producer, id),
+                                      .has_cursor = producer->has_ledger};
+    struct tw_sequence *sequence = add_sequence(index, &model);
+    if (!sequence)
+        return NULL;
+    sequence->origin = origin;
+    if (link_generation(index, sequence, newest))
+        return sequence;
+    free_sequence(index, sequence);
+    return NULL;
+}
+
+int tw_index_copy(struct tw_index *index, const struct tw_index *original) {
+    for (const struct tw_sequence *model = original->sequences; model; model = model->by_id.next) {
+        if (model->n_pieces == 0)
+            continue;
+        struct tw_sequence *sequence = add_sequence(index, model);
+        if (!sequence || !(sequence->pieces = calloc(model->n_pieces, sizeof *model->pieces)))
+            return -ENOMEM;
+        sequence->n_pieces = sequence->capacity = model->n_pieces;
+        memcpy(sequence->pieces, tw_sequence_piece(model, 0),
+               model->n_pieces * sizeof *model->pieces);
+    }
+    return 0;
+}
+
+void tw_index_deinit(struct tw_index *index) {
+    while (index->origins)
+        close_origin(index, index->origins);
+    while (index->sequences)
+        free_sequence(index, index->sequences);
+}

@@ -1,0 +1,205 @@
+/* Taking chunks and patches into a buffer. */
+#include "common/shm/layout.h"
+#include "service/buffers/fragment.h"
+#include "service/buffers/ring.h"
+
+/* Bounds the cost of filing a chunk that arrives after later ones. */
+enum {
+    MAX_PIECES_OVERTAKEN = 16384
+};
+
+/* The fragments of a chunk that the buffer does not have. */
+struct fresh_part {
+    uint16_t first_fragment, n_fragments;
+    size_t offset, size;
+    uint16_t gap_after;
+};
+
+/* This walk only chooses which bytes to copy. The producer may change them meanwhile, so the
+ * reader trusts nothing that is found here. */
+static struct fresh_part measure(const struct tw_chunk *chunk, uint16_t from, uint16_t to) {
+    const uint8_t *const payload = chunk->payload.data, *const end = payload + chunk->payload.size;
+    const uint8_t *at = payload;
+    struct tw_span fragment;
+    uint16_t rank = 0;
+    while (rank < from && tw_fragment_take(&at, end, &fragment))
+        rank++;
+    const uint8_t *const start = at;
+    while (rank < to && tw_fragment_take(&at, end, &fragment))
+        rank++;
+
+    struct fresh_part part = {.first_fragment = from,
+                              .n_fragments = rank > from ? (uint16_t)(rank - from) : 0,
+                              .offset = (size_t)(start - payload),
+                              .size = (size_t)(at - start)};
+    if (rank < to)
+        part.gap_after =
+            tw_fragment_is_abandoned(at, end) ? TW_GAP_ABANDONED : TW_GAP_CORRUPT_CHUNK;
+    return part;
+}
+
+static uint8_t flags_of(const struct tw_chunk *chunk, const struct fresh_part *part) {
+    unsigned flags = chunk->is_complete || part->gap_after ? TW_RECORD_ENDS_CHUNK : 0;
+    if (part->n_fragments == 0)
+        return (uint8_t)flags;
+    if (part->first_fragment == 0 && chunk->packet_word & TW_CHUNK_FROM_PREVIOUS)
+        flags |= TW_RECORD_FROM_PREVIOUS;
+    if (chunk->is_complete && !part->gap_after) {
+        flags |= chunk->packet_word & TW_CHUNK_TO_NEXT ? TW_RECORD_TO_NEXT : 0;
+        flags |= chunk->packet_word & TW_CHUNK_NEEDS_PATCH ? TW_RECORD_NEEDS_PATCH : 0;
+    }
+    return (uint8_t)flags;
+}
+
+static void count_discarded(struct tw_buffer *buffer, struct tw_sequence *sequence,
+                            uint32_t chunk_id, size_t size) {
+    if (size == 0 ||
+        (sequence->has_discarded && !tw_id_precedes(sequence->last_discarded_id, chunk_id)))
+        return;
+    sequence->has_discarded = true;
+    sequence->last_discarded_id = chunk_id;
+    buffer->stats.chunks_discarded++;
+    buffer->stats.bytes_discarded += size;
+}
+
+/* A chunk's first record holds the state that the others depend on. If a ring would soon overwrite
+ * it, the chunk is better stored afresh than extended. */
+static bool is_due_for_renewal(const struct tw_buffer *buffer, const struct tw_piece *first) {
+    return buffer->policy == TW_FILL_RING && buffer->head - first->position > buffer->capacity / 2;
+}
+
+/* Finds the first fragment of the chunk to store. False if the buffer is done with the chunk. */
+static bool find_start(struct tw_buffer *buffer, struct tw_sequence *sequence,
+                       const struct tw_chunk *chunk, uint16_t n_final, uint16_t *from) {
+    if (sequence->has_cursor && tw_id_precedes(chunk->id, sequence->cursor.chunk_id))
+        return false;
+    const bool is_at_cursor = sequence->has_cursor && chunk->id == sequence->cursor.chunk_id;
+    const uint16_t first_unread = is_at_cursor ? sequence->cursor.fragment : 0;
+    const size_t first = tw_sequence_rank(sequence, chunk->id);
+    size_t after = tw_sequence_rank(sequence, chunk->id + 1);
+    *from = first_unread;
+    if (after > first) {
+        const struct tw_record *last = tw_ring_piece(buffer, sequence, after - 1);
+        if (last->flags & TW_RECORD_ENDS_CHUNK)
+            return false;
+        *from = (uint16_t)(last->first_fragment + last->n_fragments);
+    }
+    if (n_final < *from || after < first || sequence->n_pieces - after > MAX_PIECES_OVERTAKEN) {
+        buffer->stats.abi_violations++;
+        return false;
+    }
+    if (after > first && is_due_for_renewal(buffer, tw_sequence_piece(sequence, first))) {
+        while (after > first)
+            tw_ring_kill(buffer, sequence, --after);
+        *from = first_unread;
+    }
+    return n_final > *from || chunk->is_complete;
+}
+
+static void count_stored(struct tw_buffer *buffer, const struct tw_sequence *sequence,
+                         const struct tw_record *record) {
+    perfetto_BufferStats *stats = &buffer->stats;
+    stats->bytes_written += record->size;
+    stats->chunks_written += record->first_fragment == 0;
+    stats->chunks_rewritten += record->first_fragment != 0;
+    stats->chunks_committed_out_of_order +=
+        tw_sequence_piece(sequence, sequence->n_pieces - 1)->chunk_id != record->chunk_id;
+    stats->trace_writer_packet_loss += record->gap_after == TW_GAP_ABANDONED;
+    stats->abi_violations += record->gap_after == TW_GAP_CORRUPT_CHUNK;
+}
+
+/* Making room may have overwritten the very chunk that the new record extends, or a later one. */
+static bool still_fits(const struct tw_buffer *buffer, const struct tw_sequence *sequence,
+                       struct tw_cursor start) {
+    if (sequence->has_cursor && tw_id_precedes(start.chunk_id, sequence->cursor.chunk_id))
+        return false;
+    if (start.fragment == 0 || tw_cursor_equal(sequence->cursor, start))
+        return true;
+    const size_t rank = tw_sequence_rank(sequence, start.chunk_id);
+    return rank < sequence->n_pieces &&
+           tw_ring_piece(buffer, sequence, rank)->chunk_id == start.chunk_id;
+}
+
+struct tw_stored tw_buffer_store(struct tw_buffer *buffer, const struct tw_identity *producer,
+                                 const struct tw_chunk *chunk) {
+    const uint16_t count = chunk->packet_word & TW_CHUNK_COUNT_MASK;
+    if (!chunk->is_complete && count < 2)
+        return (struct tw_stored){0};
+    const uint16_t n_final = chunk->is_complete ? count : (uint16_t)(count - 1);
+    struct tw_sequence *sequence = tw_index_open(&buffer->index, producer, chunk);
+    if (!sequence || !tw_sequence_reserve(sequence)) {
+        buffer->stats.chunks_discarded++;
+        return (struct tw_stored){0};
+    }
+
+    for (uint16_t from; find_start(buffer, sequence, chunk, n_final, &from);) {
+        struct fresh_part part = measure(chunk, from, n_final);
+        if (tw_record_extent(part.size) > buffer->capacity) {
+            /* An empty record stands in, so that the sequence does not wait for this chunk. */
+            count_discarded(buffer, sequence, chunk->id, part.size);
+            part = (struct fresh_part){.first_fragment = from, .gap_after = TW_GAP_MISSING_CHUNK};
+        }
+        uint64_t position;
+        struct tw_record *record = tw_ring_allocate(buffer, part.size, &position);
+        if (!record) {
+            count_discarded(buffer, sequence, chunk->id, part.size);
+            break;
+        }
+        if (!still_fits(buffer, sequence, (struct tw_cursor){chunk->id, from})) {
+            record->flags = TW_RECORD_DEAD;
+            continue;
+        }
+        record->flags = flags_of(chunk, &part) | (producer->has_ledger ? TW_RECORD_HAS_LEDGER : 0);
+        record->token = producer->token;
+        record->uid = producer->uid;
+        record->pid = producer->pid;
+        record->sequence_id = sequence->id;
+        record->writer_id = chunk->writer_id;
+        record->generation = chunk->generation;
+        record->chunk_id = chunk->id;
+        record->chunk_offset = (uint16_t)part.offset;
+        record->first_fragment = part.first_fragment;
+        record->n_fragments = part.n_fragments;
+        record->gap_after = part.gap_after;
+        memcpy(record->data, chunk->payload.data + part.offset, part.size);
+        tw_sequence_insert(sequence, (struct tw_piece){position, chunk->id});
+        count_stored(buffer, sequence, record);
+        return (struct tw_stored){sequence->id, record->size};
+    }
+    return (struct tw_stored){0};
+}
+
+/* A patch names no generation, so the newest that holds the chunk is taken. Only the last fragment
+ * is ever patched, and that is in the chunk's last record. */
+static struct tw_record *find_patch_target(const struct tw_buffer *buffer, uint64_t producer_id,
+                                           const perfetto_ChunkToPatch *request) {
+    const struct tw_sequence *sequence =
+        tw_index_by_writer(&buffer->index, producer_id, (uint16_t)request->writer_id);
+    for (; sequence; sequence = sequence->older) {
+        const size_t after = tw_sequence_rank(sequence, request->chunk_id + 1);
+        if (after > 0 && tw_sequence_piece(sequence, after - 1)->chunk_id == request->chunk_id)
+            return tw_ring_piece(buffer, sequence, after - 1);
+    }
+    return NULL;
+}
+
+void tw_buffer_patch(struct tw_buffer *buffer, uint64_t producer_id,
+                     const perfetto_ChunkToPatch *request) {
+    struct tw_record *record = find_patch_target(buffer, producer_id, request);
+    if (!record) {
+        buffer->stats.patches_failed++;
+        return;
+    }
+    for (size_t i = 0; i < request->patches_count; i++) {
+        const perfetto_Patch *patch = &request->patches[i];
+        const uint64_t offset = (uint64_t)patch->offset - record->chunk_offset;
+        if (patch->offset < record->chunk_offset || offset + TW_PATCH_BYTES > record->size) {
+            buffer->stats.patches_failed++;
+            return;
+        }
+        memcpy(record->data + offset, patch->data.data, TW_PATCH_BYTES);
+        buffer->stats.patches_succeeded++;
+    }
+    if (!request->has_more_patches)
+        record->flags &= (uint8_t)~TW_RECORD_NEEDS_PATCH;
+}
