@@ -1,0 +1,54 @@
+add_library(tw_service STATIC
+  buffers/packet.c
+  buffers/read.c
+  buffers/ring.c
+  buffers/sequence.c
+  buffers/store.c
+  catalog/catalog.c
+  catalog/schema.c
+  catalog/store.c
+  clients/consumer.c
+  clients/producer.c
+  config/pattern.c
+  config/plan.c
+  config/rules.c
+  loop/loop.c
+  loop/worker.c
+  output/compress.c
+  output/file.c
+  output/journal.c
+  output/machine.c
+  output/pump.c
+  output/tally.c
+  service.c
+  sessions/admission.c
+  sessions/boost.c
+  sessions/broker.c
+  sessions/clone.c
+  sessions/flush.c
+  sessions/history.c
+  sessions/inspect.c
+  sessions/intake.c
+  sessions/lifecycle.c
+  sessions/members.c
+  sessions/readback.c
+  sessions/setup.c
+  sessions/triggers.c
+  shm/memory.c
+  transport/connection.c
+  transport/consumer_port.c
+  transport/listener.c
+  transport/producer_port.c
+  transport/trace_frames.c
+)
+target_link_libraries(tw_service PUBLIC tw_common PkgConfig::libuv PkgConfig::sqlite3
+  PkgConfig::zlib PkgConfig::zstd Threads::Threads)
+
+add_executable(tracewired daemon/flags.c daemon/main.c)
+target_link_libraries(tracewired PRIVATE tw_service)
+install(TARGETS tracewired)
+
+tw_add_public_library(tw_embed NAME tracewire-embed
+  DESCRIPTION "The tracewire service on a thread"
+  HEADER include/tracewire-embed.h MAP embed/exports.map
+  SOURCES embed/embed.c LINK tw_service)

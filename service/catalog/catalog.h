@@ -1,0 +1,32 @@
+/* The catalog: a record of every session, in SQLite. It holds metadata, never events.
+ *
+ * These calls are made on the loop and only queue work, which one worker does in order, so a
+ * listing shows all that was recorded before it. A catalog that cannot be written costs a line in
+ * the log and never a recording. */
+#pragma once
+
+#include "service/catalog/store.h"
+#include "service/loop/loop.h"
+
+struct tw_catalog;
+struct tw_catalog_query;
+
+/* `service_kind` is "daemon" or "private", and must outlive the catalog. */
+int tw_catalog_new(struct tw_catalog **out, struct tw_loop *loop, const char *service_kind);
+
+/* Finishes what is queued first. Accepts NULL. */
+void tw_catalog_close(struct tw_catalog *catalog);
+
+/* Adds the session or brings it up to date. Everything is copied. */
+void tw_catalog_record(struct tw_catalog *catalog, const struct tw_catalog_entry *entry);
+
+/* Gets an encoded ListSessionsResponse, and what is left: a limit of 0 after the last page. */
+typedef void tw_catalog_page_fn(void *context, struct tw_span response,
+                                struct tw_catalog_range rest);
+
+/* Fetches one page. NULL when memory is short. */
+struct tw_catalog_query *tw_catalog_list(struct tw_catalog *catalog, struct tw_catalog_range range,
+                                         tw_catalog_page_fn *on_page, void *context);
+
+/* Its callback is then not called. Accepts NULL. */
+void tw_catalog_cancel(struct tw_catalog_query *query);

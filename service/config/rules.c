@@ -1,0 +1,137 @@
+#include "service/config/rules.h"
+
+#include <errno.h>
+
+#include "common/base/text.h"
+
+enum {
+    MAX_BUFFER_KB = 4 * 1024 * 1024 - 1,
+    MAX_DURATION_MS = 7 * 24 * 3600 * 1000,
+    GUARDED_DURATION_MS = 24 * 3600 * 1000,
+    GUARDED_TOTAL_KB = 128 * 1024,
+};
+
+#define REFUSE(...) tw_error_set(error, -EINVAL, __VA_ARGS__)
+
+static int check_buffers(const perfetto_TraceConfig *config, struct tw_error *error) {
+    if (config->buffers_count == 0 && config->data_sources_count > 0)
+        return REFUSE("the config has no buffer; add one, such as buffers { size_kb: 32768 }");
+    if (config->buffers_count > TW_MAX_BUFFERS)
+        return REFUSE("the config has %u buffers; use at most %d", config->buffers_count,
+                      TW_MAX_BUFFERS);
+    for (size_t i = 0; i < config->buffers_count; i++) {
+        const perfetto_TraceConfig_BufferConfig *buffer = &config->buffers[i];
+        if (buffer->size_kb == 0 || buffer->size_kb > MAX_BUFFER_KB)
+            return REFUSE("buffer %zu has size_kb %u; set it between 1 and %d", i, buffer->size_kb,
+                          MAX_BUFFER_KB);
+        for (size_t earlier = 0; earlier < i && buffer->name.size > 0; earlier++)
+            if (tw_span_equal(config->buffers[earlier].name, buffer->name))
+                return REFUSE("two buffers are named '%s'; rename one",
+                              tw_printable(buffer->name).text);
+    }
+    return 0;
+}
+
+static uint32_t duration_limit_ms(const perfetto_TraceConfig *config) {
+    return config->enable_extra_guardrails ? GUARDED_DURATION_MS : MAX_DURATION_MS;
+}
+
+static int check_trigger_names(const perfetto_TraceConfig_TriggerConfig *triggers,
+                               struct tw_error *error) {
+    if (triggers->triggers_count > TW_MAX_TRIGGERS)
+        return REFUSE("the config has %u triggers; use at most %d", triggers->triggers_count,
+                      TW_MAX_TRIGGERS);
+    for (size_t i = 0; i < triggers->triggers_count; i++) {
+        const struct tw_span name = triggers->triggers[i].name;
+        if (name.size > TW_MAX_NAME_BYTES)
+            return REFUSE("trigger %zu has a name of %zu bytes; use at most %d", i, name.size,
+                          TW_MAX_NAME_BYTES);
+        for (size_t earlier = 0; earlier < i; earlier++)
+            if (tw_span_equal(triggers->triggers[earlier].name, name))
+                return REFUSE("two triggers are named '%s'; remove one", tw_printable(name).text);
+    }
+    return 0;
+}
+
+static int check_triggers(const perfetto_TraceConfig *config, struct tw_error *error) {
+    const perfetto_TraceConfig_TriggerConfig *triggers = &config->trigger_config;
+    const uint32_t mode = triggers->trigger_mode;
+    if (triggers->use_clone_snapshot_if_available && mode != TW_TRIGGERS_STOP)
+        return REFUSE("use_clone_snapshot_if_available needs trigger_mode STOP_TRACING; set that "
+                      "mode or remove the field");
+    if (mode == TW_TRIGGERS_NONE)
+        return check_trigger_names(triggers, error);
+    if (mode != TW_TRIGGERS_START && mode != TW_TRIGGERS_STOP && mode != TW_TRIGGERS_CLONE)
+        return REFUSE("trigger_mode %u is unknown; use START_TRACING, STOP_TRACING or "
+                      "CLONE_SNAPSHOT",
+                      mode);
+    if (triggers->trigger_timeout_ms == 0 ||
+        triggers->trigger_timeout_ms > duration_limit_ms(config))
+        return REFUSE("trigger_timeout_ms is %u; set it between 1 and %u",
+                      triggers->trigger_timeout_ms, duration_limit_ms(config));
+    if (config->duration_ms > 0)
+        return REFUSE("duration_ms cannot go with a trigger_mode; use trigger_timeout_ms and "
+                      "stop_delay_ms instead");
+    if (config->write_into_file && mode != TW_TRIGGERS_START)
+        return REFUSE("write_into_file would save data before any stop or snapshot trigger came; "
+                      "remove it, or the triggers");
+    return check_trigger_names(triggers, error);
+}
+
+static int check_guardrails(const perfetto_TraceConfig *config, struct tw_error *error) {
+    if (!config->enable_extra_guardrails)
+        return 0;
+    if (config->deferred_start)
+        return REFUSE("enable_extra_guardrails forbids deferred_start; remove one of them");
+    uint64_t total_kb = 0;
+    for (size_t i = 0; i < config->buffers_count; i++) {
+        if (config->buffers[i].size_kb % 4 != 0)
+            return REFUSE("enable_extra_guardrails needs the size_kb of buffer %zu to be a "
+                          "multiple of 4; round it",
+                          i);
+        total_kb += config->buffers[i].size_kb;
+    }
+    const uint32_t limit_kb =
+        TW_MAX(config->guardrail_overrides.max_tracing_buffer_size_kb, (uint32_t)GUARDED_TOTAL_KB);
+    if (total_kb > limit_kb)
+        return REFUSE("enable_extra_guardrails allows %u KiB of buffers in all; lower size_kb or "
+                      "raise guardrail_overrides.max_tracing_buffer_size_kb",
+                      limit_kb);
+    return 0;
+}
+
+static bool is_plain_file_name(struct tw_span name) {
+    static const char allowed[] =
+        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_.";
+    for (size_t i = 0; i < name.size; i++)
+        if (!memchr(allowed, name.data[i], sizeof allowed - 1))
+            return false;
+    return name.size <= TW_MAX_NAME_BYTES;
+}
+
+static int check_session(const perfetto_TraceConfig *config, struct tw_error *error) {
+    if (config->trace_filter.data)
+        return REFUSE(
+            "trace_filter is not supported, and recording without it would keep what it "
+            "is meant to remove; take it out of the config and filter the file afterwards");
+    if (config->duration_ms > duration_limit_ms(config))
+        return REFUSE("duration_ms is %u; use at most %u, or 0 to record until stopped",
+                      config->duration_ms, duration_limit_ms(config));
+    if (config->unique_session_name.size > TW_MAX_NAME_BYTES)
+        return REFUSE("unique_session_name has %zu bytes; use at most %d",
+                      config->unique_session_name.size, TW_MAX_NAME_BYTES);
+    if (!is_plain_file_name(config->bugreport_filename))
+        return REFUSE("bugreport_filename '%s' is not a plain file name; use letters, digits, "
+                      "'-', '_' and '.'",
+                      tw_printable(config->bugreport_filename).text);
+    return 0;
+}
+
+int tw_config_check(const perfetto_TraceConfig *config, struct tw_error *error) {
+    static int (*const checks[])(const perfetto_TraceConfig *, struct tw_error *) = {
+        check_session, check_buffers, check_triggers, check_guardrails};
+    int rc = 0;
+    for (size_t i = 0; i < TW_COUNT(checks) && rc == 0; i++)
+        rc = checks[i](config, error);
+    return rc;
+}

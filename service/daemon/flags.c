@@ -1,0 +1,158 @@
+#include "service/daemon/flags.h"
+
+#include <errno.h>
+#include <getopt.h>
+#include <grp.h>
+#include <stdio.h>
+
+#include "common/base/suggest.h"
+#include "common/base/text.h"
+
+enum {
+    MAX_LIMIT = 1000000
+};
+
+enum flag {
+    FLAG_HELP = 'h',
+    FLAG_BACKGROUND = 256,
+    FLAG_VERSION,
+    FLAG_PERMISSIONS,
+    FLAG_RELAY,
+    FLAG_MAX_SESSIONS,
+    FLAG_MAX_PRODUCERS,
+};
+
+static const struct option options[] = {
+    {"help", no_argument, NULL, FLAG_HELP},
+    {"version", no_argument, NULL, FLAG_VERSION},
+    {"background", no_argument, NULL, FLAG_BACKGROUND},
+    {"set-socket-permissions", required_argument, NULL, FLAG_PERMISSIONS},
+    {"enable-relay-endpoint", no_argument, NULL, FLAG_RELAY},
+    {"enable-relay-endpoint-on", required_argument, NULL, FLAG_RELAY},
+    {"max-sessions", required_argument, NULL, FLAG_MAX_SESSIONS},
+    {"max-producers", required_argument, NULL, FLAG_MAX_PRODUCERS},
+    {0},
+};
+
+static const char usage[] =
+    "Usage: tracewired [OPTION...]\n"
+    "Runs the tracing service until SIGTERM or SIGINT.\n"
+    "\n"
+    "  --background          detach once listening, and print the daemon's pid\n"
+    "  --max-sessions N      sessions at once (default 256)\n"
+    "  --max-producers N     producers at once (default 10000)\n"
+    "  --set-socket-permissions PRODUCER_GROUP:MODE:CONSUMER_GROUP:MODE\n"
+    "                        by default anybody may produce, and only this user record\n"
+    "  --version, --help\n"
+    "\n"
+    "Environment:\n"
+    "  PERFETTO_PRODUCER_SOCK_NAME   sockets for producers, separated by commas\n"
+    "  PERFETTO_CONSUMER_SOCK_NAME   the socket for consumers\n"
+    "  TRACEWIRE_STATE_DIR           where the catalog of sessions is kept\n"
+    "\n"
+    "Example: let the group 'tracing' record\n"
+    "  tracewired --set-socket-permissions tracing:0666:tracing:0660\n";
+
+#define QUOTED(value) tw_printable(tw_span_of_text(value)).text
+
+static bool parse_number(const char *text, int base, unsigned long most, unsigned long *out) {
+    char *end;
+    *out = strtoul(text, &end, base);
+    return end > text && *end == '\0' && *out <= most;
+}
+
+static int parse_limit(const char *flag, const char *text, uint32_t *limit,
+                       struct tw_error *error) {
+    unsigned long value;
+    if (!parse_number(text, 10, MAX_LIMIT, &value) || value == 0)
+        return tw_error_set(error, -EINVAL, "%s is '%s'; give a number from 1 to %d", flag,
+                            QUOTED(text), MAX_LIMIT);
+    *limit = (uint32_t)value;
+    return 0;
+}
+
+static int parse_access(char **rest, struct tw_endpoint *endpoint, struct tw_error *error) {
+    const char *name = strsep(rest, ":"), *mode = strsep(rest, ":");
+    unsigned long bits;
+    if (!mode || !parse_number(mode, 8, 0777, &bits))
+        return tw_error_set(error, -EINVAL,
+                            "--set-socket-permissions takes two groups, each with an octal mode; "
+                            "write it like tracing:0666:tracing:0660");
+    const struct group *group = getgrnam(name);
+    if (!group)
+        return tw_error_set(error, -ENOENT, "there is no group '%s'; create it with groupadd",
+                            QUOTED(name));
+    endpoint->group = group->gr_gid;
+    endpoint->mode = (mode_t)bits;
+    return 0;
+}
+
+static int parse_permissions(struct tw_flags *flags, const char *text, struct tw_error *error) {
+    TW_AUTO_FREE char *copy = strdup(text);
+    char *rest = copy;
+    int rc = parse_access(&rest, &flags->producer, error);
+    if (rc == 0)
+        rc = parse_access(&rest, &flags->consumer, error);
+    if (rc == 0 && rest)
+        return tw_error_set(error, -EINVAL, "--set-socket-permissions has four parts; remove ':%s'",
+                            QUOTED(rest));
+    return rc;
+}
+
+static int refuse_unknown(const char *typed, struct tw_error *error) {
+    const char *name = typed + strspn(typed, "-");
+    struct tw_suggestion nearest = tw_suggestion_for(tw_span_of(name, strcspn(name, "=")));
+    for (const struct option *option = options; option->name; option++)
+        tw_suggestion_offer(&nearest, tw_span_of_text(option->name));
+    if (tw_suggestion_is_close(&nearest))
+        return tw_error_set(error, -EINVAL, "'%s' is not an option; did you mean --%.*s?",
+                            QUOTED(typed), TW_SPAN_FORMAT(nearest.best));
+    return tw_error_set(error, -EINVAL, "'%s' is not an option; see tracewired --help",
+                        QUOTED(typed));
+}
+
+static int apply(struct tw_flags *flags, int flag, const char *typed, struct tw_error *error) {
+    switch (flag) {
+    case FLAG_BACKGROUND:
+        flags->goes_to_background = true;
+        return 0;
+    case FLAG_PERMISSIONS:
+        return parse_permissions(flags, optarg, error);
+    case FLAG_MAX_SESSIONS:
+        return parse_limit("--max-sessions", optarg, &flags->limits.max_sessions, error);
+    case FLAG_MAX_PRODUCERS:
+        return parse_limit("--max-producers", optarg, &flags->limits.max_producers, error);
+    case FLAG_RELAY:
+        fputs("tracewired: the relay endpoint is not supported, so its flag is ignored; only "
+              "producers on this machine are served\n",
+              stderr);
+        return 0;
+    case ':':
+        return tw_error_set(error, -EINVAL, "%s needs a value; see tracewired --help",
+                            QUOTED(typed));
+    default:
+        return refuse_unknown(typed, error);
+    }
+}
+
+int tw_flags_parse(struct tw_flags *flags, int argc, char **argv) {
+    *flags = (struct tw_flags){.limits = {TW_DEFAULT_MAX_SESSIONS, TW_DEFAULT_MAX_PRODUCERS},
+                               .producer = {.inherited_fd = -1, .mode = 0666, .group = (gid_t)-1},
+                               .consumer = {.inherited_fd = -1, .mode = 0600, .group = (gid_t)-1}};
+    struct tw_error error;
+    int rc = 0;
+    for (int flag, at = 1; rc == 0 && (flag = getopt_long(argc, argv, "+:h", options, NULL)) != -1;
+         at = optind) {
+        if (flag == FLAG_HELP || flag == FLAG_VERSION) {
+            fputs(flag == FLAG_HELP ? usage : "tracewired " TW_VERSION "\n", stdout);
+            return EXIT_SUCCESS;
+        }
+        rc = apply(flags, flag, argv[at], &error);
+    }
+    if (rc == 0 && optind < argc)
+        rc = refuse_unknown(argv[optind], &error);
+    if (rc == 0)
+        return TW_KEEP_GOING;
+    fprintf(stderr, "tracewired: %s\n", error.text);
+    return TW_EXIT_USAGE;
+}

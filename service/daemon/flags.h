@@ -1,0 +1,18 @@
+/* tracewired's command line, which includes all of traced's. */
+#pragma once
+
+#include "service/service.h"
+
+enum {
+    TW_EXIT_USAGE = 2,
+    TW_KEEP_GOING = -1
+};
+
+struct tw_flags {
+    struct tw_limits limits;
+    bool goes_to_background;
+    struct tw_endpoint producer, consumer; /* only their modes and groups */
+};
+
+/* Returns TW_KEEP_GOING, or the status to exit with once it has printed why. */
+int tw_flags_parse(struct tw_flags *flags, int argc, char **argv);

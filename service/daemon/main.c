@@ -1,0 +1,146 @@
+/* tracewired: the service as a process of its own. */
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/resource.h>
+
+#include "common/ipc/socket.h"
+#include "service/daemon/flags.h"
+
+#define INHERITED_PRODUCER "ANDROID_SOCKET_traced_producer"
+#define INHERITED_CONSUMER "ANDROID_SOCKET_traced_consumer"
+
+static struct tw_service service;
+static uv_signal_t stop_signals[2];
+
+/* libuv aborts if one of its own descriptors gets a number below 3. */
+static void prepare_process(void) {
+    for (int fd = 0; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) < 0)
+            exit(EXIT_FAILURE);
+    signal(SIGPIPE, SIG_IGN);
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
+        files.rlim_cur = files.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &files);
+    }
+}
+
+/* The descriptor that a variable names, or -1. */
+static int descriptor_from(const char *variable) {
+    const char *text = getenv(variable);
+    char *end = NULL;
+    const long fd = text ? strtol(text, &end, 10) : -1;
+    return fd >= 0 && fd <= INT_MAX && end > text && *end == '\0' ? (int)fd : -1;
+}
+
+static int listen_on_inherited(struct tw_flags *flags, struct tw_error *error) {
+    flags->producer.name = INHERITED_PRODUCER;
+    flags->consumer.name = INHERITED_CONSUMER;
+    flags->producer.inherited_fd = descriptor_from(INHERITED_PRODUCER);
+    flags->consumer.inherited_fd = descriptor_from(INHERITED_CONSUMER);
+    if (flags->producer.inherited_fd < 0 || flags->consumer.inherited_fd < 0)
+        return tw_error_set(error, -EINVAL,
+                            "inherited sockets come as a pair; set both " INHERITED_PRODUCER
+                            " and " INHERITED_CONSUMER " to descriptor numbers, or neither");
+    const int rc = tw_service_listen(&service, TW_CLIENT_PRODUCER, &flags->producer, error);
+    return rc < 0 ? rc : tw_service_listen(&service, TW_CLIENT_CONSUMER, &flags->consumer, error);
+}
+
+static int listen_on_names(struct tw_flags *flags, struct tw_error *error) {
+    TW_AUTO_FREE char *names = strdup(tw_producer_socket_name());
+    int rc = names ? 0 : tw_error_no_memory(error);
+    for (char *rest = names; rc == 0 && (flags->producer.name = strsep(&rest, ","));)
+        rc = tw_service_listen(&service, TW_CLIENT_PRODUCER, &flags->producer, error);
+    flags->consumer.name = tw_consumer_socket_name();
+    if (rc == 0)
+        rc = tw_service_listen(&service, TW_CLIENT_CONSUMER, &flags->consumer, error);
+    if (rc == 0)
+        tw_log(&service.loop, "listening on %s for producers and on %s for consumers",
+               tw_producer_socket_name(), flags->consumer.name);
+    return rc;
+}
+
+static void on_stop_signal(uv_signal_t *handle, int signal_number) {
+    (void)handle, (void)signal_number;
+    /* Closing them restores the default action, so a second signal ends the process at once. */
+    for (size_t i = 0; i < TW_COUNT(stop_signals); i++)
+        uv_close((uv_handle_t *)&stop_signals[i], NULL);
+    tw_service_stop(&service);
+}
+
+static void watch_stop_signals(void) {
+    static const int numbers[TW_COUNT(stop_signals)] = {SIGTERM, SIGINT};
+    for (size_t i = 0; i < TW_COUNT(stop_signals); i++) {
+        uv_signal_init(&service.loop.uv, &stop_signals[i]);
+        uv_signal_start(&stop_signals[i], on_stop_signal, numbers[i]);
+    }
+}
+
+static void notify_ready(int fd) {
+    if (fd < 0)
+        return;
+    if (write(fd, "1", 1) < 0)
+        tw_log(&service.loop, "cannot tell descriptor %d that the service is ready: %s", fd,
+               strerror(errno));
+    close(fd);
+}
+
+/* The parent stays until the child listens, so that its status says whether it does. Returns, in
+ * the child, the descriptor to notify. */
+static int fork_to_background(void) {
+    int ready[2];
+    const pid_t child = pipe2(ready, O_CLOEXEC) == 0 ? fork() : -1;
+    if (child < 0) {
+        perror("tracewired: cannot go to the background");
+        exit(EXIT_FAILURE);
+    }
+    close(ready[child == 0 ? 0 : 1]);
+    if (child == 0) {
+        setsid();
+        return ready[1];
+    }
+    if (read(ready[0], &(char){0}, 1) != 1)
+        exit(EXIT_FAILURE);
+    printf("%d\n", child);
+    exit(EXIT_SUCCESS);
+}
+
+static void leave_terminal(void) {
+    TW_AUTO_CLOSE int null = open("/dev/null", O_RDWR);
+    for (int fd = 0; fd <= STDERR_FILENO; fd++)
+        dup2(null, fd);
+}
+
+int main(int argc, char **argv) {
+    prepare_process();
+    struct tw_flags flags;
+    const int status = tw_flags_parse(&flags, argc, argv);
+    if (status != TW_KEEP_GOING)
+        return status;
+    const int parent_fd = flags.goes_to_background ? fork_to_background() : -1;
+
+    struct tw_error error;
+    const struct tw_service_options options = {flags.limits, .is_daemon = true,
+                                               .has_catalog = true};
+    int rc = tw_service_init(&service, &options, &error);
+    if (rc == 0) {
+        watch_stop_signals();
+        const bool inherits = getenv(INHERITED_PRODUCER) || getenv(INHERITED_CONSUMER);
+        rc = (inherits ? listen_on_inherited : listen_on_names)(&flags, &error);
+        if (rc < 0) {
+            on_stop_signal(NULL, 0);
+        } else {
+            notify_ready(descriptor_from("TRACED_NOTIFY_FD"));
+            if (flags.goes_to_background)
+                leave_terminal();
+            notify_ready(parent_fd);
+        }
+        tw_service_run(&service);
+    }
+    if (rc < 0)
+        fprintf(stderr, "tracewired: %s\n", error.text);
+    return rc < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+}

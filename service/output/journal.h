@@ -1,0 +1,61 @@
+/* The service's own packets about one session, from when they happen until they are read.
+ *
+ * They are kept outside the buffers, so no ring overwrites them. Each kind has a bound instead,
+ * past which its oldest goes. */
+#pragma once
+
+#include "common/wire/message.h"
+#include "proto/perfetto/config/trace_config.pb.h"
+#include "proto/perfetto/service_packets.pb.h"
+
+enum tw_note_kind {
+    TW_NOTE_FIRST_CLOCKS,
+    TW_NOTE_CLOCKS,
+    TW_NOTE_TRIGGER,
+    TW_NOTE_LIFECYCLE,
+    TW_NOTE_FLUSH,
+    TW_NOTE_OTHER_SESSION,
+    TW_N_NOTE_KINDS,
+};
+
+struct tw_journal {
+    perfetto_TraceConfig_BuiltinDataSource switches;
+    struct tw_note *notes; /* in order of time */
+    uint32_t n_notes[TW_N_NOTE_KINDS];
+    perfetto_ClockSnapshot last_clocks;
+    bool is_marker_due;
+};
+
+void tw_journal_deinit(struct tw_journal *journal);
+
+/* For a clone: copies what is unread, and takes the triggers away from the original. */
+void tw_journal_fork(struct tw_journal *journal, struct tw_journal *original);
+
+/* Notes the clocks, unless a snapshot is waiting that says the same. */
+void tw_journal_note_clocks(struct tw_journal *journal);
+
+void tw_journal_note_event(struct tw_journal *journal, const perfetto_ServiceEvent *event);
+
+/* Notes the event that is this one flag: TW_JOURNAL_FLAG(journal, tracing_started). */
+#define TW_JOURNAL_FLAG(journal, flag)                                                             \
+    tw_journal_note_event(journal, &(perfetto_ServiceEvent){.has_##flag = true, .flag = true})
+
+/* `field` is TW_PACKET_TRIGGER or TW_PACKET_CLONE_TRIGGER. */
+void tw_journal_note_trigger(struct tw_journal *journal, uint32_t field, uint64_t boot_ns,
+                             const perfetto_Trigger *trigger);
+
+void tw_journal_note_session(struct tw_journal *journal,
+                             const perfetto_ConcurrentSessionEvent *event);
+
+/* These move notes into `out`. The clocks come first in a trace, since all else is timed by them.
+ */
+void tw_journal_read_clocks(struct tw_journal *journal, struct tw_bytes *out);
+
+void tw_journal_read_rest(struct tw_journal *journal, struct tw_bytes *out);
+
+/* Appends a record on the service's sequence. A `boot_ns` of 0 gives it no timestamp. */
+void tw_put_service_packet(struct tw_bytes *out, uint64_t boot_ns, uint32_t field,
+                           struct tw_span payload);
+
+void tw_put_service_message(struct tw_bytes *out, uint64_t boot_ns, uint32_t field,
+                            struct tw_message payload);

@@ -1,0 +1,170 @@
+#include "service/output/pump.h"
+
+#include <errno.h>
+#include <fcntl.h>
+
+#include "service/loop/worker.h"
+
+struct tw_pump {
+    struct tw_timer step;
+    struct tw_pump_source *source; /* NULL once freed with a job still out */
+    struct tw_stream *stream;
+    struct tw_codec codec;
+    struct tw_worker *worker;
+    bool is_busy, was_woken;
+    uint64_t settled_bytes; /* in the file when the last job came back */
+
+    /* The worker's while `is_busy`, though the loop may still read `batch`. */
+    struct tw_job job;
+    struct tw_file file;
+    struct tw_bytes batch, packed;
+    enum tw_batch_end end;
+    struct tw_error failure;
+    struct {
+        int fd;
+        off_t offset;
+        uint64_t size;
+    } prefix;
+};
+
+static void destroy(struct tw_pump *pump) {
+    tw_worker_close(pump->worker);
+    tw_close_slot(&pump->file.fd);
+    tw_close_slot(&pump->prefix.fd);
+    tw_bytes_deinit(&pump->batch);
+    tw_bytes_deinit(&pump->packed);
+    free(pump);
+}
+
+static struct tw_span output_of(const struct tw_pump *pump) {
+    return tw_bytes_span(pump->codec.kind == TW_CODEC_NONE ? &pump->batch : &pump->packed);
+}
+
+static int write_batch(struct tw_pump *pump) {
+    struct tw_file *file = &pump->file;
+    TW_AUTO_CLOSE int prefix_fd = tw_take_fd(&pump->prefix.fd);
+    int rc = 0;
+    if (prefix_fd >= 0)
+        rc = tw_file_copy(file, prefix_fd, pump->prefix.offset, pump->prefix.size, &pump->failure);
+    if (rc == 0)
+        rc = tw_file_append(file, output_of(pump), &pump->failure);
+    if (file->is_full)
+        pump->end = TW_BATCH_LAST;
+    const bool syncs =
+        pump->end == TW_BATCH_LAST || (pump->end == TW_BATCH_PAUSE && file->syncs_each_pass);
+    return rc == 0 && syncs ? tw_file_sync(file, &pump->failure) : rc;
+}
+
+static void run_job(struct tw_job *job) {
+    struct tw_pump *pump = TW_CONTAINER_OF(job, struct tw_pump, job);
+    if (pump->codec.kind != TW_CODEC_NONE && pump->batch.size > 0)
+        tw_compress(pump->codec, tw_bytes_span(&pump->batch), &pump->packed);
+    if (pump->packed.failed)
+        tw_error_no_memory(&pump->failure);
+    else if (pump->file.fd >= 0)
+        write_batch(pump);
+}
+
+/* One huge packet should not pin its memory for the rest of the session. */
+static void recycle(struct tw_bytes *bytes) {
+    if (bytes->capacity > 4 * TW_BATCH_BYTES)
+        tw_bytes_deinit(bytes);
+    tw_bytes_clear(bytes);
+}
+
+static void complete_batch(struct tw_pump *pump) {
+    if (pump->batch.failed && pump->failure.code == 0)
+        tw_error_no_memory(&pump->failure);
+    if (pump->stream && !pump->packed.failed && output_of(pump).size > 0)
+        pump->stream->deliver(pump->stream, output_of(pump));
+    pump->settled_bytes = pump->file.bytes;
+    recycle(&pump->batch);
+    recycle(&pump->packed);
+    if (pump->failure.code != 0 || pump->end == TW_BATCH_LAST) {
+        const struct tw_error failure = pump->failure;
+        pump->source->finished(pump->source, failure.code != 0 ? &failure : NULL);
+    } else if (pump->end == TW_BATCH_MORE || pump->was_woken) {
+        tw_timer_soon(&pump->step);
+    }
+}
+
+static void on_job_done(struct tw_job *job) {
+    struct tw_pump *pump = TW_CONTAINER_OF(job, struct tw_pump, job);
+    pump->is_busy = false;
+    if (pump->source)
+        complete_batch(pump);
+    else
+        destroy(pump);
+}
+
+static void on_step(struct tw_timer *timer) {
+    struct tw_pump *pump = TW_CONTAINER_OF(timer, struct tw_pump, step);
+    if (pump->stream && !pump->stream->has_room(pump->stream))
+        return;
+    pump->was_woken = false;
+    pump->end = pump->source->gather(pump->source, &pump->batch);
+    const bool needs_worker =
+        !pump->stream || (pump->codec.kind != TW_CODEC_NONE && pump->batch.size > 0);
+    if (needs_worker && !pump->worker && tw_worker_new(&pump->worker, timer->loop) < 0)
+        tw_error_set(&pump->failure, -EAGAIN,
+                     "the service cannot start a thread to write the trace; raise its limit on "
+                     "processes");
+    if (needs_worker && pump->worker) {
+        tw_timer_stop(&pump->step);
+        pump->is_busy = true;
+        tw_worker_submit(pump->worker, &pump->job);
+    } else {
+        complete_batch(pump);
+    }
+}
+
+struct tw_pump *tw_pump_new(struct tw_loop *loop, struct tw_pump_source *source,
+                            struct tw_codec codec) {
+    struct tw_pump *pump = malloc(sizeof *pump);
+    if (!pump)
+        return NULL;
+    *pump = (struct tw_pump){.source = source,
+                             .codec = codec,
+                             .job = {.run = run_job, .done = on_job_done},
+                             .file.fd = -1,
+                             .prefix.fd = -1};
+    tw_timer_init(&pump->step, loop, on_step);
+    return pump;
+}
+
+void tw_pump_into_stream(struct tw_pump *pump, struct tw_stream *stream) {
+    pump->stream = stream;
+}
+
+void tw_pump_into_file(struct tw_pump *pump, int fd, uint64_t max_bytes, bool syncs_each_pass) {
+    tw_file_init(&pump->file, fd, max_bytes, syncs_each_pass);
+}
+
+int tw_pump_continue_from(struct tw_pump *pump, const struct tw_pump *original) {
+    pump->prefix.fd = fcntl(original->file.fd, F_DUPFD_CLOEXEC, 0);
+    if (pump->prefix.fd < 0)
+        return -errno;
+    pump->prefix.offset = original->file.start;
+    pump->prefix.size = original->settled_bytes;
+    /* A batch that is being written has left the buffers but is not yet in the settled part. */
+    tw_bytes_append(&pump->batch, original->batch.data, original->batch.size);
+    return pump->batch.failed ? -ENOMEM : 0;
+}
+
+void tw_pump_wake(struct tw_pump *pump) {
+    pump->was_woken = true;
+    if (!pump->is_busy)
+        tw_timer_soon(&pump->step);
+}
+
+void tw_pump_free(struct tw_pump *pump) {
+    if (!pump)
+        return;
+    tw_timer_stop(&pump->step);
+    if (pump->stream)
+        pump->stream->close(pump->stream);
+    pump->source = NULL;
+    atomic_store(&pump->file.is_cancelled, true);
+    if (!pump->is_busy)
+        destroy(pump);
+}

@@ -1,0 +1,51 @@
+/* Moves a trace from its source to a consumer or a file, one bounded batch per turn of the loop.
+ *
+ * Compression and file writes run on a worker. The next batch is gathered only when the last one
+ * has gone, so a slow destination costs no memory and delays nobody. */
+#pragma once
+
+#include "service/loop/loop.h"
+#include "service/output/compress.h"
+#include "service/output/file.h"
+
+enum {
+    TW_BATCH_BYTES = 256 * 1024
+};
+
+enum tw_batch_end {
+    TW_BATCH_MORE,
+    TW_BATCH_PAUSE, /* nothing more until the next tw_pump_wake() */
+    TW_BATCH_LAST,
+};
+
+struct tw_pump_source {
+    /* Appends about TW_BATCH_BYTES of whole records at most. */
+    enum tw_batch_end (*gather)(struct tw_pump_source *source, struct tw_bytes *batch);
+    /* After the last batch, a full file or a failure. It must free the pump. */
+    void (*finished)(struct tw_pump_source *source, const struct tw_error *failure);
+};
+
+/* A consumer's connection. Whoever answers "no room" owes a tw_pump_wake(). */
+struct tw_stream {
+    bool (*has_room)(struct tw_stream *stream);
+    void (*deliver)(struct tw_stream *stream, struct tw_span records);
+    void (*close)(struct tw_stream *stream); /* when the pump is freed */
+};
+
+struct tw_pump;
+
+struct tw_pump *tw_pump_new(struct tw_loop *loop, struct tw_pump_source *source,
+                            struct tw_codec codec);
+
+/* One of these two gives the pump its destination. It takes over the descriptor. */
+void tw_pump_into_stream(struct tw_pump *pump, struct tw_stream *stream);
+
+void tw_pump_into_file(struct tw_pump *pump, int fd, uint64_t max_bytes, bool syncs_each_pass);
+
+/* Makes the pump's file begin with all that `original` has gathered for its own. */
+int tw_pump_continue_from(struct tw_pump *pump, const struct tw_pump *original);
+
+void tw_pump_wake(struct tw_pump *pump);
+
+/* Accepts NULL. */
+void tw_pump_free(struct tw_pump *pump);

@@ -1,0 +1,144 @@
+#include "service/service.h"
+
+#include <errno.h>
+
+#include "common/base/clock.h"
+#include "service/sessions/sessions.h"
+
+enum {
+    CLOSING_GRACE_MS = 3000,
+    CLOSING_CHECK_MS = 5,
+    SPARE_CONNECTIONS = 256, /* for clients that only ask, or that are about to be told no */
+};
+
+static const char *catalog_state(const struct tw_session *session) {
+    switch (session->state) {
+    case TW_SESSION_CONFIGURED:
+        return "configured";
+    case TW_SESSION_STARTED:
+        return "recording";
+    case TW_SESSION_ENDED:
+        return session->failure.code != 0 ? "failed" : "finished";
+    default:
+        return "stopping";
+    }
+}
+
+static void on_session_change(struct tw_broker *broker, const struct tw_session *session) {
+    const struct tw_service *service = TW_CONTAINER_OF(broker, struct tw_service, broker);
+    if (!service->catalog)
+        return;
+    const struct tw_totals totals = tw_session_totals(session);
+    tw_catalog_record(service->catalog,
+                      &(struct tw_catalog_entry){.session_id = session->id,
+                                                 .state = catalog_state(session),
+                                                 .name = tw_session_name(session),
+                                                 .config = tw_bytes_span(&session->plan.bytes),
+                                                 .error = tw_span_of_text(session->failure.text),
+                                                 .owner_uid = session->owner_uid,
+                                                 .uuid_msb = session->uuid_msb,
+                                                 .uuid_lsb = session->uuid_lsb,
+                                                 .created_ns = session->created_ns,
+                                                 .started_ns = session->started_ns,
+                                                 .ended_ns = session->ended_ns,
+                                                 .producers = session->tally.producers_joined,
+                                                 .bytes_written = totals.bytes_written,
+                                                 .dropped_events = totals.dropped_events,
+                                                 .lost_chunks = totals.lost_chunks});
+}
+
+void tw_service_adopt(struct tw_service *service, enum tw_client_kind kind, int fd) {
+    const struct tw_limits *limits = &service->broker.limits;
+    const bool is_producer = kind == TW_CLIENT_PRODUCER;
+    struct tw_clients *clients = is_producer ? &service->producers : &service->consumers;
+    const size_t limit = is_producer ? limits->max_producers : 2 * (size_t)limits->max_sessions;
+    if (clients->count >= limit + SPARE_CONNECTIONS) {
+        tw_log(&service->loop, "refused a connection, as %zu are open; raise %s", clients->count,
+               is_producer ? "--max-producers" : "--max-sessions");
+        close(fd);
+    } else if (is_producer) {
+        tw_serve_producer(&service->broker, clients, fd);
+    } else {
+        tw_serve_consumer(&service->broker, service->catalog, clients, fd);
+    }
+}
+
+static void accept_producer(void *service, int fd) {
+    tw_service_adopt(service, TW_CLIENT_PRODUCER, fd);
+}
+
+static void accept_consumer(void *service, int fd) {
+    tw_service_adopt(service, TW_CLIENT_CONSUMER, fd);
+}
+
+int tw_service_listen(struct tw_service *service, enum tw_client_kind kind,
+                      const struct tw_endpoint *endpoint, struct tw_error *error) {
+    if (service->n_listeners == TW_MAX_LISTENERS)
+        return tw_error_set(error, -E2BIG, "there are too many sockets; name at most %d",
+                            TW_MAX_LISTENERS);
+    const int rc = tw_listener_new(
+        &service->listeners[service->n_listeners], &service->loop, endpoint,
+        kind == TW_CLIENT_PRODUCER ? accept_producer : accept_consumer, service, error);
+    service->n_listeners += rc == 0;
+    return rc;
+}
+
+static bool has_data_to_hand_over(const struct tw_service *service) {
+    for (const struct tw_connection *each = service->consumers.list; each; each = each->next)
+        if (!tw_connection_is_drained(each))
+            return true;
+    return service->broker.sessions != NULL;
+}
+
+static void on_closing(struct tw_timer *timer) {
+    struct tw_service *service = TW_CONTAINER_OF(timer, struct tw_service, closing);
+    if (!service->broker.is_closing) {
+        while (service->n_listeners > 0)
+            tw_listener_close(service->listeners[--service->n_listeners]);
+        tw_broker_close(&service->broker);
+        service->closing_deadline_ms = tw_monotonic_ms() + CLOSING_GRACE_MS;
+    }
+    if (has_data_to_hand_over(service) && tw_monotonic_ms() < service->closing_deadline_ms) {
+        tw_timer_start(timer, CLOSING_CHECK_MS);
+        return;
+    }
+    while (service->consumers.list)
+        tw_connection_close(service->consumers.list);
+    tw_broker_abandon_sessions(&service->broker);
+    while (service->producers.list)
+        tw_connection_close(service->producers.list);
+    tw_catalog_close(service->catalog);
+    service->catalog = NULL;
+}
+
+void tw_service_stop(struct tw_service *service) {
+    tw_timer_soon(&service->closing);
+}
+
+int tw_service_init(struct tw_service *service, const struct tw_service_options *options,
+                    struct tw_error *error) {
+    *service = (struct tw_service){.loop.logs = options->is_daemon};
+    int rc = tw_loop_init(&service->loop);
+    if (rc == 0) {
+        rc = tw_broker_init(&service->broker, &service->loop, options->limits);
+        if (rc == 0 && options->has_catalog)
+            rc = tw_catalog_new(&service->catalog, &service->loop,
+                                options->is_daemon ? "daemon" : "private");
+        if (rc < 0)
+            tw_service_run(service); /* which, with nothing open, only releases */
+    }
+    if (rc < 0)
+        return tw_error_set(error, rc,
+                            "cannot start the service: %s; raise the limits on memory, threads and "
+                            "open files",
+                            strerror(-rc));
+    service->broker.on_session_change = on_session_change;
+    tw_timer_init(&service->closing, &service->loop, on_closing);
+    return 0;
+}
+
+void tw_service_run(struct tw_service *service) {
+    tw_loop_run(&service->loop);
+    tw_broker_deinit(&service->broker);
+    tw_loop_deinit(&service->loop);
+}

@@ -1,0 +1,50 @@
+/* The whole service, put together: the daemon runs one on its main thread, libtracewire-embed on
+ * a thread of its own. */
+#pragma once
+
+#include "service/transport/listener.h"
+#include "service/transport/ports.h"
+
+enum {
+    TW_DEFAULT_MAX_SESSIONS = 256,
+    TW_DEFAULT_MAX_PRODUCERS = 10000,
+    TW_MAX_LISTENERS = 16,
+};
+
+enum tw_client_kind {
+    TW_CLIENT_PRODUCER,
+    TW_CLIENT_CONSUMER
+};
+
+struct tw_service_options {
+    struct tw_limits limits;
+    bool is_daemon; /* it logs, and says so in the catalog */
+    bool has_catalog;
+};
+
+struct tw_service {
+    struct tw_loop loop;
+    struct tw_broker broker;
+    struct tw_catalog *catalog;
+    struct tw_listener *listeners[TW_MAX_LISTENERS];
+    size_t n_listeners;
+    struct tw_clients producers, consumers;
+    struct tw_timer closing;
+    uint64_t closing_deadline_ms;
+};
+
+/* After a success, tw_service_stop() and tw_service_run() must both be called, in either order. */
+int tw_service_init(struct tw_service *service, const struct tw_service_options *options,
+                    struct tw_error *error);
+
+int tw_service_listen(struct tw_service *service, enum tw_client_kind kind,
+                      const struct tw_endpoint *endpoint, struct tw_error *error);
+
+/* Takes over a connected, non-blocking socket. */
+void tw_service_adopt(struct tw_service *service, enum tw_client_kind kind, int fd);
+
+/* Ends every session, and gives files and consumers a moment to take their data. */
+void tw_service_stop(struct tw_service *service);
+
+/* Returns when the service has stopped and released everything. */
+void tw_service_run(struct tw_service *service);

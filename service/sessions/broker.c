@@ -1,0 +1,65 @@
+/* The broker: the root of the service's objects, and the keeper of service-wide ids. */
+#include <errno.h>
+#include <utlist.h>
+
+#include "service/sessions/sessions.h"
+
+int tw_broker_init(struct tw_broker *broker, struct tw_loop *loop, struct tw_limits limits) {
+    *broker = (struct tw_broker){
+        .loop = loop,
+        .limits = limits,
+        .targets = calloc(TW_MAX_BUFFER_ID + 1, sizeof(struct tw_target *)),
+    };
+    return broker->targets ? 0 : -ENOMEM;
+}
+
+void tw_broker_close(struct tw_broker *broker) {
+    broker->is_closing = true;
+    struct tw_error failure;
+    tw_error_set(&failure, -ESHUTDOWN,
+                 "the service was shut down, which ended the recording early; start it again");
+    struct tw_session *session, *following;
+    DL_FOREACH_SAFE(broker->sessions, session, following) {
+        session->is_released |= !session->consumer;
+        if (session->is_released && session->state == TW_SESSION_ENDED)
+            tw_session_free(session);
+        else if (tw_session_is_live(session))
+            tw_session_fail(session, &failure);
+        else
+            tw_session_advance(session, TW_INPUT_STOP_NOW);
+    }
+}
+
+void tw_broker_abandon_sessions(struct tw_broker *broker) {
+    while (broker->sessions)
+        tw_session_free(broker->sessions);
+}
+
+void tw_broker_deinit(struct tw_broker *broker) {
+    tw_history_deinit(&broker->triggers);
+    tw_history_deinit(&broker->guarded_names);
+    free(broker->targets);
+    free(broker->unboosted);
+}
+
+/* Round robin, so that a late commit to a freed buffer does not land in a new one. */
+int tw_broker_add_target(struct tw_broker *broker, struct tw_target *target,
+                         struct tw_error *error) {
+    if (broker->n_targets == TW_MAX_BUFFER_ID)
+        return tw_error_set(error, -EDQUOT,
+                            "the service has %d buffers in use, which is all; end some sessions",
+                            TW_MAX_BUFFER_ID);
+    do
+        target->id = ++broker->last_buffer_id;
+    while (target->id == 0 || broker->targets[target->id]);
+    broker->targets[target->id] = target;
+    broker->n_targets++;
+    return 0;
+}
+
+void tw_broker_remove_target(struct tw_broker *broker, struct tw_target *target) {
+    if (target->id == 0)
+        return;
+    broker->targets[target->id] = NULL;
+    broker->n_targets--;
+}

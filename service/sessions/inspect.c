@@ -1,0 +1,134 @@
+/* What the service tells about itself and its sessions. Nothing here changes them. */
+#include "proto/perfetto/service_state.pb.h"
+#include "service/output/machine.h"
+#include "service/sessions/sessions.h"
+
+/* A state as Perfetto's service names it, and numbers it in ConcurrentSessionEvent. */
+struct state_label {
+    const char *name;
+    uint32_t number;
+};
+
+static struct state_label label_of(const struct tw_session *session) {
+    static const struct state_label labels[TW_N_SESSION_STATES] = {
+        [TW_SESSION_NONE] = {"CONFIGURED", 2},     [TW_SESSION_CONFIGURED] = {"CONFIGURED", 2},
+        [TW_SESSION_STARTED] = {"STARTED", 3},     [TW_SESSION_STOPPING] = {"STOP_WAIT", 4},
+        [TW_SESSION_FINISHING] = {"STOP_WAIT", 4}, [TW_SESSION_ENDED] = {"DISABLED", 1},
+    };
+    return session->is_clone ? (struct state_label){"CLONED_READ_ONLY", 5} : labels[session->state];
+}
+
+void tw_session_copy_tally(const struct tw_session *session, struct tw_tally *tally) {
+    tw_tally_copy(tally, &session->tally);
+    for (const struct tw_member *member = session->members; member; member = member->next) {
+        const struct tw_loss loss = tw_member_loss(member);
+        tw_tally_add_loss(tally, &loss);
+    }
+}
+
+struct tw_totals tw_session_totals(const struct tw_session *session) {
+    TW_AUTO(tw_tally_deinit) struct tw_tally tally;
+    tw_session_copy_tally(session, &tally);
+    struct tw_totals totals = {.dropped_events = tw_tally_dropped_events(&tally)};
+    for (size_t i = 0; i < session->n_targets; i++) {
+        const perfetto_BufferStats stats = tw_buffer_stats(session->targets[i].buffer);
+        totals.bytes_written += stats.bytes_written;
+        totals.lost_chunks += stats.chunks_overwritten + stats.chunks_discarded;
+    }
+    return totals;
+}
+
+void tw_session_write_stats(const struct tw_session *session, struct tw_bytes *out) {
+    const struct tw_broker *broker = session->broker;
+    perfetto_BufferStats buffers[TW_MAX_BUFFERS];
+    perfetto_TraceStats stats = {.buffer_stats = buffers, .has_invalid_packets = true};
+    for (size_t i = 0; i < session->n_targets; i++) {
+        buffers[stats.buffer_stats_count++] = tw_buffer_stats(session->targets[i].buffer);
+        stats.invalid_packets += tw_buffer_invalid_packets(session->targets[i].buffer);
+    }
+    TW_SET(stats, producers_connected, broker->n_producers);
+    TW_SET(stats, producers_seen, broker->last_producer_id);
+    TW_SET(stats, data_sources_registered, broker->n_sources);
+    TW_SET(stats, data_sources_seen, broker->last_instance_id);
+    TW_SET(stats, tracing_sessions, broker->n_sessions);
+    TW_SET(stats, total_buffers, broker->n_targets);
+    TW_SET(stats, chunks_discarded, broker->chunks_refused);
+    TW_SET(stats, patches_discarded, broker->patches_refused);
+    TW_SET(stats.summary, producers_active, session->n_members);
+
+    TW_AUTO(tw_tally_deinit) struct tw_tally tally;
+    tw_session_copy_tally(session, &tally);
+    tw_tally_write_stats(&tally, &session->plan, stats, out);
+}
+
+static void put_session(const struct tw_session *session, struct tw_bytes *out) {
+    const perfetto_TraceConfig *config = &session->plan.config;
+    uint64_t sizes_kb[TW_MAX_BUFFERS];
+    for (size_t i = 0; i < session->n_targets; i++)
+        sizes_kb[i] = session->targets[i].config->size_kb;
+    perfetto_SessionState state = {.state = tw_span_of_text(label_of(session).name),
+                                   .unique_session_name = config->unique_session_name,
+                                   .buffer_size_kb = {sizes_kb, session->n_targets},
+                                   .has_start_realtime_ns = session->started_ns != 0,
+                                   .start_realtime_ns = (int64_t)session->started_ns,
+                                   .has_bugreport_score = config->has_bugreport_score,
+                                   .bugreport_score = config->bugreport_score,
+                                   .bugreport_filename = config->bugreport_filename};
+    TW_SET(state, id, session->id);
+    TW_SET(state, consumer_uid, (int32_t)session->owner_uid);
+    TW_SET(state, duration_ms, session->plan.duration_ms);
+    TW_SET(state, num_data_sources, session->n_instances);
+    TW_SET(state, is_started, session->state == TW_SESSION_STARTED);
+    tw_message_encode_field(out, perfetto_ServiceState_tracing_sessions_tag,
+                            TW_MESSAGE(perfetto_SessionState, &state));
+}
+
+static void put_producer(const struct tw_producer *producer, struct tw_bytes *out) {
+    perfetto_ProducerState state = {.name = tw_span_of_text(producer->name),
+                                    .sdk_version = tw_span_of_text(producer->sdk_version)};
+    TW_SET(state, id, (int32_t)producer->identity.producer_id);
+    TW_SET(state, uid, (int32_t)producer->identity.uid);
+    TW_SET(state, pid, producer->identity.pid);
+    tw_message_encode_field(out, perfetto_ServiceState_producers_tag,
+                            TW_MESSAGE(perfetto_ProducerState, &state));
+    for (const struct tw_source *source = producer->sources; source; source = source->next) {
+        perfetto_DataSourceState entry = {.ds_descriptor = tw_bytes_span(&source->descriptor)};
+        TW_SET(entry, producer_id, state.id);
+        tw_message_encode_field(out, perfetto_ServiceState_data_sources_tag,
+                                TW_MESSAGE(perfetto_DataSourceState, &entry));
+    }
+}
+
+void tw_broker_write_state(const struct tw_broker *broker, uint32_t viewer_uid, bool sessions_only,
+                           struct tw_bytes *out) {
+    perfetto_ServiceState state = {.tracing_service_version = tw_span_of_text(TW_SERVICE_VERSION),
+                                   .has_num_sessions_started = true};
+    TW_SET(state, num_sessions, (int32_t)broker->n_sessions);
+    TW_SET(state, supports_tracing_sessions, true);
+    for (const struct tw_session *session = broker->sessions; session; session = session->next) {
+        state.num_sessions_started += session->state == TW_SESSION_STARTED;
+        if (tw_uid_may_access(viewer_uid, session))
+            put_session(session, out);
+    }
+    tw_message_encode(out, TW_MESSAGE(perfetto_ServiceState, &state));
+    for (const struct tw_producer *each = broker->producers; each && !sessions_only;
+         each = each->next)
+        put_producer(each, out);
+}
+
+void tw_session_note_other(struct tw_session *session, const struct tw_session *other) {
+    if (other == session || !tw_session_is_live(session))
+        return;
+    perfetto_ConcurrentSessionEvent event = {.session_name = tw_session_name(other)};
+    TW_SET(event, state, label_of(other).number);
+    TW_SET(event, session_id, other->id);
+    TW_SET(event, consumer_uid, (int32_t)other->owner_uid);
+    TW_SET(event, num_data_sources, other->n_instances);
+    tw_journal_note_session(&session->journal, &event);
+}
+
+void tw_slow_sources_add(perfetto_SlowDataSources *list, const struct tw_instance *instance) {
+    if (list->data_source_count < TW_MAX_SLOW_SOURCES)
+        list->data_source[list->data_source_count++] = (perfetto_SlowDataSource){
+            tw_span_of_text(instance->member->producer->name), instance->wanted->name};
+}

@@ -1,0 +1,178 @@
+/* Chunks on their way from a producer's shared memory into a session's buffers.
+ *
+ * A follower's buffer is never meant to wrap. When the follower lags, chunks from our SDK are
+ * still copied at once but not given back, so the producer runs out and drops events itself: it
+ * can count them exactly and keep its slices nested, which a ring cannot. */
+#include <utlist.h>
+
+#include "service/sessions/sessions.h"
+
+enum {
+    MAX_PATCHES_PER_CHUNK = 1024,
+    CONGESTED_BYTES = 4 << 20,
+    TURNS_PER_LAP = 16, /* a wrapped ring begins with at most this fraction of undecodable data */
+};
+
+/* Where a producer's chunk may go. All zeros if nowhere. */
+struct route {
+    struct tw_target *target;
+    struct tw_member *member;
+};
+
+static struct tw_target *find_target(const struct tw_broker *broker, uint32_t buffer_id) {
+    return buffer_id <= TW_MAX_BUFFER_ID ? broker->targets[buffer_id] : NULL;
+}
+
+static uint16_t registered_buffer(const struct tw_producer *producer, uint32_t writer_id) {
+    return writer_id < producer->n_writers ? producer->writers[writer_id].buffer_id : 0;
+}
+
+static struct route find_route(const struct tw_producer *producer, struct tw_target *target,
+                               uint32_t writer_id) {
+    const uint16_t registered = registered_buffer(producer, writer_id);
+    if (!target || writer_id == 0 || writer_id > TW_MAX_WRITER_ID ||
+        (registered != 0 && registered != target->id))
+        return (struct route){0};
+    struct tw_member *member;
+    LL_SEARCH_SCALAR2(producer->members, member, session, target->session, next_of_producer);
+    if (!member || !member->may_write[target - target->session->targets])
+        return (struct route){0};
+    return (struct route){target, member};
+}
+
+static size_t capacity_of(const struct tw_target *target) {
+    return target->config->size_kb * TW_KIB;
+}
+
+static void watch_ring_turn(struct tw_target *target) {
+    const uint64_t written = tw_buffer_bytes_written(target->buffer);
+    if (written - target->last_turn_at < capacity_of(target) / TURNS_PER_LAP ||
+        target->config->fill_policy == perfetto_TraceConfig_BufferConfig_FillPolicy_DISCARD)
+        return;
+    target->last_turn_at = written;
+    tw_timer_soon(&target->session->ring_turn);
+}
+
+static void store(struct route route, struct tw_chunk chunk) {
+    const struct tw_producer *producer = route.member->producer;
+    struct tw_session *session = route.target->session;
+    if (!producer->identity.has_ledger && chunk.writer_id < producer->n_writers)
+        chunk.generation = producer->writers[chunk.writer_id].generation;
+    const struct tw_stored stored =
+        tw_buffer_store(route.target->buffer, &producer->identity, &chunk);
+    if (stored.sequence_id == 0)
+        return;
+    tw_tally_count_chunk(&session->tally, producer->identity.producer_id,
+                         (size_t)(route.target - session->targets), stored);
+    route.member->has_written |= !producer->identity.has_ledger;
+    watch_ring_turn(route.target);
+    if (session->readback.kind == TW_READ_FOLLOW)
+        tw_readback_wake(session);
+}
+
+static bool is_congested(const struct tw_target *target) {
+    const struct tw_session *session = target->session;
+    return session->readback.pump && session->readback.kind == TW_READ_FOLLOW &&
+           session->state == TW_SESSION_STARTED && !tw_session_awaits_trigger(session) &&
+           tw_buffer_backlog(target->buffer) > TW_MIN(capacity_of(target) / 8, CONGESTED_BYTES);
+}
+
+bool tw_session_is_congested(const struct tw_session *session) {
+    for (size_t i = 0; i < session->n_targets; i++)
+        if (is_congested(&session->targets[i]))
+            return true;
+    return false;
+}
+
+/* Perfetto's writers may abort when they run out, and a producer's memory serves all its
+ * sessions, so only our own are held, and only for their sole live session. */
+static bool may_hold(const struct tw_producer *producer, const struct tw_member *member) {
+    for (const struct tw_member *other = producer->members; other; other = other->next_of_producer)
+        if (other != member && !tw_session_has_stopped(other->session))
+            return false;
+    return producer->identity.has_ledger;
+}
+
+static void move_chunk(struct tw_producer *producer, const perfetto_ChunkToMove *move) {
+    const bool is_inline = move->data.data != NULL;
+    struct tw_found_chunk found;
+    if (is_inline ? !tw_chunk_parse_inline(&found.chunk, move->data, !move->chunk_incomplete)
+                  : !tw_memory_take(&producer->memory, move->page, move->chunk, &found))
+        return;
+    struct tw_target *target = find_target(producer->broker, move->target_buffer);
+    const struct route route = find_route(producer, target, found.chunk.writer_id);
+    if (route.target)
+        store(route, found.chunk);
+    else if (target) /* a commit to a buffer that is gone is routine */
+        producer->broker->chunks_refused++;
+
+    if (is_inline)
+        return;
+    if (route.target && is_congested(route.target) && may_hold(producer, route.member))
+        producer->is_held = route.target->session->readback.holds_producers = true;
+    else
+        tw_memory_release(&producer->memory, &found);
+}
+
+static void patch_chunk(struct tw_producer *producer, const perfetto_ChunkToPatch *request) {
+    struct tw_target *target = find_target(producer->broker, request->target_buffer);
+    bool is_valid = request->patches_count <= MAX_PATCHES_PER_CHUNK &&
+                    find_route(producer, target, request->writer_id).target;
+    for (size_t i = 0; i < request->patches_count; i++)
+        is_valid &= request->patches[i].data.size == TW_PATCH_BYTES;
+    if (!target)
+        return;
+    if (!is_valid) {
+        producer->broker->patches_refused += request->patches_count;
+        return;
+    }
+    tw_buffer_patch(target->buffer, producer->identity.producer_id, request);
+    if (target->session->readback.kind == TW_READ_FOLLOW)
+        tw_readback_wake(target->session);
+}
+
+void tw_intake_commit(struct tw_producer *producer, const perfetto_CommitDataRequest *request) {
+    for (size_t i = 0; i < request->chunks_to_move_count; i++)
+        move_chunk(producer, &request->chunks_to_move[i]);
+    for (size_t i = 0; i < request->chunks_to_patch_count; i++)
+        patch_chunk(producer, &request->chunks_to_patch[i]);
+    for (struct tw_member *member = producer->members; member; member = member->next_of_producer)
+        tw_flush_acknowledge(member, request->flush_request_id);
+}
+
+void tw_intake_scrape(struct tw_producer *producer, const struct tw_session *session) {
+    if (!producer->wants_scraping || !producer->members)
+        return;
+    TW_AUTO_BYTES struct tw_bytes list = {0};
+    tw_memory_scrape(&producer->memory, &list);
+    const struct tw_found_chunk *found = (const void *)list.data;
+    for (size_t i = 0; i < list.size / sizeof *found; i++) {
+        const uint16_t writer_id = found[i].chunk.writer_id;
+        const uint32_t buffer_id = producer->identity.has_ledger
+                                       ? found[i].buffer_id
+                                       : registered_buffer(producer, writer_id);
+        const struct route route =
+            find_route(producer, find_target(producer->broker, buffer_id), writer_id);
+        if (route.target && (!session || route.target->session == session))
+            store(route, found[i].chunk);
+    }
+}
+
+void tw_session_scrape(struct tw_session *session) {
+    for (struct tw_member *member = session->members; member; member = member->next)
+        tw_intake_scrape(member->producer, session);
+}
+
+void tw_intake_release(struct tw_producer *producer) {
+    if (producer->is_held)
+        tw_memory_release_all(&producer->memory);
+    producer->is_held = false;
+}
+
+void tw_session_release_producers(struct tw_session *session) {
+    if (!session->readback.holds_producers)
+        return;
+    session->readback.holds_producers = false;
+    for (struct tw_member *member = session->members; member; member = member->next)
+        tw_intake_release(member->producer);
+}

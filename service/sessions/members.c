@@ -1,0 +1,239 @@
+/* Matching producers to a session, and running the instances that result. */
+#include <stdio.h>
+#include <utlist.h>
+
+#include "service/output/machine.h"
+#include "service/sessions/sessions.h"
+
+/* Bounds what a config and a producer that both repeat a name can multiply to. */
+enum {
+    MAX_INSTANCES_PER_MEMBER = 2 * TW_MAX_WANTED_SOURCES
+};
+
+static void send_command(const struct tw_member *member, const perfetto_Command *command) {
+    member->producer->send(member->producer, command, -1);
+}
+
+void tw_instance_announce(struct tw_instance *instance) {
+    struct tw_consumer *observer =
+        tw_session_observer(instance->member->session, perfetto_EventType_EVENT_INSTANCE_STATES);
+    if (!observer || instance->state == TW_INSTANCE_STARTING ||
+        instance->state == TW_INSTANCE_STOPPING)
+        return;
+    perfetto_InstanceStateChange change = {.producer_name =
+                                               tw_span_of_text(instance->member->producer->name),
+                                           .data_source_name = instance->wanted->name};
+    TW_SET(change, state,
+           instance->state == TW_INSTANCE_STARTED ? perfetto_InstanceState_INSTANCE_STARTED
+                                                  : perfetto_InstanceState_INSTANCE_STOPPED);
+    observer->events->observed(observer,
+                               &(perfetto_ObservableEvents){.instance_state_changes_count = 1,
+                                                            .instance_state_changes = &change});
+}
+
+void tw_instance_set_state(struct tw_instance *instance, enum tw_instance_state state) {
+    if (instance->state == state)
+        return;
+    uint32_t *counts = instance->member->session->n_instances_in;
+    counts[instance->state]--;
+    counts[state]++;
+    instance->state = state;
+    tw_instance_announce(instance);
+}
+
+static void send_config(const struct tw_instance *instance, bool is_start) {
+    const struct tw_session *session = instance->member->session;
+    TW_AUTO_BYTES struct tw_bytes config = {0};
+    const struct tw_assignment assignment = {
+        .session_id = session->id,
+        .buffer_id = session->targets[instance->wanted->buffer_index].id,
+        .duration_ms = instance->duration_ms};
+    tw_plan_write_source_config(&session->plan, instance->wanted, assignment, &config);
+    perfetto_InstanceConfig body = {.config = tw_bytes_span(&config)};
+    TW_SET(body, new_instance_id, instance->id);
+    if (!config.failed)
+        send_command(instance->member, &(perfetto_Command){.has_setup_data_source = !is_start,
+                                                           .setup_data_source = body,
+                                                           .has_start_data_source = is_start,
+                                                           .start_data_source = body});
+}
+
+void tw_instance_start(struct tw_instance *instance) {
+    tw_tally_count_start(&instance->member->session->tally, instance->wanted);
+    send_config(instance, true);
+    tw_instance_set_state(instance,
+                          instance->acks_start ? TW_INSTANCE_STARTING : TW_INSTANCE_STARTED);
+}
+
+void tw_instance_stop(struct tw_instance *instance) {
+    if (instance->state >= TW_INSTANCE_STOPPING)
+        return;
+    perfetto_Command command = {.has_stop_data_source = true};
+    TW_SET(command.stop_data_source, instance_id, instance->id);
+    send_command(instance->member, &command);
+    tw_instance_set_state(instance,
+                          instance->acks_stop ? TW_INSTANCE_STOPPING : TW_INSTANCE_STOPPED);
+}
+
+void tw_instance_free(struct tw_instance *instance) {
+    struct tw_session *session = instance->member->session;
+    tw_instance_set_state(instance, TW_INSTANCE_STOPPED);
+    session->n_instances_in[TW_INSTANCE_STOPPED]--;
+    session->n_instances--;
+    DL_DELETE(instance->member->instances, instance);
+    free(instance);
+}
+
+void tw_session_for_instances(struct tw_session *session, void (*act)(struct tw_instance *)) {
+    for (struct tw_member *member = session->members; member; member = member->next)
+        for (struct tw_instance *instance = member->instances; instance; instance = instance->next)
+            act(instance);
+}
+
+void tw_member_clear_state(struct tw_member *member) {
+    TW_AUTO_BYTES struct tw_bytes ids = {0};
+    for (const struct tw_instance *each = member->instances; each; each = each->next)
+        if (each->takes_clears)
+            tw_bytes_append(&ids, &each->id, sizeof each->id);
+    member->has_written = false;
+    if (ids.size > 0)
+        send_command(member,
+                     &(perfetto_Command){.has_clear_incremental_state = true,
+                                         .clear_incremental_state.data_source_ids = {
+                                             (void *)ids.data, ids.size / sizeof(uint64_t)}});
+}
+
+struct tw_loss tw_member_loss(const struct tw_member *member) {
+    const struct tw_producer *producer = member->producer;
+    const struct tw_session *session = member->session;
+    struct tw_loss loss = {.pid = producer->identity.pid,
+                           .shm_bytes = producer->memory.region.size};
+    snprintf(loss.producer_name, sizeof loss.producer_name, "%s", producer->name);
+    for (size_t i = 0; i < session->n_targets; i++)
+        if (member->may_write[i])
+            tw_memory_add_drops(&producer->memory, session->targets[i].id, session->id,
+                                loss.dropped);
+    return loss;
+}
+
+void tw_member_free(struct tw_member *member) {
+    struct tw_session *session = member->session;
+    const struct tw_loss loss = tw_member_loss(member);
+    tw_tally_add_loss(&session->tally, &loss);
+    tw_flush_acknowledge(member, UINT64_MAX); /* there is nothing left to wait for */
+    while (member->instances)
+        tw_instance_free(member->instances);
+    for (size_t i = 0; i < session->n_targets; i++)
+        tw_buffer_close_producer(session->targets[i].buffer,
+                                 member->producer->identity.producer_id);
+    DL_DELETE(session->members, member);
+    DL_DELETE2(member->producer->members, member, prev_of_producer, next_of_producer);
+    session->n_members--;
+    free(member);
+}
+
+/* Memory is made when a session first needs the producer, so that the config can size it. */
+static int provide_memory(struct tw_producer *producer, const perfetto_TraceConfig *config) {
+    uint64_t bytes = producer->wished_bytes, page_bytes = producer->wished_page_bytes;
+    for (size_t i = 0; i < config->producers_count; i++) {
+        const perfetto_TraceConfig_ProducerConfig *wish = &config->producers[i];
+        if (tw_span_is(wish->producer_name, producer->name)) {
+            bytes = wish->shm_size_kb ? wish->shm_size_kb * (uint64_t)TW_KIB : bytes;
+            page_bytes = wish->page_size_kb ? wish->page_size_kb * (uint64_t)TW_KIB : page_bytes;
+            break;
+        }
+    }
+    const int fd = tw_memory_create(&producer->memory, bytes, page_bytes);
+    if (fd < 0)
+        return fd;
+    perfetto_Command command = {.has_setup_tracing = true};
+    TW_SET(command.setup_tracing, shared_buffer_page_size_kb,
+           (uint32_t)(producer->memory.page_bytes / TW_KIB));
+    producer->send(producer, &command, fd);
+    return 0;
+}
+
+static struct tw_member *find_member(const struct tw_session *session,
+                                     const struct tw_producer *producer) {
+    struct tw_member *member;
+    LL_SEARCH_SCALAR2(producer->members, member, session, session, next_of_producer);
+    return member;
+}
+
+static struct tw_member *join(struct tw_session *session, struct tw_producer *producer) {
+    struct tw_member *member = find_member(session, producer);
+    if (member)
+        return member;
+    if (!producer->memory.region.base && provide_memory(producer, &session->plan.config) < 0)
+        return NULL;
+    member = calloc(1, sizeof *member);
+    if (!member)
+        return NULL;
+    member->session = session;
+    member->producer = producer;
+    tw_intake_release(producer); /* another session's slow reader must not starve this one */
+    DL_APPEND(session->members, member);
+    DL_APPEND2(producer->members, member, prev_of_producer, next_of_producer);
+    session->n_members++;
+    session->tally.producers_joined++;
+    return member;
+}
+
+static bool add_instance(struct tw_member *member, const struct tw_wanted *wanted,
+                         const perfetto_DataSourceDescriptor *descriptor) {
+    struct tw_session *session = member->session;
+    struct tw_instance *instance;
+    int count;
+    DL_COUNT(member->instances, instance, count);
+    if (count >= MAX_INSTANCES_PER_MEMBER || !(instance = malloc(sizeof *instance)))
+        return false;
+    *instance = (struct tw_instance){.member = member,
+                                     .wanted = wanted,
+                                     .id = ++session->broker->last_instance_id,
+                                     .duration_ms = session->plan.duration_ms,
+                                     .acks_start = descriptor->will_notify_on_start,
+                                     .acks_stop = descriptor->will_notify_on_stop,
+                                     .takes_flushes = !descriptor->no_flush,
+                                     .takes_clears = descriptor->handles_incremental_state_clear};
+    DL_APPEND(member->instances, instance);
+    member->may_write[wanted->buffer_index] = true;
+    session->n_instances++;
+    session->n_instances_in[TW_INSTANCE_CONFIGURED]++;
+    send_config(instance, false);
+    tw_instance_announce(instance);
+    if (session->state == TW_SESSION_STARTED)
+        tw_instance_start(instance);
+    return true;
+}
+
+void tw_session_offer(struct tw_session *session, struct tw_producer *producer,
+                      const struct tw_source *source) {
+    if (!tw_session_is_live(session) ||
+        (session->broker->is_locked_down && producer->identity.uid != geteuid()))
+        return;
+    for (size_t i = 0; i < session->plan.config.data_sources_count; i++) {
+        const struct tw_wanted *wanted = &session->plan.wanted[i];
+        if (!tw_span_equal(wanted->name, source->fields.name) ||
+            !tw_wanted_accepts(wanted, producer->name, tw_machine_name()))
+            continue;
+        struct tw_member *member = join(session, producer);
+        if (member && add_instance(member, wanted, &source->fields))
+            continue;
+        tw_tally_add_notice(
+            &session->tally, producer->name,
+            tw_span_of_text("was left out, because the service ran short of memory, "
+                            "descriptors or instances for it; raise the service's "
+                            "limits, or name fewer data sources"));
+        return;
+    }
+}
+
+void tw_session_recruit(struct tw_session *session) {
+    for (struct tw_producer *each = session->broker->producers; each; each = each->next) {
+        const struct tw_member *member = find_member(session, each);
+        if (member && member->instances)
+            continue;
+        for (const struct tw_source *source = each->sources; source; source = source->next)
+            tw_session_offer(session, each, source);
+    }
+}

@@ -1,0 +1,225 @@
+/* The objects of the service, and how they hang together. All belong to the loop's thread, and
+ * none knows of sockets or SQL.
+ *
+ *   broker ── producers ── sources
+ *      │          └─ members ── instances     a member is one producer's part in one session
+ *      └──── sessions ─┘
+ *                 ├─ targets                  its buffers
+ *                 └─ consumer                 at most one, which may come and go
+ */
+#pragma once
+
+#include "proto/perfetto/consumer_port.pb.h"
+#include "proto/perfetto/data_source_descriptor.pb.h"
+#include "service/config/plan.h"
+#include "service/loop/loop.h"
+#include "service/output/journal.h"
+#include "service/output/pump.h"
+#include "service/output/tally.h"
+#include "service/sessions/history.h"
+#include "service/shm/memory.h"
+
+struct tw_session;
+struct tw_consumer;
+
+struct tw_limits {
+    uint32_t max_sessions;
+    uint32_t max_producers;
+};
+
+struct tw_broker {
+    struct tw_loop *loop;
+    struct tw_limits limits;
+    /* Told of each change of a session's state. */
+    void (*on_session_change)(struct tw_broker *broker, const struct tw_session *session);
+
+    struct tw_producer *producers;
+    struct tw_session *sessions;
+    struct tw_target **targets; /* by buffer id */
+    uint32_t n_producers, n_sessions, n_sources, n_targets;
+    uint64_t last_producer_id, last_session_id, last_instance_id, last_flush_id;
+    uint16_t last_buffer_id;
+
+    uint64_t chunks_refused, patches_refused; /* before they reached any buffer */
+    bool is_locked_down;                      /* only producers of the service's own uid */
+    bool is_closing;
+    struct tw_history triggers, guarded_names;
+    struct tw_boost *unboosted; /* the loop's scheduling before any session raised it */
+};
+
+/* A registered data source. */
+struct tw_source {
+    struct tw_source *prev, *next;
+    struct tw_bytes descriptor;
+    perfetto_DataSourceDescriptor fields; /* points into `descriptor` */
+};
+
+/* A writer of a producer that has no ledger. */
+struct tw_registration {
+    uint16_t buffer_id; /* 0 while unregistered */
+    uint16_t generation;
+    bool was_unregistered;
+};
+
+struct tw_producer {
+    struct tw_producer *prev, *next;
+    struct tw_broker *broker;
+    /* Queues a command, and takes over `passed_fd` unless that is -1. Never calls back. */
+    void (*send)(struct tw_producer *producer, const perfetto_Command *command, int passed_fd);
+
+    struct tw_identity identity;
+    char *name, *sdk_version;
+    bool wants_scraping;
+    uint32_t wished_bytes, wished_page_bytes;
+    struct tw_memory memory;
+    struct tw_registration *writers; /* by writer id */
+    size_t n_writers;
+    bool is_held; /* some of its committed chunks are kept from it, to slow it down */
+
+    struct tw_source *sources;
+    size_t n_sources, descriptor_bytes;
+    struct tw_member *members;
+};
+
+enum tw_instance_state {
+    TW_INSTANCE_CONFIGURED,
+    TW_INSTANCE_STARTING, /* owes an acknowledgement, like STOPPING */
+    TW_INSTANCE_STARTED,
+    TW_INSTANCE_STOPPING,
+    TW_INSTANCE_STOPPED,
+    TW_N_INSTANCE_STATES,
+};
+
+/* One data source running for one entry of a config. */
+struct tw_instance {
+    struct tw_instance *prev, *next;
+    struct tw_member *member;
+    const struct tw_wanted *wanted;
+    uint64_t id;
+    enum tw_instance_state state;
+    uint32_t duration_ms; /* as it was told at setup */
+    bool acks_start, acks_stop, takes_flushes, takes_clears;
+};
+
+/* Lasts until the producer or the session goes, and with it the right to write. */
+struct tw_member {
+    struct tw_member *prev, *next; /* of the session */
+    struct tw_member *prev_of_producer, *next_of_producer;
+    struct tw_producer *producer;
+    struct tw_session *session;
+    struct tw_instance *instances;
+    struct tw_flush_wait *flush_waits; /* oldest first */
+    bool may_write[TW_MAX_BUFFERS];
+    bool has_written; /* since it was last asked to clear its state */
+};
+
+struct tw_target {
+    struct tw_session *session;
+    struct tw_buffer *buffer;
+    const perfetto_TraceConfig_BufferConfig *config;
+    uint16_t id;           /* service-wide; 0 in a clone, which nobody writes */
+    uint64_t last_turn_at; /* in bytes written */
+};
+
+enum tw_session_state {
+    TW_SESSION_NONE,
+    TW_SESSION_CONFIGURED,
+    TW_SESSION_STARTED,
+    TW_SESSION_STOPPING,  /* waits for acknowledgements */
+    TW_SESSION_FINISHING, /* completes its file */
+    TW_SESSION_ENDED,     /* can still be read */
+    TW_N_SESSION_STATES,
+};
+
+enum tw_read_kind {
+    TW_READ_ONCE,   /* one pass */
+    TW_READ_FOLLOW, /* a pass whenever there is data, until the end */
+    TW_READ_FILE,   /* a pass each period, and one at the end */
+};
+
+struct tw_readback {
+    struct tw_pump *pump; /* NULL when nobody is reading */
+    struct tw_pump_source source;
+    enum tw_read_kind kind;
+    bool wants_pass, is_in_pass, is_last_pass;
+    bool saw_end; /* the pass began after the session stopped, so it closes with statistics */
+    size_t target_index;
+    bool has_read_header, are_stats_due;
+    bool holds_producers;
+};
+
+struct tw_session {
+    struct tw_session *prev, *next;
+    struct tw_broker *broker;
+    uint64_t id;
+    int64_t uuid_msb, uuid_lsb;
+    uint32_t owner_uid;
+    struct tw_plan plan;
+
+    enum tw_session_state state;
+    bool is_clone;
+    bool is_released; /* to be freed as soon as it has ended */
+    struct tw_consumer *consumer;
+    char *detach_key;
+    struct tw_error failure;
+    uint64_t created_ns, started_ns, ended_ns; /* CLOCK_REALTIME */
+
+    struct tw_target *targets;
+    size_t n_targets;
+    uint32_t next_sequence_id;
+    struct tw_member *members;
+    uint32_t n_members, n_instances, n_instances_in[TW_N_INSTANCE_STATES];
+    bool were_all_started;
+
+    struct tw_flush *flushes;
+    uint32_t n_flushes;
+    struct tw_cloning *clonings;
+    struct tw_trigger_hit *trigger_hits; /* snapshot triggers waiting out their delay */
+    uint32_t n_trigger_hits;
+    bool was_triggered;
+
+    struct tw_journal journal;
+    struct tw_tally tally;
+    struct tw_readback readback;
+    struct tw_timer deadline, stop_timeout, slow_start;
+    struct tw_timer flush_tick, write_tick, clear_tick, snapshot_tick, ring_turn;
+};
+
+/* How the service answers a consumer later. None of these calls back. */
+struct tw_consumer_events {
+    void (*session_ended)(struct tw_consumer *consumer, const char *error);
+    void (*flushed)(struct tw_consumer *consumer, uint64_t token, bool succeeded);
+    void (*cloned)(struct tw_consumer *consumer, const perfetto_CloneSessionResponse *response);
+    void (*observed)(struct tw_consumer *consumer, const perfetto_ObservableEvents *events);
+};
+
+struct tw_consumer {
+    struct tw_broker *broker;
+    const struct tw_consumer_events *events;
+    uint32_t uid;
+    uint32_t observed; /* a mask of perfetto_EventType */
+    struct tw_session *session;
+    struct tw_cloning *cloning;
+};
+
+static inline bool tw_session_is_live(const struct tw_session *session) {
+    return session->state == TW_SESSION_CONFIGURED || session->state == TW_SESSION_STARTED;
+}
+
+static inline bool tw_session_has_stopped(const struct tw_session *session) {
+    return session->state >= TW_SESSION_FINISHING;
+}
+
+static inline struct tw_span tw_session_name(const struct tw_session *session) {
+    return session->plan.config.unique_session_name;
+}
+
+/* The session's consumer, if it has one that subscribes to this kind of event. */
+static inline struct tw_consumer *tw_session_observer(const struct tw_session *session,
+                                                      perfetto_EventType type) {
+    return session->consumer && session->consumer->observed & type ? session->consumer : NULL;
+}
+
+static inline bool tw_uid_may_access(uint32_t uid, const struct tw_session *session) {
+    return uid == 0 || uid == session->owner_uid;
+}

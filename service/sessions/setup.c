@@ -1,0 +1,173 @@
+/* Making a session from a config, and freeing it. */
+#include <errno.h>
+#include <fcntl.h>
+#include <utlist.h>
+
+#include "common/base/random.h"
+#include "common/base/text.h"
+#include "common/wire/reader.h"
+#include "service/sessions/sessions.h"
+
+static void choose_uuid(struct tw_session *session) {
+    session->uuid_msb = session->plan.config.trace_uuid_msb;
+    session->uuid_lsb = session->plan.config.trace_uuid_lsb;
+    if (session->uuid_msb != 0 || session->uuid_lsb != 0)
+        return;
+    /* Version 4, variant 1. */
+    session->uuid_msb = (int64_t)((tw_random_fresh() & ~UINT64_C(0xf000)) | 0x4000);
+    session->uuid_lsb = (int64_t)(tw_random_fresh() >> 2 | UINT64_C(1) << 63);
+}
+
+int tw_session_new(struct tw_session **out, struct tw_broker *broker, uint32_t owner_uid,
+                   struct tw_span config, struct tw_error *error) {
+    struct tw_session *session = calloc(1, sizeof *session);
+    if (!session)
+        return tw_error_no_memory(error);
+    session->broker = broker;
+    session->owner_uid = owner_uid;
+    session->created_ns = tw_clock_ns(CLOCK_REALTIME);
+    int rc = tw_plan_load(&session->plan, config, error);
+    const perfetto_TraceConfig *fields = &session->plan.config;
+    if (rc == 0 &&
+        !(session->targets = calloc(fields->buffers_count + 1U, sizeof(struct tw_target))))
+        rc = tw_error_no_memory(error);
+    if (rc < 0) {
+        tw_session_free(session);
+        return rc;
+    }
+    session->n_targets = fields->buffers_count;
+    for (size_t i = 0; i < session->n_targets; i++)
+        session->targets[i] = (struct tw_target){.session = session, .config = &fields->buffers[i]};
+    session->journal.switches = fields->builtin_data_sources;
+    choose_uuid(session);
+    tw_session_init_timers(session);
+    *out = session;
+    return 0;
+}
+
+void tw_session_enlist(struct tw_session *session, struct tw_consumer *consumer) {
+    struct tw_broker *broker = session->broker;
+    session->id = ++broker->last_session_id;
+    DL_APPEND(broker->sessions, session);
+    broker->n_sessions++;
+    session->consumer = consumer;
+    consumer->session = session;
+}
+
+void tw_session_free(struct tw_session *session) {
+    struct tw_broker *broker = session->broker;
+    while (session->clonings)
+        tw_clone_cancel(session->clonings, "the session was destroyed while it was being cloned");
+    tw_session_drop_consumer(session);
+    tw_flush_cancel_all(session);
+    tw_trigger_cancel_hits(session);
+    tw_readback_cancel(session);
+    tw_session_stop_timers(session);
+    while (session->members)
+        tw_member_free(session->members);
+    for (size_t i = 0; i < session->n_targets; i++) {
+        tw_broker_remove_target(broker, &session->targets[i]);
+        tw_buffer_free(session->targets[i].buffer);
+    }
+    if (session->id != 0) {
+        DL_DELETE(broker->sessions, session);
+        broker->n_sessions--;
+    }
+    tw_journal_deinit(&session->journal);
+    tw_tally_deinit(&session->tally);
+    tw_plan_deinit(&session->plan);
+    free(session->targets);
+    free(session->detach_key);
+    free(session);
+}
+
+static int make_buffer(struct tw_target *target, struct tw_error *error) {
+    const bool discards =
+        target->config->fill_policy == perfetto_TraceConfig_BufferConfig_FillPolicy_DISCARD;
+    if (tw_buffer_new(&target->buffer, target->config->size_kb * TW_KIB,
+                      discards ? TW_FILL_DISCARD : TW_FILL_RING,
+                      &target->session->next_sequence_id) < 0)
+        return tw_error_set(error, -ENOMEM,
+                            "the service has no memory for a buffer of %u KiB; lower size_kb",
+                            target->config->size_kb);
+    return tw_broker_add_target(target->session->broker, target, error);
+}
+
+static int create_output(const struct tw_session *session, struct tw_error *error) {
+    const struct tw_span path = session->plan.config.output_path;
+    if (geteuid() == 0 && session->owner_uid != 0)
+        return tw_error_set(error, -EPERM,
+                            "output_path would let you create files as root; remove it, and pass "
+                            "the file with -o");
+    TW_AUTO_FREE char *text = tw_span_to_text(path);
+    const int fd = text ? open(text, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0644) : -1;
+    if (fd >= 0)
+        return fd;
+    return tw_error_set(error, -errno,
+                        "the service cannot create output_path '%s': %s; name a new file in a "
+                        "folder that the service can write",
+                        tw_printable(path).text, strerror(errno));
+}
+
+static int open_output(struct tw_session *session, int *passed_fd, struct tw_error *error) {
+    if (!session->plan.config.write_into_file)
+        return 0;
+    if ((*passed_fd >= 0) == (session->plan.config.output_path.size > 0))
+        return tw_error_set(error, -EINVAL,
+                            "write_into_file needs either a file passed with the request or an "
+                            "output_path; give exactly one");
+    TW_AUTO_CLOSE int fd = *passed_fd >= 0 ? tw_take_fd(passed_fd) : create_output(session, error);
+    if (fd < 0)
+        return fd;
+    return tw_readback_into_file(session, &fd) < 0 ? tw_error_no_memory(error) : 0;
+}
+
+static void note_ignored_fields(struct tw_session *session) {
+    TW_AUTO_BYTES struct tw_bytes names = {0}, notice = {0};
+    tw_plan_list_ignored(&session->plan, &names);
+    if (names.size == 0)
+        return;
+    tw_bytes_printf(&notice, "ignored, because only Android can honour it: %s", names.data);
+    tw_tally_add_notice(&session->tally, NULL, tw_bytes_span(&notice));
+    tw_log(session->broker->loop, "%.*s", TW_SPAN_FORMAT(notice));
+}
+
+/* As in Perfetto's service, this takes effect even if the config is then refused. */
+static void apply_lockdown(struct tw_broker *broker, struct tw_span config) {
+    const uint64_t mode = tw_wire_find(config, perfetto_TraceConfig_lockdown_mode_tag).value;
+    if (mode == perfetto_TraceConfig_LockdownModeOperation_LOCKDOWN_SET)
+        broker->is_locked_down = true;
+    else if (mode == perfetto_TraceConfig_LockdownModeOperation_LOCKDOWN_CLEAR)
+        broker->is_locked_down = false;
+}
+
+int tw_session_create(struct tw_consumer *consumer, struct tw_span config, int *file_fd,
+                      struct tw_error *error) {
+    struct tw_broker *broker = consumer->broker;
+    apply_lockdown(broker, config);
+    struct tw_session *session = NULL;
+    int rc = tw_session_new(&session, broker, consumer->uid, config, error);
+    if (!session)
+        return rc;
+    const bool is_boosted = session->plan.config.has_priority_boost;
+    rc = tw_admit(broker, &session->plan, error);
+    for (size_t i = 0; i < session->n_targets && rc == 0; i++)
+        rc = make_buffer(&session->targets[i], error);
+    if (rc == 0)
+        rc = open_output(session, file_fd, error);
+    if (rc == 0) {
+        tw_session_enlist(session, consumer);
+        rc = tw_admit_effects(session, error);
+    }
+    if (rc < 0) {
+        tw_session_free(session);
+        if (is_boosted)
+            tw_boost_update(broker, NULL);
+        return rc;
+    }
+    note_ignored_fields(session);
+    tw_session_advance(session, TW_INPUT_CONFIGURE);
+    if (!session->plan.config.deferred_start && session->plan.trigger_mode != TW_TRIGGERS_START)
+        tw_session_advance(session, TW_INPUT_START);
+    return 0;
+}

@@ -1,0 +1,336 @@
+#include "service/transport/connection.h"
+
+#include <errno.h>
+#include <utlist.h>
+
+#include "common/ipc/socket.h"
+
+enum {
+    /* More than a socket holds, so one turn takes all that was sent before it. */
+    MAX_READ_PER_TURN = 256 * 1024,
+    ROOM_BYTES = 64 * 1024,
+    CONGESTED_BYTES = 1024 * 1024,
+};
+
+static size_t queued_bytes(const struct tw_connection *connection) {
+    return connection->output.size - connection->n_sent;
+}
+
+bool tw_connection_has_room(const struct tw_connection *connection) {
+    return queued_bytes(connection) < ROOM_BYTES;
+}
+
+bool tw_connection_is_drained(const struct tw_connection *connection) {
+    return queued_bytes(connection) == 0;
+}
+
+static void complain(const struct tw_connection *connection, const char *what) {
+    tw_log(connection->loop, "%s with pid %d %s", connection->role->name, connection->pid, what);
+}
+
+static void doom(struct tw_connection *connection, const char *why) {
+    if (!connection->is_doomed)
+        complain(connection, why);
+    connection->is_doomed = true;
+    tw_timer_soon(&connection->turn);
+}
+
+void tw_connection_queued(struct tw_connection *connection) {
+    if (connection->output.failed)
+        doom(connection, "was dropped, because there is no memory for its replies; free some");
+    else if (connection->is_deaf || connection->is_doomed)
+        connection->output.size = connection->n_sent = 0;
+    tw_timer_soon(&connection->turn);
+}
+
+/* A single answer may be of any size, but what is pushed unasked must not pile up without end. */
+static bool may_push(struct tw_connection *connection, enum tw_reply_kind kind) {
+    if (kind != TW_REPLY_MORE || connection->is_answering ||
+        queued_bytes(connection) <= connection->role->max_queued_bytes)
+        return true;
+    doom(connection, "was dropped, because it stopped reading its socket; it may connect again");
+    return false;
+}
+
+static void put_reply(struct tw_connection *connection, struct tw_ticket *ticket,
+                      enum tw_reply_kind kind, struct tw_message result, struct tw_span encoded) {
+    if (!ticket->is_open || !may_push(connection, kind))
+        return;
+    ticket->is_open = kind == TW_REPLY_MORE;
+    struct tw_bytes *out = &connection->output;
+    const struct tw_open_reply reply = tw_frame_begin_reply(out, ticket->request_id, kind);
+    tw_message_encode(out, result);
+    tw_bytes_append(out, encoded.data, encoded.size);
+    tw_frame_end_reply(out, reply);
+    tw_connection_queued(connection);
+}
+
+void tw_reply(struct tw_connection *connection, struct tw_ticket *ticket, enum tw_reply_kind kind,
+              struct tw_message result) {
+    put_reply(connection, ticket, kind, result, (struct tw_span){0});
+}
+
+void tw_reply_encoded(struct tw_connection *connection, struct tw_ticket *ticket,
+                      enum tw_reply_kind kind, struct tw_span result) {
+    put_reply(connection, ticket, kind, TW_NO_MESSAGE, result);
+}
+
+bool tw_answer(struct tw_connection *connection, const struct tw_call *call,
+               struct tw_message result) {
+    struct tw_ticket ticket = tw_ticket_for(call);
+    tw_reply(connection, &ticket, TW_REPLY_LAST, result);
+    return true;
+}
+
+void tw_connection_attach_fd(struct tw_connection *connection, int fd) {
+    tw_close_slot(&connection->fd_to_send);
+    connection->fd_to_send = fd;
+    connection->fd_offset = connection->output.size;
+}
+
+int tw_connection_take_fd(struct tw_connection *connection) {
+    if (connection->n_received_fds == 0)
+        return -1;
+    int *fds = connection->received_fds;
+    const int oldest = fds[0];
+    memmove(fds, fds + 1, --connection->n_received_fds * sizeof *fds);
+    return oldest;
+}
+
+/* ---- Requests. A port's wire id is its enum value plus one, and so is a method's. ---- */
+
+static bool serves(const struct tw_connection *connection, enum tw_port port) {
+    return port == connection->role->ports[0] || port == connection->role->ports[1];
+}
+
+static void send_frame(struct tw_connection *connection, uint64_t request_id,
+                       perfetto_Frame frame) {
+    TW_SET(frame, request_id, request_id);
+    tw_frame_put(&connection->output, &frame);
+    tw_connection_queued(connection);
+}
+
+static void bind_port(struct tw_connection *connection, const perfetto_Frame *request) {
+    perfetto_Method methods[TW_N_METHODS];
+    perfetto_BindServiceReply reply = {.has_success = true, .methods = methods};
+    for (enum tw_method method = 0; method < TW_N_METHODS; method++) {
+        const enum tw_port port = tw_method_port(method);
+        if (!serves(connection, port) ||
+            !tw_span_is(request->bind.service_name, tw_port_name(port)))
+            continue;
+        reply.success = true;
+        TW_SET(reply, service_id, port + 1);
+        methods[reply.methods_count++] = (perfetto_Method){
+            .has_id = true, .id = method + 1, .name = tw_span_of_text(tw_method_name(method))};
+    }
+    send_frame(connection, request->request_id,
+               (perfetto_Frame){.has_bind_reply = true, .bind_reply = reply});
+}
+
+static void invoke(struct tw_connection *connection, const perfetto_Frame *request) {
+    const perfetto_InvokeMethod *fields = &request->invoke;
+    const bool is_known = fields->method_id - 1 < TW_N_METHODS &&
+                          serves(connection, tw_method_port(fields->method_id - 1)) &&
+                          fields->service_id == tw_method_port(fields->method_id - 1) + 1;
+    const struct tw_call call = {.method = is_known ? fields->method_id - 1 : TW_N_METHODS,
+                                 .request_id = request->request_id,
+                                 .wants_reply = !fields->drop_reply,
+                                 .arguments = fields->args_proto};
+    connection->is_answering = true;
+    if (!is_known || !connection->role->handle(connection, &call))
+        tw_reply(connection, &(struct tw_ticket){call.request_id, true}, TW_REPLY_FAILED,
+                 TW_NO_MESSAGE);
+    connection->is_answering = false;
+}
+
+static void handle_frame(struct tw_connection *connection, struct tw_span body) {
+    perfetto_Frame frame = {0};
+    if (!tw_message_decode(TW_MESSAGE(perfetto_Frame, &frame), body)) {
+        if (!connection->was_malformed)
+            complain(connection, "sent a malformed frame, which was skipped; check that it "
+                                 "speaks Perfetto's protocol");
+        connection->was_malformed = true;
+        return;
+    }
+    if (frame.has_bind)
+        bind_port(connection, &frame);
+    else if (frame.has_invoke)
+        invoke(connection, &frame);
+    else if (body.size > 0 && !frame.set_peer_identity.data) /* a local peer's is not believed */
+        send_frame(connection, frame.request_id,
+                   (perfetto_Frame){.has_request_error = true,
+                                    .request_error.error = tw_span_of_text("unknown request")});
+    tw_message_release(TW_MESSAGE(perfetto_Frame, &frame));
+}
+
+static bool is_blocked(const struct tw_connection *connection) {
+    return connection->is_paused || connection->is_doomed ||
+           queued_bytes(connection) > CONGESTED_BYTES;
+}
+
+static void dispatch(struct tw_connection *connection) {
+    struct tw_span rest = tw_bytes_span(&connection->input), body;
+    while (connection->has_input && !is_blocked(connection)) {
+        const enum tw_frame_status status = tw_frame_take(&rest, &body);
+        if (status == TW_FRAME_WHOLE)
+            handle_frame(connection, body);
+        else if (status == TW_FRAME_OVERSIZE)
+            doom(connection, "was dropped for a malformed frame, longer than the 128 KiB allowed; "
+                             "check that it speaks Perfetto's protocol");
+        else
+            connection->has_input = false;
+    }
+    tw_bytes_remove_front(&connection->input, connection->input.size - rest.size);
+    if (connection->input.size == 0)
+        tw_bytes_deinit(&connection->input);
+}
+
+/* ---- The socket ---- */
+
+static void keep_fd(struct tw_connection *connection, int fd) {
+    if (connection->n_received_fds == TW_MAX_RECEIVED_FDS)
+        close(tw_connection_take_fd(connection));
+    connection->received_fds[connection->n_received_fds++] = fd;
+}
+
+static void receive(struct tw_connection *connection) {
+    uint8_t block[64 * TW_KIB];
+    for (size_t total = 0; total < MAX_READ_PER_TURN && !connection->is_at_end;) {
+        int fd;
+        const ssize_t got = tw_socket_receive(connection->fd, block, sizeof block, &fd);
+        if (got == -EAGAIN || got == -EINTR)
+            break;
+        if (fd >= 0)
+            keep_fd(connection, fd);
+        connection->is_at_end = got <= 0;
+        connection->has_input = true;
+        total += got > 0 ? (size_t)got : 0;
+        tw_bytes_append(&connection->input, block, got > 0 ? (size_t)got : 0);
+    }
+    if (connection->input.failed)
+        doom(connection, "was dropped, because there is no memory for its requests; free some");
+}
+
+static void transmit(struct tw_connection *connection) {
+    struct tw_bytes *out = &connection->output;
+    while (queued_bytes(connection) > 0) {
+        const bool has_fd = connection->fd_to_send >= 0;
+        const bool is_fd_next = has_fd && connection->fd_offset == connection->n_sent;
+        const size_t end = has_fd && !is_fd_next ? connection->fd_offset : out->size;
+        const ssize_t sent = tw_socket_send(
+            connection->fd, tw_span_of(out->data + connection->n_sent, end - connection->n_sent),
+            is_fd_next ? connection->fd_to_send : -1);
+        if (sent == -EAGAIN || sent == -EINTR)
+            break;
+        if (sent == -EPIPE || sent == -ECONNRESET)
+            connection->is_deaf = true;
+        else if (sent < 0)
+            doom(connection, "was dropped, because the kernel refused a reply to it; raise the "
+                             "service's limit on open files");
+        if (is_fd_next || sent < 0)
+            tw_close_slot(&connection->fd_to_send);
+        connection->n_sent = sent < 0 ? out->size : connection->n_sent + (size_t)sent;
+    }
+    if (connection->n_sent >= queued_bytes(connection)) {
+        connection->fd_offset -= connection->n_sent;
+        tw_bytes_remove_front(out, connection->n_sent);
+        connection->n_sent = 0;
+    }
+}
+
+static void on_ready(uv_poll_t *poll, int status, int events);
+
+static void watch(struct tw_connection *connection) {
+    const bool wants_input = !connection->is_at_end && !connection->has_input;
+    const int events =
+        (wants_input ? UV_READABLE : 0) | (queued_bytes(connection) ? UV_WRITABLE : 0);
+    if (events != connection->polled_events)
+        uv_poll_start(&connection->poll, events, on_ready);
+    connection->polled_events = events;
+}
+
+static void take_turn(struct tw_connection *connection) {
+    dispatch(connection);
+    tw_timer_stop(&connection->turn);
+    if (!connection->is_doomed)
+        transmit(connection);
+    /* A request that is held up for a client that can no longer hear would only waste data. */
+    const bool is_finished = connection->is_at_end && !connection->has_input;
+    if (connection->is_doomed || is_finished || (connection->is_deaf && connection->is_paused)) {
+        tw_connection_close(connection);
+        return;
+    }
+    if (connection->role->on_room && tw_connection_has_room(connection))
+        connection->role->on_room(connection);
+    else if (!connection->role->on_room && connection->output.size == 0)
+        tw_bytes_deinit(&connection->output); /* there are thousands of these, mostly idle */
+    if (connection->has_input && !is_blocked(connection))
+        tw_timer_soon(&connection->turn);
+    watch(connection);
+}
+
+static void on_turn(struct tw_timer *timer) {
+    take_turn(TW_CONTAINER_OF(timer, struct tw_connection, turn));
+}
+
+static void on_ready(uv_poll_t *poll, int status, int events) {
+    struct tw_connection *connection = TW_CONTAINER_OF(poll, struct tw_connection, poll);
+    if (status < 0) { /* libuv has stopped polling, but what the peer sent can still be read */
+        connection->polled_events = 0;
+        events = UV_READABLE;
+    }
+    if (events & UV_READABLE && !connection->has_input) {
+        receive(connection);
+        if (connection->role->goes_last)
+            tw_timer_start(&connection->turn, 0); /* from now, even if it was already due */
+    }
+    if (connection->role->goes_last)
+        tw_timer_soon(&connection->turn);
+    else
+        take_turn(connection);
+}
+
+void tw_connection_pause(struct tw_connection *connection, bool is_paused) {
+    connection->is_paused = is_paused;
+    tw_timer_soon(&connection->turn);
+}
+
+void tw_connection_open(struct tw_connection *connection, const struct tw_role *role,
+                        struct tw_loop *loop, struct tw_clients *clients, int fd) {
+    struct ucred peer;
+    socklen_t size = sizeof peer;
+    *connection = (struct tw_connection){
+        .clients = clients, .role = role, .loop = loop, .fd = fd, .fd_to_send = -1};
+    if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) < 0 ||
+        uv_poll_init(&loop->uv, &connection->poll, fd) < 0) {
+        close(fd);
+        role->free(connection);
+        return;
+    }
+    connection->uid = peer.uid;
+    connection->pid = peer.pid;
+    tw_timer_init(&connection->turn, loop, on_turn);
+    DL_APPEND(clients->list, connection);
+    clients->count++;
+    on_ready(&connection->poll, 0, UV_READABLE);
+}
+
+static void on_closed(uv_handle_t *handle) {
+    struct tw_connection *connection = TW_CONTAINER_OF(handle, struct tw_connection, poll);
+    connection->role->free(connection);
+}
+
+void tw_connection_close(struct tw_connection *connection) {
+    connection->is_deaf = true;
+    connection->role->on_end(connection);
+    tw_timer_stop(&connection->turn);
+    uv_close((uv_handle_t *)&connection->poll, on_closed);
+    close(connection->fd);
+    while (connection->n_received_fds > 0)
+        close(tw_connection_take_fd(connection));
+    tw_close_slot(&connection->fd_to_send);
+    tw_bytes_deinit(&connection->input);
+    tw_bytes_deinit(&connection->output);
+    DL_DELETE(connection->clients->list, connection);
+    connection->clients->count--;
+}

@@ -1,0 +1,116 @@
+/* One client's socket: frames in, frames out, and the binding of ports.
+ *
+ * Nothing here blocks, and sending never calls back: output is queued and written after the next
+ * poll. A client that does not read stops being read from, and is dropped if its queue still grows
+ * past the limit. A client that has gone is read to the end first, so its last frames count. */
+#pragma once
+
+#include "common/ipc/frame.h"
+#include "service/loop/loop.h"
+
+enum {
+    TW_MAX_RECEIVED_FDS = 4
+};
+
+struct tw_connection;
+
+struct tw_call {
+    enum tw_method method;
+    uint64_t request_id;
+    bool wants_reply;
+    struct tw_span arguments; /* valid during the call */
+};
+
+/* What kind of client it is. */
+struct tw_role {
+    const char *name;
+    enum tw_port ports[2];
+    bool goes_last; /* its requests wait until all producers' earlier input is handled */
+    size_t max_queued_bytes;
+    /* False fails the call. Otherwise the role replies, now or later. */
+    bool (*handle)(struct tw_connection *connection, const struct tw_call *call);
+    void (*on_room)(struct tw_connection *connection); /* optional */
+    void (*on_end)(struct tw_connection *connection);
+    void (*free)(struct tw_connection *connection); /* later, when libuv has let go */
+};
+
+/* The connections of one role. */
+struct tw_clients {
+    struct tw_connection *list;
+    size_t count;
+};
+
+/* Embedded in the role's own struct. */
+struct tw_connection {
+    struct tw_connection *prev, *next;
+    struct tw_clients *clients;
+    const struct tw_role *role;
+    struct tw_loop *loop;
+    int fd;
+    uint32_t uid;
+    int32_t pid; /* 0 if the peer is outside our pid namespace */
+
+    uv_poll_t poll;
+    int polled_events;
+    struct tw_timer turn; /* dispatches and writes */
+    struct tw_bytes input, output;
+    size_t n_sent;
+    int received_fds[TW_MAX_RECEIVED_FDS];
+    size_t n_received_fds;
+    int fd_to_send;
+    size_t fd_offset; /* in `output` */
+
+    bool has_input;    /* read, and waiting for its turn */
+    bool is_paused;    /* by the role */
+    bool is_answering; /* inside the role's `handle` */
+    bool is_at_end;    /* of its input */
+    bool is_deaf;      /* it can no longer be written to */
+    bool is_doomed;    /* to be dropped on its next turn */
+    bool was_malformed;
+};
+
+/* Takes over the socket, and handles whatever it already holds. On any failure the role's `free`
+ * is called. */
+void tw_connection_open(struct tw_connection *connection, const struct tw_role *role,
+                        struct tw_loop *loop, struct tw_clients *clients, int fd);
+
+/* Not from inside one of the role's callbacks. */
+void tw_connection_close(struct tw_connection *connection);
+
+/* Holds back, or lets through, the requests that follow. */
+void tw_connection_pause(struct tw_connection *connection, bool is_paused);
+
+/* Whether so little is queued that a stream may add more. If not, `on_room` will be called. */
+bool tw_connection_has_room(const struct tw_connection *connection);
+
+bool tw_connection_is_drained(const struct tw_connection *connection);
+
+/* The oldest descriptor that the client has passed, now the caller's, or -1. */
+int tw_connection_take_fd(struct tw_connection *connection);
+
+/* Takes over a descriptor, to go with the next frame. At most one may be on its way. */
+void tw_connection_attach_fd(struct tw_connection *connection, int fd);
+
+/* A request that is still to be answered. All zeros is none. */
+struct tw_ticket {
+    uint64_t request_id;
+    bool is_open;
+};
+
+static inline struct tw_ticket tw_ticket_for(const struct tw_call *call) {
+    return (struct tw_ticket){call->request_id, call->wants_reply};
+}
+
+/* These do nothing for a ticket that is not open, and close it unless `kind` is TW_REPLY_MORE. */
+void tw_reply(struct tw_connection *connection, struct tw_ticket *ticket, enum tw_reply_kind kind,
+              struct tw_message result);
+
+void tw_reply_encoded(struct tw_connection *connection, struct tw_ticket *ticket,
+                      enum tw_reply_kind kind, struct tw_span result);
+
+/* The one successful reply to a call. Returns true, for `handle` to pass on. */
+bool tw_answer(struct tw_connection *connection, const struct tw_call *call,
+               struct tw_message result);
+
+/* Call after appending frames to `output` directly. */
+void tw_connection_queued(struct tw_connection *connection);

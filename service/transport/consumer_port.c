@@ -1,0 +1,353 @@
+/* ConsumerPort and TracewireConsumerPort. */
+#include "common/wire/reader.h"
+#include "proto/tracewire/ports.pb.h"
+#include "service/clients/consumer.h"
+#include "service/transport/ports.h"
+#include "service/transport/trace_frames.h"
+
+enum {
+    MAX_QUEUED_BYTES = 32 << 20
+};
+
+struct port {
+    struct tw_connection connection;
+    struct tw_consumer consumer;
+    struct tw_ticket enabling, observing, cloning;
+
+    struct tw_stream stream;
+    struct tw_ticket reading;
+    bool reads_records; /* ReadTrace rather than ReadBuffers */
+    bool awaits_room;
+
+    struct tw_catalog *catalog;
+    struct tw_catalog_query *query; /* for the page that is being fetched */
+    struct tw_catalog_range range;  /* what is left to list */
+    struct tw_ticket listing;
+};
+
+#define PORT_OF(pointer, member) TW_CONTAINER_OF(pointer, struct port, member)
+#define DECODE(type, request) tw_message_decode(TW_MESSAGE(type, &(request)), call->arguments)
+#define ANSWER(type, response) tw_answer(&port->connection, call, TW_MESSAGE(type, &(response)))
+
+static bool done(struct port *port, const struct tw_call *call) {
+    return tw_answer(&port->connection, call, TW_NO_MESSAGE);
+}
+
+/* ---- The session ---- */
+
+static void reply_ended(struct port *port, struct tw_ticket *ticket, const char *error) {
+    perfetto_EnableTracingResponse response = {.error = tw_span_of_text(*error ? error : NULL)};
+    TW_SET(response, disabled, true);
+    tw_reply(&port->connection, ticket, TW_REPLY_LAST,
+             TW_MESSAGE(perfetto_EnableTracingResponse, &response));
+}
+
+static void on_session_ended(struct tw_consumer *consumer, const char *error) {
+    struct port *port = PORT_OF(consumer, consumer);
+    reply_ended(port, &port->enabling, error);
+}
+
+static void await_end(struct port *port, const struct tw_call *call) {
+    const struct tw_session *session = port->consumer.session;
+    tw_reply(&port->connection, &port->enabling, TW_REPLY_FAILED, TW_NO_MESSAGE);
+    port->enabling = tw_ticket_for(call);
+    if (!session || session->state == TW_SESSION_ENDED)
+        reply_ended(port, &port->enabling, session ? session->failure.text : "");
+}
+
+static bool enable(struct port *port, const struct tw_call *call) {
+    perfetto_EnableTracingRequest request = {0};
+    TW_AUTO_CLOSE int file_fd = -1;
+    if (!DECODE(perfetto_EnableTracingRequest, request))
+        return false;
+    if (tw_wire_find(request.trace_config, perfetto_TraceConfig_write_into_file_tag).value)
+        file_fd = tw_connection_take_fd(&port->connection);
+    struct tw_error error;
+    if (request.attach_notification_only ||
+        tw_consumer_enable(&port->consumer, request.trace_config, &file_fd, &error) == 0)
+        await_end(port, call);
+    else
+        reply_ended(port, &(struct tw_ticket){call->request_id, call->wants_reply}, error.text);
+    return true;
+}
+
+static bool start_or_disable(struct port *port, const struct tw_call *call) {
+    done(port, call);
+    tw_consumer_advance(&port->consumer,
+                        call->method == TW_RPC_START_TRACING ? TW_INPUT_START : TW_INPUT_STOP);
+    return true;
+}
+
+static bool free_buffers(struct port *port, const struct tw_call *call) {
+    tw_consumer_close(&port->consumer);
+    reply_ended(port, &port->enabling, "");
+    return done(port, call);
+}
+
+static bool change_config(struct port *port, const struct tw_call *call) {
+    perfetto_ConfigHolder request = {0};
+    struct tw_error error;
+    return DECODE(perfetto_ConfigHolder, request) &&
+           tw_consumer_change_config(&port->consumer, request.trace_config, &error) == 0 &&
+           done(port, call);
+}
+
+static void on_flushed(struct tw_consumer *consumer, uint64_t request_id, bool succeeded) {
+    tw_reply(&PORT_OF(consumer, consumer)->connection,
+             &(struct tw_ticket){request_id, request_id != TW_NO_REPLY},
+             succeeded ? TW_REPLY_LAST : TW_REPLY_FAILED, TW_NO_MESSAGE);
+}
+
+static bool flush(struct port *port, const struct tw_call *call) {
+    perfetto_FlushRequest request = {0};
+    if (!DECODE(perfetto_FlushRequest, request))
+        return false;
+    tw_consumer_flush(&port->consumer, &request,
+                      call->wants_reply ? call->request_id : TW_NO_REPLY);
+    return true;
+}
+
+static bool detach(struct port *port, const struct tw_call *call) {
+    perfetto_KeyRequest request = {0};
+    if (!DECODE(perfetto_KeyRequest, request) || !tw_consumer_detach(&port->consumer, request.key))
+        return false;
+    port->enabling.is_open = false; /* an answer would say that the session has ended */
+    return done(port, call);
+}
+
+static bool attach(struct port *port, const struct tw_call *call) {
+    perfetto_KeyRequest request = {0};
+    if (!DECODE(perfetto_KeyRequest, request) || !tw_consumer_attach(&port->consumer, request.key))
+        return false;
+    TW_AUTO_BYTES struct tw_bytes config = {0};
+    tw_plan_write_config(&port->consumer.session->plan, &config);
+    const perfetto_ConfigHolder response = {tw_bytes_span(&config)};
+    return ANSWER(perfetto_ConfigHolder, response);
+}
+
+static void on_cloned(struct tw_consumer *consumer, const perfetto_CloneSessionResponse *response) {
+    struct port *port = PORT_OF(consumer, consumer);
+    tw_reply(&port->connection, &port->cloning, TW_REPLY_LAST,
+             TW_MESSAGE(perfetto_CloneSessionResponse, response));
+}
+
+static bool clone_session(struct port *port, const struct tw_call *call) {
+    perfetto_CloneSessionRequest request = {0};
+    TW_AUTO_CLOSE int file_fd = tw_connection_take_fd(&port->connection);
+    if (port->cloning.is_open || !DECODE(perfetto_CloneSessionRequest, request))
+        return false;
+    port->cloning = tw_ticket_for(call);
+    tw_clone_begin(&port->consumer, &request, &file_fd);
+    return true;
+}
+
+static bool save_for_bugreport(struct port *port, const struct tw_call *call) {
+    const perfetto_SaveTraceForBugreportResponse response = {
+        .has_success = true,
+        .msg = tw_span_of_text("SaveTraceForBugreport is obsolete; use CloneSession")};
+    return ANSWER(perfetto_SaveTraceForBugreportResponse, response);
+}
+
+/* ---- Reading the trace ---- */
+
+static bool stream_has_room(struct tw_stream *stream) {
+    struct port *port = PORT_OF(stream, stream);
+    port->awaits_room = !tw_connection_has_room(&port->connection);
+    return !port->awaits_room;
+}
+
+static void stream_deliver(struct tw_stream *stream, struct tw_span records) {
+    struct port *port = PORT_OF(stream, stream);
+    (port->reads_records ? tw_frame_records : tw_frame_packets)(&port->connection.output,
+                                                                port->reading.request_id, records);
+    tw_connection_queued(&port->connection);
+}
+
+static void stream_close(struct tw_stream *stream) {
+    struct port *port = PORT_OF(stream, stream);
+    tw_reply(&port->connection, &port->reading, TW_REPLY_LAST, TW_NO_MESSAGE);
+    tw_connection_pause(&port->connection, false);
+}
+
+static bool read_trace(struct port *port, const struct tw_call *call) {
+    tracewire_ReadTraceRequest request = {0};
+    const bool reads_records = call->method == TW_RPC_READ_TRACE;
+    if (reads_records && !DECODE(tracewire_ReadTraceRequest, request))
+        return false;
+    if (!call->wants_reply ||
+        !tw_consumer_read(&port->consumer, request.follow ? TW_READ_FOLLOW : TW_READ_ONCE,
+                          &port->stream))
+        return done(port, call);
+    port->reading = tw_ticket_for(call);
+    port->reads_records = reads_records;
+    /* Requests take effect in order: a FreeBuffers sent right behind must not cut the read short.
+     */
+    tw_connection_pause(&port->connection, !request.follow);
+    return true;
+}
+
+/* ---- Queries ---- */
+
+static bool get_stats(struct port *port, const struct tw_call *call) {
+    if (!port->consumer.session)
+        return false;
+    TW_AUTO_BYTES struct tw_bytes stats = {0};
+    tw_session_write_stats(port->consumer.session, &stats);
+    const perfetto_GetTraceStatsResponse response = {tw_bytes_span(&stats)};
+    return !stats.failed && ANSWER(perfetto_GetTraceStatsResponse, response);
+}
+
+static void on_observed(struct tw_consumer *consumer, const perfetto_ObservableEvents *events) {
+    struct port *port = PORT_OF(consumer, consumer);
+    const perfetto_ObserveEventsResponse response = {.has_events = true, .events = *events};
+    tw_reply(&port->connection, &port->observing, TW_REPLY_MORE,
+             TW_MESSAGE(perfetto_ObserveEventsResponse, &response));
+}
+
+static const uint64_t event_types[] = {perfetto_EventType_EVENT_INSTANCE_STATES,
+                                       perfetto_EventType_EVENT_ALL_STARTED,
+                                       perfetto_EventType_EVENT_CLONE_TRIGGER_HIT};
+
+static bool observe(struct port *port, const struct tw_call *call) {
+    perfetto_ObserveEventsRequest request = {0};
+    const bool is_valid = DECODE(perfetto_ObserveEventsRequest, request);
+    TW_AUTO_FREE uint64_t *types = request.events_to_observe.items;
+    if (!is_valid)
+        return false;
+    uint32_t mask = 0;
+    for (size_t i = 0; i < request.events_to_observe.count; i++)
+        mask |= (uint32_t)types[i];
+    tw_reply(&port->connection, &port->observing, TW_REPLY_LAST, TW_NO_MESSAGE);
+    port->observing = tw_ticket_for(call);
+    if (mask == 0)
+        tw_reply(&port->connection, &port->observing, TW_REPLY_LAST, TW_NO_MESSAGE);
+    tw_consumer_observe(&port->consumer, mask);
+    return true;
+}
+
+/* Clients decode each part by itself, so the cuts fall between fields. */
+static bool query_state(struct port *port, const struct tw_call *call) {
+    perfetto_QueryServiceStateRequest request = {0};
+    if (!DECODE(perfetto_QueryServiceStateRequest, request))
+        return false;
+    TW_AUTO_BYTES struct tw_bytes state = {0};
+    tw_broker_write_state(port->consumer.broker, port->consumer.uid, request.sessions_only, &state);
+    struct tw_ticket ticket = tw_ticket_for(call);
+    for (struct tw_span rest = tw_bytes_span(&state); rest.size > 0 && !state.failed;) {
+        const size_t size = tw_wire_whole_fields(rest, TW_FRAME_MAX_PAYLOAD);
+        const perfetto_QueryServiceStateResponse part = {tw_span_of(rest.data, size)};
+        rest = tw_span_of(rest.data + size, rest.size - size);
+        tw_reply(&port->connection, &ticket, rest.size > 0 ? TW_REPLY_MORE : TW_REPLY_LAST,
+                 TW_MESSAGE(perfetto_QueryServiceStateResponse, &part));
+    }
+    return !state.failed;
+}
+
+static bool query_capabilities(struct port *port, const struct tw_call *call) {
+    perfetto_QueryCapabilitiesResponse response = {
+        .has_capabilities = true,
+        .capabilities.observable_events = {(uint64_t *)event_types, TW_COUNT(event_types)}};
+    TW_SET(response.capabilities, has_query_capabilities, true);
+    TW_SET(response.capabilities, has_trace_config_output_path, true);
+    TW_SET(response.capabilities, has_clone_session, true);
+    return ANSWER(perfetto_QueryCapabilitiesResponse, response);
+}
+
+static void on_page(void *context, struct tw_span response, struct tw_catalog_range rest) {
+    struct port *port = context;
+    port->query = NULL;
+    port->range = rest;
+    tw_reply_encoded(&port->connection, &port->listing,
+                     rest.limit > 0 ? TW_REPLY_MORE : TW_REPLY_LAST, response);
+}
+
+static void fetch_page(struct port *port) {
+    if (!port->listing.is_open || port->query)
+        return;
+    port->query = tw_catalog_list(port->catalog, port->range, on_page, port);
+    if (!port->query)
+        tw_reply(&port->connection, &port->listing, TW_REPLY_FAILED, TW_NO_MESSAGE);
+}
+
+static bool list_sessions(struct port *port, const struct tw_call *call) {
+    tracewire_ListSessionsRequest request = {0};
+    if (port->listing.is_open || !DECODE(tracewire_ListSessionsRequest, request))
+        return false;
+    if (!port->catalog)
+        return done(port, call);
+    port->listing = tw_ticket_for(call);
+    port->range = (struct tw_catalog_range){.viewer_uid = port->consumer.uid,
+                                            .before_id = INT64_MAX,
+                                            .limit = request.limit ? request.limit : UINT32_MAX};
+    fetch_page(port);
+    return true;
+}
+
+/* ---- The connection ---- */
+
+static bool (*const handlers[TW_N_METHODS])(struct port *, const struct tw_call *) = {
+    [TW_RPC_ENABLE_TRACING] = enable,
+    [TW_RPC_START_TRACING] = start_or_disable,
+    [TW_RPC_DISABLE_TRACING] = start_or_disable,
+    [TW_RPC_FREE_BUFFERS] = free_buffers,
+    [TW_RPC_CHANGE_TRACE_CONFIG] = change_config,
+    [TW_RPC_FLUSH] = flush,
+    [TW_RPC_DETACH] = detach,
+    [TW_RPC_ATTACH] = attach,
+    [TW_RPC_CLONE_SESSION] = clone_session,
+    [TW_RPC_SAVE_TRACE_FOR_BUGREPORT] = save_for_bugreport,
+    [TW_RPC_READ_BUFFERS] = read_trace,
+    [TW_RPC_READ_TRACE] = read_trace,
+    [TW_RPC_GET_TRACE_STATS] = get_stats,
+    [TW_RPC_OBSERVE_EVENTS] = observe,
+    [TW_RPC_QUERY_SERVICE_STATE] = query_state,
+    [TW_RPC_QUERY_CAPABILITIES] = query_capabilities,
+    [TW_RPC_LIST_SESSIONS] = list_sessions,
+};
+
+static bool handle(struct tw_connection *connection, const struct tw_call *call) {
+    struct port *port = PORT_OF(connection, connection);
+    port->consumer.uid = connection->uid;
+    return handlers[call->method](port, call);
+}
+
+static void on_room(struct tw_connection *connection) {
+    struct port *port = PORT_OF(connection, connection);
+    if (port->awaits_room)
+        tw_consumer_resume_read(&port->consumer);
+    port->awaits_room = false;
+    fetch_page(port);
+}
+
+static void on_end(struct tw_connection *connection) {
+    struct port *port = PORT_OF(connection, connection);
+    tw_consumer_close(&port->consumer);
+    tw_catalog_cancel(port->query);
+}
+
+static void free_port(struct tw_connection *connection) {
+    free(PORT_OF(connection, connection));
+}
+
+void tw_serve_consumer(struct tw_broker *broker, struct tw_catalog *catalog,
+                       struct tw_clients *clients, int fd) {
+    static const struct tw_role role = {.name = "the consumer",
+                                        .ports = {TW_PORT_CONSUMER, TW_PORT_OWN_CONSUMER},
+                                        .goes_last = true,
+                                        .max_queued_bytes = MAX_QUEUED_BYTES,
+                                        .handle = handle,
+                                        .on_room = on_room,
+                                        .on_end = on_end,
+                                        .free = free_port};
+    static const struct tw_consumer_events events = {on_session_ended, on_flushed, on_cloned,
+                                                     on_observed};
+    struct port *port = malloc(sizeof *port);
+    if (!port) {
+        close(fd);
+        return;
+    }
+    *port = (struct port){.consumer = {.broker = broker, .events = &events},
+                          .stream = {stream_has_room, stream_deliver, stream_close},
+                          .catalog = catalog};
+    tw_connection_open(&port->connection, &role, broker->loop, clients, fd);
+}

@@ -1,0 +1,149 @@
+#include "service/transport/listener.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "common/base/text.h"
+#include "common/ipc/socket.h"
+
+enum {
+    RETRY_MS = 100
+};
+
+struct tw_listener {
+    uv_poll_t poll;
+    int fd;
+    struct tw_timer retry;
+    void (*accept)(void *context, int fd);
+    void *context;
+    char *path; /* of the file that we made, if any */
+    struct stat file;
+};
+
+#define NAME(endpoint) tw_printable(tw_span_of_text((endpoint)->name)).text
+
+static void on_pending(uv_poll_t *poll, int status, int events) {
+    (void)status, (void)events;
+    struct tw_listener *listener = TW_CONTAINER_OF(poll, struct tw_listener, poll);
+    for (int i = 0; i <= SOMAXCONN; i++) {
+        const int fd = accept4(listener->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+        if (fd >= 0) {
+            listener->accept(listener->context, fd);
+        } else if (errno == EAGAIN) {
+            return;
+        } else if (errno != ECONNABORTED && errno != EINTR) {
+            /* The connection stays pending, so polling on would spin. */
+            tw_log(listener->retry.loop,
+                   "cannot accept a client: %s; raise the limit on open files (ulimit -n)",
+                   strerror(errno));
+            uv_poll_stop(poll);
+            tw_timer_start(&listener->retry, RETRY_MS);
+            return;
+        }
+    }
+}
+
+static void on_retry(struct tw_timer *timer) {
+    struct tw_listener *listener = TW_CONTAINER_OF(timer, struct tw_listener, retry);
+    uv_poll_start(&listener->poll, UV_READABLE, on_pending);
+}
+
+static int remove_stale(const struct tw_endpoint *endpoint, const struct tw_address *address,
+                        struct tw_error *error) {
+    TW_AUTO_CLOSE int probe = tw_socket_connect(address);
+    struct stat file;
+    if (probe >= 0 || probe == -EAGAIN || endpoint->name[0] == '@')
+        return tw_error_set(error, -EADDRINUSE,
+                            "another tracing service is running on %s; stop it, or choose other "
+                            "sockets with " TW_PRODUCER_SOCKET_VARIABLE
+                            " and " TW_CONSUMER_SOCKET_VARIABLE,
+                            NAME(endpoint));
+    if (lstat(endpoint->name, &file) == 0 && !S_ISSOCK(file.st_mode))
+        return tw_error_set(error, -EEXIST, "%s exists and is not a socket; move it away",
+                            NAME(endpoint));
+    if (probe != -ECONNREFUSED || unlink(endpoint->name) < 0)
+        return tw_error_set(error, -EACCES,
+                            "%s belongs to another user's service; remove it as that user, or "
+                            "choose another socket",
+                            NAME(endpoint));
+    return 0;
+}
+
+static int bind_name(struct tw_listener *listener, const struct tw_endpoint *endpoint,
+                     struct tw_error *error) {
+    struct tw_address address;
+    int rc = tw_address_parse(&address, endpoint->name);
+    if (rc < 0)
+        return tw_error_set(error, rc, "cannot listen on '%s': %s", NAME(endpoint),
+                            tw_address_problem(rc));
+    listener->fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    rc = listener->fd < 0 ? -1 : bind(listener->fd, (struct sockaddr *)&address.un, address.size);
+    if (rc < 0 && errno == EADDRINUSE) {
+        if ((rc = remove_stale(endpoint, &address, error)) < 0)
+            return rc;
+        rc = bind(listener->fd, (struct sockaddr *)&address.un, address.size);
+    }
+    if (rc < 0)
+        return tw_error_set(error, -errno,
+                            "cannot listen on %s: %s; choose a folder that exists and that you can "
+                            "write",
+                            NAME(endpoint), strerror(errno));
+    if (endpoint->name[0] == '@')
+        return 0;
+    /* Nobody can connect before listen(), so there is no moment with the wrong mode. */
+    listener->path = realpath(endpoint->name, NULL);
+    if (!listener->path || stat(listener->path, &listener->file) < 0 ||
+        (endpoint->group != (gid_t)-1 && chown(listener->path, (uid_t)-1, endpoint->group) < 0) ||
+        chmod(listener->path, endpoint->mode) < 0)
+        return tw_error_set(error, -errno,
+                            "cannot set the permissions of %s: %s; choose a group that you are in",
+                            NAME(endpoint), strerror(errno));
+    return 0;
+}
+
+static void release_socket(struct tw_listener *listener) {
+    struct stat now;
+    if (listener->path && stat(listener->path, &now) == 0 && now.st_ino == listener->file.st_ino &&
+        now.st_dev == listener->file.st_dev)
+        unlink(listener->path);
+    free(listener->path);
+    tw_close_slot(&listener->fd);
+}
+
+int tw_listener_new(struct tw_listener **out, struct tw_loop *loop,
+                    const struct tw_endpoint *endpoint, void (*accept)(void *context, int fd),
+                    void *context, struct tw_error *error) {
+    struct tw_listener *listener = malloc(sizeof *listener);
+    if (!listener)
+        return tw_error_no_memory(error);
+    *listener =
+        (struct tw_listener){.fd = endpoint->inherited_fd, .accept = accept, .context = context};
+    int rc = listener->fd < 0 ? bind_name(listener, endpoint, error) : 0;
+    if (rc == 0 &&
+        (listen(listener->fd, SOMAXCONN) < 0 || fcntl(listener->fd, F_SETFD, FD_CLOEXEC) < 0 ||
+         uv_poll_init(&loop->uv, &listener->poll, listener->fd) < 0))
+        rc = tw_error_set(error, -EINVAL, "cannot listen on %s: %s; pass a bound stream socket",
+                          NAME(endpoint), strerror(errno));
+    if (rc < 0) {
+        release_socket(listener);
+        free(listener);
+        return rc;
+    }
+    tw_timer_init(&listener->retry, loop, on_retry);
+    on_retry(&listener->retry);
+    *out = listener;
+    return 0;
+}
+
+static void on_closed(uv_handle_t *handle) {
+    free(TW_CONTAINER_OF(handle, struct tw_listener, poll));
+}
+
+void tw_listener_close(struct tw_listener *listener) {
+    if (!listener)
+        return;
+    tw_timer_stop(&listener->retry);
+    uv_close((uv_handle_t *)&listener->poll, on_closed);
+    release_socket(listener);
+}

@@ -1,0 +1,211 @@
+/* ProducerPort and TracewireProducerPort. */
+#include "common/wire/reader.h"
+#include "proto/tracewire/ports.pb.h"
+#include "service/clients/producer.h"
+#include "service/transport/ports.h"
+
+enum {
+    MAX_QUEUED_BYTES = 4 << 20
+};
+
+struct port {
+    struct tw_connection connection;
+    struct tw_producer producer;
+    bool is_open;
+    struct tw_ticket commands;
+    /* Commands that fell due before GetAsyncCommand, as fields. Only the first has a descriptor. */
+    struct tw_bytes early_commands;
+    int early_fd;
+};
+
+#define DECODE(type, request) tw_message_decode(TW_MESSAGE(type, &(request)), call->arguments)
+
+static bool done(struct port *port, const struct tw_call *call) {
+    return tw_answer(&port->connection, call, TW_NO_MESSAGE);
+}
+
+static void send_command(struct tw_producer *producer, const perfetto_Command *command,
+                         int passed_fd) {
+    struct port *port = TW_CONTAINER_OF(producer, struct port, producer);
+    if (port->commands.is_open) {
+        if (passed_fd >= 0)
+            tw_connection_attach_fd(&port->connection, passed_fd);
+        tw_reply(&port->connection, &port->commands, TW_REPLY_MORE,
+                 TW_MESSAGE(perfetto_Command, command));
+        return;
+    }
+    if (passed_fd >= 0)
+        port->early_fd = passed_fd;
+    if (port->early_commands.size < MAX_QUEUED_BYTES)
+        tw_message_encode_field(&port->early_commands, 1, TW_MESSAGE(perfetto_Command, command));
+}
+
+static void log_refusal(const struct port *port, const char *what, const struct tw_error *error) {
+    tw_log(port->connection.loop, "refused %s with pid %d: %s", what, port->connection.pid,
+           error->text);
+}
+
+static bool initialize(struct port *port, const struct tw_call *call) {
+    perfetto_InitializeConnectionRequest request = {0};
+    if (!DECODE(perfetto_InitializeConnectionRequest, request))
+        return false;
+    TW_AUTO_CLOSE int memory_fd =
+        request.producer_provided_shmem ? tw_connection_take_fd(&port->connection) : -1;
+    port->producer.identity.uid = port->connection.uid;
+    port->producer.identity.pid = port->connection.pid;
+    struct tw_error error;
+    const int is_adopted = tw_producer_open(&port->producer, &request, memory_fd, &error);
+    if (is_adopted < 0) {
+        log_refusal(port, "a producer", &error);
+        return false;
+    }
+    port->is_open = true;
+    perfetto_InitializeConnectionResponse response = {.has_use_shmem_emulation = true};
+    TW_SET(response, using_shmem_provided_by_producer, is_adopted);
+    TW_SET(response, direct_smb_patching_supported, true);
+    return tw_answer(&port->connection, call,
+                     TW_MESSAGE(perfetto_InitializeConnectionResponse, &response));
+}
+
+static bool get_commands(struct port *port, const struct tw_call *call) {
+    tw_reply(&port->connection, &port->commands, TW_REPLY_FAILED, TW_NO_MESSAGE);
+    port->commands = (struct tw_ticket){call->request_id, true};
+    if (port->early_fd >= 0)
+        tw_connection_attach_fd(&port->connection, tw_take_fd(&port->early_fd));
+    struct tw_wire_reader reader = tw_wire_reader_of(tw_bytes_span(&port->early_commands));
+    for (struct tw_wire_field command; tw_wire_next(&reader, &command);)
+        tw_reply_encoded(&port->connection, &port->commands, TW_REPLY_MORE, command.bytes);
+    tw_bytes_deinit(&port->early_commands);
+    return true;
+}
+
+/* A refusal is a successful call, as Perfetto's producers expect. */
+static bool register_or_update(struct port *port, const struct tw_call *call) {
+    perfetto_DataSourceRequest request = {0};
+    if (!DECODE(perfetto_DataSourceRequest, request))
+        return false;
+    const bool is_new = call->method == TW_RPC_REGISTER_DATA_SOURCE;
+    struct tw_error error;
+    perfetto_RegisterDataSourceResponse response = {0};
+    if ((is_new ? tw_producer_register : tw_producer_update)(
+            &port->producer, request.data_source_descriptor, &error) < 0) {
+        log_refusal(port, "a data source of the producer", &error);
+        response.error = tw_span_of_text(error.text);
+    }
+    return tw_answer(&port->connection, call,
+                     TW_MESSAGE(perfetto_RegisterDataSourceResponse, &response));
+}
+
+static bool unregister(struct port *port, const struct tw_call *call) {
+    perfetto_UnregisterDataSourceRequest request = {0};
+    if (!DECODE(perfetto_UnregisterDataSourceRequest, request))
+        return false;
+    tw_producer_unregister(&port->producer, request.data_source_name);
+    return done(port, call);
+}
+
+static bool commit(struct port *port, const struct tw_call *call) {
+    perfetto_CommitDataRequest request = {0};
+    if (!DECODE(perfetto_CommitDataRequest, request))
+        return false;
+    tw_intake_commit(&port->producer, &request);
+    tw_message_release(TW_MESSAGE(perfetto_CommitDataRequest, &request));
+    return done(port, call);
+}
+
+static bool register_writer(struct port *port, const struct tw_call *call) {
+    perfetto_TraceWriterRequest request = {0};
+    if (!DECODE(perfetto_TraceWriterRequest, request))
+        return false;
+    tw_producer_register_writer(&port->producer, request.trace_writer_id,
+                                call->method == TW_RPC_REGISTER_TRACE_WRITER ? request.target_buffer
+                                                                             : 0);
+    return done(port, call);
+}
+
+static bool acknowledge(struct port *port, const struct tw_call *call) {
+    perfetto_InstanceId request = {0};
+    if (!DECODE(perfetto_InstanceId, request))
+        return false;
+    tw_producer_acknowledge(&port->producer, request.instance_id,
+                            call->method == TW_RPC_NOTIFY_STARTED ? TW_INSTANCE_STARTING
+                                                                  : TW_INSTANCE_STOPPING);
+    return done(port, call);
+}
+
+static bool activate_triggers(struct port *port, const struct tw_call *call) {
+    perfetto_ActivateTriggersRequest request = {0};
+    if (!DECODE(perfetto_ActivateTriggersRequest, request))
+        return false;
+    for (size_t i = 0; i < request.trigger_names_count; i++)
+        tw_trigger_activate(&port->producer, tw_span_of_text(request.trigger_names[i]));
+    tw_message_release(TW_MESSAGE(perfetto_ActivateTriggersRequest, &request));
+    return done(port, call);
+}
+
+static bool attach_ledger(struct port *port, const struct tw_call *call) {
+    TW_AUTO_CLOSE int fd = tw_connection_take_fd(&port->connection);
+    tracewire_AttachLedgerResponse response = {.has_pid = true, .pid = port->connection.pid};
+    return tw_producer_attach_ledger(&port->producer, fd) == 0 &&
+           tw_answer(&port->connection, call,
+                     TW_MESSAGE(tracewire_AttachLedgerResponse, &response));
+}
+
+static bool report_problem(struct port *port, const struct tw_call *call) {
+    tracewire_ReportProblemRequest request = {0};
+    if (!DECODE(tracewire_ReportProblemRequest, request))
+        return false;
+    tw_producer_report_problem(&port->producer, request.instance_id, request.text);
+    return done(port, call);
+}
+
+static bool (*const handlers[TW_N_METHODS])(struct port *, const struct tw_call *) = {
+    [TW_RPC_INITIALIZE_CONNECTION] = initialize,
+    [TW_RPC_GET_ASYNC_COMMAND] = get_commands,
+    [TW_RPC_REGISTER_DATA_SOURCE] = register_or_update,
+    [TW_RPC_UPDATE_DATA_SOURCE] = register_or_update,
+    [TW_RPC_UNREGISTER_DATA_SOURCE] = unregister,
+    [TW_RPC_COMMIT_DATA] = commit,
+    [TW_RPC_REGISTER_TRACE_WRITER] = register_writer,
+    [TW_RPC_UNREGISTER_TRACE_WRITER] = register_writer,
+    [TW_RPC_NOTIFY_STARTED] = acknowledge,
+    [TW_RPC_NOTIFY_STOPPED] = acknowledge,
+    [TW_RPC_ACTIVATE_TRIGGERS] = activate_triggers,
+    [TW_RPC_SYNC] = done,
+    [TW_RPC_ATTACH_LEDGER] = attach_ledger,
+    [TW_RPC_REPORT_PROBLEM] = report_problem,
+};
+
+static bool handle(struct tw_connection *connection, const struct tw_call *call) {
+    struct port *port = TW_CONTAINER_OF(connection, struct port, connection);
+    const bool is_in_order = port->is_open != (call->method == TW_RPC_INITIALIZE_CONNECTION);
+    return is_in_order && handlers[call->method](port, call);
+}
+
+static void on_end(struct tw_connection *connection) {
+    struct port *port = TW_CONTAINER_OF(connection, struct port, connection);
+    if (port->is_open)
+        tw_producer_close(&port->producer);
+    tw_bytes_deinit(&port->early_commands);
+    tw_close_slot(&port->early_fd);
+}
+
+static void free_port(struct tw_connection *connection) {
+    free(TW_CONTAINER_OF(connection, struct port, connection));
+}
+
+void tw_serve_producer(struct tw_broker *broker, struct tw_clients *clients, int fd) {
+    static const struct tw_role role = {.name = "the producer",
+                                        .ports = {TW_PORT_PRODUCER, TW_PORT_OWN_PRODUCER},
+                                        .max_queued_bytes = MAX_QUEUED_BYTES,
+                                        .handle = handle,
+                                        .on_end = on_end,
+                                        .free = free_port};
+    struct port *port = malloc(sizeof *port);
+    if (!port) {
+        close(fd);
+        return;
+    }
+    *port = (struct port){.producer = {.broker = broker, .send = send_command}, .early_fd = -1};
+    tw_connection_open(&port->connection, &role, broker->loop, clients, fd);
+}
