@@ -4,9 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#define HASH_NONFATAL_OOM 1
-#include <uthash.h>
-
+#include "common/base/hash.h"
 #include "common/base/util.h"
 
 struct tw_id {
