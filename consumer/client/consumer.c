@@ -37,8 +37,7 @@ int tw_consumer_new(struct tw_consumer **out, const struct tw_consumer_options *
     int rc = tw_options_import(&ours, sizeof ours, options);
     if (rc < 0)
         return rc;
-    if (ours.backend > (TW_HAS_EMBED ? TW_CONSUMER_PRIVATE : TW_CONSUMER_SYSTEM) ||
-        (ours.flags & ~(uint64_t)KNOWN_FLAGS))
+    if (ours.backend > TW_CONSUMER_PRIVATE || (ours.flags & ~(uint64_t)KNOWN_FLAGS))
         return -ENOTSUP;
     struct tw_consumer *consumer = calloc(1, sizeof *consumer);
     if (!consumer)
@@ -52,7 +51,7 @@ int tw_consumer_new(struct tw_consumer **out, const struct tw_consumer_options *
     consumer->options = ours;
     consumer->options.address = NULL;
     consumer->last_result.message = "";
-    if (TW_HAS_EMBED && ours.backend == TW_CONSUMER_PRIVATE)
+    if (ours.backend == TW_CONSUMER_PRIVATE)
         connect_private(consumer, ours.address);
     else
         tw_link_dial(&consumer->link, ours.address ? ours.address : tw_consumer_socket_name(),
@@ -69,8 +68,7 @@ void tw_consumer_free(struct tw_consumer *consumer) {
     while (consumer->active || consumer->queued)
         tw_operations_fail_all(consumer, &consumer->link.error);
     tw_link_deinit(&consumer->link);
-    if (TW_HAS_EMBED)
-        tw_embed_stop(consumer->private_service);
+    tw_embed_stop(consumer->private_service);
     tw_bytes_deinit(&consumer->last_data);
     free(consumer);
 }
