@@ -10,7 +10,7 @@ static const char *const compilers[] = {
 
 #define FLAGS                                                                                      \
     "-Wall -Wextra -Wpedantic -Wconversion -Wshadow -Werror -I'" TW_SOURCE_DIR "/producer/"        \
-                                                                               "include'"
+    "include'"
 #define LIBRARY "'" TW_BUILD_DIR "/lib/libtracewire.so'"
 
 TW_TEST_ROWS(every_macro_compiles_cleanly_and_records, TW_COUNT(compilers)) {

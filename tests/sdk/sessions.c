@@ -169,15 +169,16 @@ TW_TEST(the_config_chooses_categories_and_can_hide_arguments) {
 }
 
 TW_TEST(timestamps_never_go_back_and_stay_within_two_microseconds_of_boottime) {
-    (void)tw_run_ok("tracewire record -o t.pftrace -- sdk-workload timestamps 20000");
-    ck_assert_uint_eq(tw_run_report("t.pftrace").events, 40000);
+    const unsigned n_events = tw_test_repetitions(100000);
+    (void)tw_run_ok("tracewire record -o t.pftrace -- sdk-workload timestamps %u", n_events / 2);
+    ck_assert_uint_eq(tw_run_report("t.pftrace").events, n_events);
     tw_assert_rows("SELECT count(*), sum(ts < ns - 2000), sum(ts > next_ns + 2000),"
                    " sum(ts > next_ts) FROM (SELECT ts, ns, lead(ns) OVER w AS next_ns,"
                    " lead(ts) OVER w AS next_ts FROM (SELECT ts, name,"
                    " extract_arg(arg_set_id, 'debug.i') AS i,"
                    " extract_arg(arg_set_id, 'debug.ns') AS ns FROM slice)"
                    " WINDOW w AS (ORDER BY i, name DESC))",
-                   "40000,0,0,0");
+                   tw_text("%u,0,0,0", n_events));
 }
 
 TW_TEST(a_trigger_stops_a_session) {

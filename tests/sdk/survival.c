@@ -40,7 +40,8 @@ TW_TEST_ROWS(a_process_that_returns_or_dies_keeps_every_finished_event, TW_N_SER
 
     const struct tw_process service = tw_start_service((enum tw_service_make)row);
     const struct tw_process recorder = tw_start_recording("-b 64mb");
-    tw_run("sh runs.sh");
+    /* Perfetto's service takes its time over large memory: it scrapes every page. */
+    tw_run("%s sh runs.sh", row == TW_PERFETTOS_SERVICE ? "TRACEWIRE_SHM_SIZE=256kb" : "");
     tw_await_deaths_noticed((enum tw_service_make)row);
     tw_stop_recording(recorder);
     tw_stop_service(service);
