@@ -1,0 +1,1 @@
+tw_add_test(model.c LINK tw_service)
