@@ -22,20 +22,18 @@ function median(column, key,    n) {
 }
 
 END {
-  row = "%-15s %-10s %9s %16s %10s %8s  %s\n"
-  printf row, "case", "tracer", "thread ns", "range", "process ns", "stored", "ratio"
+  row = "%-15s %-10s %9s %16s %10s %8s %10s %13s\n"
+  printf row, "case", "tracer", "thread ns", "range", "process ns", "stored", "/ counter", "lttng / this"
   for (k = 1; k <= n_keys; k++) {
     key = keys[k]
     split(key, part, " ")
     cost = median("thread", key)
-    ratio = ""
-    if (part[2] == "lttng")
-      ratio = sprintf("%.1f x tracewire", cost / median("thread", part[1] " tracewire"))
-    else if (key in stored)
-      ratio = sprintf("%.2f x counter read", cost / median("thread", "counter-read -"))
+    peer = part[1] " lttng"
     printf row, part[1], part[2], sprintf("%.2f", cost),
       sprintf("%.2f-%.2f", sorted["thread", key, 1], sorted["thread", key, runs[key]]),
       sprintf("%.2f", median("process", key)),
-      key in stored ? sprintf("%.2f%%", 100 * stored[key] / runs[key] / events) : "-", ratio
+      key in stored ? sprintf("%.2f%%", 100 * stored[key] / runs[key] / events) : "-",
+      sprintf("%.2f", cost / median("thread", "counter-read -")),
+      peer in runs ? sprintf("%.1f", median("thread", peer) / cost) : "-"
   }
 }
