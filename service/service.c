@@ -47,10 +47,10 @@ static void on_session_change(struct tw_broker *broker, const struct tw_session 
                                                  .lost_chunks = totals.lost_chunks});
 }
 
-void tw_service_adopt(struct tw_service *service, enum tw_client_kind kind, int fd) {
+void tw_service_adopt(struct tw_service *service, enum tw_peer_kind kind, int fd) {
     const struct tw_limits *limits = &service->broker.limits;
-    const bool is_producer = kind == TW_CLIENT_PRODUCER;
-    struct tw_clients *clients = is_producer ? &service->producers : &service->consumers;
+    const bool is_producer = kind == TW_PEER_PRODUCER;
+    struct tw_connections *clients = is_producer ? &service->producers : &service->consumers;
     const size_t limit = is_producer ? limits->max_producers : 2 * (size_t)limits->max_sessions;
     if (clients->count >= limit + SPARE_CONNECTIONS) {
         tw_log(&service->loop, "refused a connection, as %zu are open; raise %s", clients->count,
@@ -64,21 +64,21 @@ void tw_service_adopt(struct tw_service *service, enum tw_client_kind kind, int 
 }
 
 static void accept_producer(void *service, int fd) {
-    tw_service_adopt(service, TW_CLIENT_PRODUCER, fd);
+    tw_service_adopt(service, TW_PEER_PRODUCER, fd);
 }
 
 static void accept_consumer(void *service, int fd) {
-    tw_service_adopt(service, TW_CLIENT_CONSUMER, fd);
+    tw_service_adopt(service, TW_PEER_CONSUMER, fd);
 }
 
-int tw_service_listen(struct tw_service *service, enum tw_client_kind kind,
+int tw_service_listen(struct tw_service *service, enum tw_peer_kind kind,
                       const struct tw_endpoint *endpoint, struct tw_error *error) {
     if (service->n_listeners == TW_MAX_LISTENERS)
         return tw_error_set(error, -E2BIG, "there are too many sockets; name at most %d",
                             TW_MAX_LISTENERS);
     const int rc = tw_listener_new(
         &service->listeners[service->n_listeners], &service->loop, endpoint,
-        kind == TW_CLIENT_PRODUCER ? accept_producer : accept_consumer, service, error);
+        kind == TW_PEER_PRODUCER ? accept_producer : accept_consumer, service, error);
     service->n_listeners += rc == 0;
     return rc;
 }

@@ -11,9 +11,9 @@ enum {
     TW_MAX_LISTENERS = 16,
 };
 
-enum tw_client_kind {
-    TW_CLIENT_PRODUCER,
-    TW_CLIENT_CONSUMER
+enum tw_peer_kind {
+    TW_PEER_PRODUCER,
+    TW_PEER_CONSUMER
 };
 
 struct tw_service_options {
@@ -28,7 +28,7 @@ struct tw_service {
     struct tw_catalog *catalog;
     struct tw_listener *listeners[TW_MAX_LISTENERS];
     size_t n_listeners;
-    struct tw_clients producers, consumers;
+    struct tw_connections producers, consumers;
     struct tw_timer closing;
     uint64_t closing_deadline_ms;
 };
@@ -37,11 +37,11 @@ struct tw_service {
 int tw_service_init(struct tw_service *service, const struct tw_service_options *options,
                     struct tw_error *error);
 
-int tw_service_listen(struct tw_service *service, enum tw_client_kind kind,
+int tw_service_listen(struct tw_service *service, enum tw_peer_kind kind,
                       const struct tw_endpoint *endpoint, struct tw_error *error);
 
 /* Takes over a connected, non-blocking socket. */
-void tw_service_adopt(struct tw_service *service, enum tw_client_kind kind, int fd);
+void tw_service_adopt(struct tw_service *service, enum tw_peer_kind kind, int fd);
 
 /* Ends every session, and gives files and consumers a moment to take their data. */
 void tw_service_stop(struct tw_service *service);

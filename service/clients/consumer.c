@@ -2,15 +2,15 @@
 
 #include <errno.h>
 
-void tw_consumer_close(struct tw_consumer *consumer) {
+void tw_client_close(struct tw_client *consumer) {
     if (consumer->cloning)
         tw_clone_cancel(consumer->cloning, "the clone was abandoned");
     if (consumer->session)
         tw_session_release(consumer->session);
 }
 
-int tw_consumer_enable(struct tw_consumer *consumer, struct tw_span config, int *file_fd,
-                       struct tw_error *error) {
+int tw_client_enable(struct tw_client *consumer, struct tw_span config, int *file_fd,
+                     struct tw_error *error) {
     if (consumer->session || consumer->cloning)
         return tw_error_set(error, -EBUSY,
                             "this connection already has a session; free its buffers first, or "
@@ -18,13 +18,13 @@ int tw_consumer_enable(struct tw_consumer *consumer, struct tw_span config, int 
     return tw_session_create(consumer, config, file_fd, error);
 }
 
-void tw_consumer_advance(struct tw_consumer *consumer, enum tw_session_input input) {
+void tw_client_advance(struct tw_client *consumer, enum tw_session_input input) {
     if (consumer->session)
         tw_session_advance(consumer->session, input);
 }
 
-int tw_consumer_change_config(struct tw_consumer *consumer, struct tw_span config,
-                              struct tw_error *error) {
+int tw_client_change_config(struct tw_client *consumer, struct tw_span config,
+                            struct tw_error *error) {
     struct tw_session *session = consumer->session;
     if (!session || !tw_session_is_live(session))
         return 0;
@@ -42,12 +42,12 @@ int tw_consumer_change_config(struct tw_consumer *consumer, struct tw_span confi
 static void on_flushed(struct tw_session *session, const struct tw_flush_request *request,
                        bool succeeded) {
     (void)session;
-    struct tw_consumer *consumer = request->owner;
+    struct tw_client *consumer = request->owner;
     consumer->events->flushed(consumer, request->token, succeeded);
 }
 
-void tw_consumer_flush(struct tw_consumer *consumer, const perfetto_FlushRequest *request,
-                       uint64_t token) {
+void tw_client_flush(struct tw_client *consumer, const perfetto_FlushRequest *request,
+                     uint64_t token) {
     if (!consumer->session) {
         consumer->events->flushed(consumer, token, false);
         return;
@@ -59,20 +59,19 @@ void tw_consumer_flush(struct tw_consumer *consumer, const perfetto_FlushRequest
                                                           .token = token});
 }
 
-bool tw_consumer_read(struct tw_consumer *consumer, enum tw_read_kind kind,
-                      struct tw_stream *stream) {
+bool tw_client_read(struct tw_client *consumer, enum tw_read_kind kind, struct tw_stream *stream) {
     struct tw_session *session = consumer->session;
     return session && !session->readback.pump && session->readback.kind != TW_READ_FILE &&
            tw_readback_into_stream(session, kind, stream) == 0;
 }
 
-void tw_consumer_resume_read(struct tw_consumer *consumer) {
+void tw_client_resume_read(struct tw_client *consumer) {
     const struct tw_session *session = consumer->session;
     if (session && session->readback.pump && session->readback.kind != TW_READ_FILE)
         tw_pump_wake(session->readback.pump);
 }
 
-static struct tw_session *find_detached(const struct tw_consumer *consumer, struct tw_span key) {
+static struct tw_session *find_detached(const struct tw_client *consumer, struct tw_span key) {
     for (struct tw_session *each = consumer->broker->sessions; each; each = each->next)
         if (each->detach_key && !each->is_released && each->owner_uid == consumer->uid &&
             tw_span_is(key, each->detach_key))
@@ -80,7 +79,7 @@ static struct tw_session *find_detached(const struct tw_consumer *consumer, stru
     return NULL;
 }
 
-bool tw_consumer_detach(struct tw_consumer *consumer, struct tw_span key) {
+bool tw_client_detach(struct tw_client *consumer, struct tw_span key) {
     struct tw_session *session = consumer->session;
     if (!session || key.size == 0 || memchr(key.data, 0, key.size) ||
         find_detached(consumer, key) || !(session->detach_key = tw_span_to_text(key)))
@@ -89,7 +88,7 @@ bool tw_consumer_detach(struct tw_consumer *consumer, struct tw_span key) {
     return true;
 }
 
-bool tw_consumer_attach(struct tw_consumer *consumer, struct tw_span key) {
+bool tw_client_attach(struct tw_client *consumer, struct tw_span key) {
     struct tw_session *session = find_detached(consumer, key);
     if (!session || consumer->session || consumer->cloning)
         return false;
@@ -100,7 +99,7 @@ bool tw_consumer_attach(struct tw_consumer *consumer, struct tw_span key) {
     return true;
 }
 
-void tw_consumer_observe(struct tw_consumer *consumer, uint32_t types) {
+void tw_client_observe(struct tw_client *consumer, uint32_t types) {
     consumer->observed = types;
     if (consumer->session)
         tw_session_for_instances(consumer->session, tw_instance_announce);

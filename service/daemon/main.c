@@ -45,18 +45,18 @@ static int listen_on_inherited(struct tw_flags *flags, struct tw_error *error) {
         return tw_error_set(error, -EINVAL,
                             "inherited sockets come as a pair; set both " INHERITED_PRODUCER
                             " and " INHERITED_CONSUMER " to descriptor numbers, or neither");
-    const int rc = tw_service_listen(&service, TW_CLIENT_PRODUCER, &flags->producer, error);
-    return rc < 0 ? rc : tw_service_listen(&service, TW_CLIENT_CONSUMER, &flags->consumer, error);
+    const int rc = tw_service_listen(&service, TW_PEER_PRODUCER, &flags->producer, error);
+    return rc < 0 ? rc : tw_service_listen(&service, TW_PEER_CONSUMER, &flags->consumer, error);
 }
 
 static int listen_on_names(struct tw_flags *flags, struct tw_error *error) {
     TW_AUTO_FREE char *names = strdup(tw_producer_socket_name());
     int rc = names ? 0 : tw_error_no_memory(error);
     for (char *rest = names; rc == 0 && (flags->producer.name = strsep(&rest, ","));)
-        rc = tw_service_listen(&service, TW_CLIENT_PRODUCER, &flags->producer, error);
+        rc = tw_service_listen(&service, TW_PEER_PRODUCER, &flags->producer, error);
     flags->consumer.name = tw_consumer_socket_name();
     if (rc == 0)
-        rc = tw_service_listen(&service, TW_CLIENT_CONSUMER, &flags->consumer, error);
+        rc = tw_service_listen(&service, TW_PEER_CONSUMER, &flags->consumer, error);
     if (rc == 0)
         tw_log(&service.loop, "listening on %s for producers and on %s for consumers",
                tw_producer_socket_name(), flags->consumer.name);

@@ -9,7 +9,7 @@
 #include "service/service.h"
 
 struct newcomer {
-    enum tw_client_kind kind;
+    enum tw_peer_kind kind;
     int fd;
 };
 
@@ -50,7 +50,7 @@ static int launch(struct tw_embed *embed, const char *producer_socket, struct tw
     /* Open to all, as a traced program may change user; its folder can restrict it. */
     const struct tw_endpoint endpoint = {producer_socket, -1, 0666, (gid_t)-1};
     int rc = producer_socket
-                 ? tw_service_listen(&embed->service, TW_CLIENT_PRODUCER, &endpoint, error)
+                 ? tw_service_listen(&embed->service, TW_PEER_PRODUCER, &endpoint, error)
                  : 0;
     if (rc < 0)
         return rc;
@@ -101,7 +101,7 @@ int tw_embed_start(struct tw_embed **out, const struct tw_embed_options *options
     return rc;
 }
 
-static int connect_as(struct tw_embed *embed, enum tw_client_kind kind) {
+static int connect_as(struct tw_embed *embed, enum tw_peer_kind kind) {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) < 0)
         return -errno;
@@ -119,11 +119,11 @@ static int connect_as(struct tw_embed *embed, enum tw_client_kind kind) {
 }
 
 int tw_embed_connect_consumer(struct tw_embed *embed) {
-    return connect_as(embed, TW_CLIENT_CONSUMER);
+    return connect_as(embed, TW_PEER_CONSUMER);
 }
 
 int tw_embed_connect_producer(struct tw_embed *embed) {
-    return connect_as(embed, TW_CLIENT_PRODUCER);
+    return connect_as(embed, TW_PEER_PRODUCER);
 }
 
 void tw_embed_stop(struct tw_embed *embed) {

@@ -12,13 +12,13 @@
 struct tw_cloning {
     struct tw_cloning *prev, *next; /* of the source */
     struct tw_session *source, *clone;
-    struct tw_consumer *consumer;
+    struct tw_client *consumer;
     int file_fd;
     unsigned n_flushes_left;
     bool is_short_of_memory;
 };
 
-static void refuse(struct tw_consumer *consumer, const char *reason) {
+static void refuse(struct tw_client *consumer, const char *reason) {
     perfetto_CloneSessionResponse response = {.error = tw_span_of_text(reason)};
     TW_SET(response, success, false);
     consumer->events->cloned(consumer, &response);
@@ -119,7 +119,7 @@ static void flush_source(struct tw_cloning *cloning, bool is_for_bugreport) {
         tw_flush(source, request);
 }
 
-static struct tw_session *find_source(const struct tw_consumer *consumer,
+static struct tw_session *find_source(const struct tw_client *consumer,
                                       const perfetto_CloneSessionRequest *request) {
     struct tw_session *best = NULL;
     for (struct tw_session *each = consumer->broker->sessions; each; each = each->next) {
@@ -150,7 +150,7 @@ static void note_trigger(struct tw_session *clone, const perfetto_CloneSessionRe
                             request->clone_trigger_boot_time_ns, &note);
 }
 
-static int begin(struct tw_consumer *consumer, const perfetto_CloneSessionRequest *request,
+static int begin(struct tw_client *consumer, const perfetto_CloneSessionRequest *request,
                  int *file_fd, struct tw_error *error) {
     if (consumer->session || consumer->cloning)
         return tw_error_set(error, -EBUSY,
@@ -184,7 +184,7 @@ static int begin(struct tw_consumer *consumer, const perfetto_CloneSessionReques
     return 0;
 }
 
-void tw_clone_begin(struct tw_consumer *consumer, const perfetto_CloneSessionRequest *request,
+void tw_clone_begin(struct tw_client *consumer, const perfetto_CloneSessionRequest *request,
                     int *file_fd) {
     struct tw_error error;
     if (begin(consumer, request, file_fd, &error) < 0)

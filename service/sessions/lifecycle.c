@@ -283,8 +283,7 @@ void tw_session_review_instances(struct tw_session *session) {
     tw_timer_stop(&session->slow_start);
     tw_journal_note_clocks(&session->journal);
     TW_JOURNAL_FLAG(&session->journal, all_data_sources_started);
-    struct tw_consumer *observer =
-        tw_session_observer(session, perfetto_EventType_EVENT_ALL_STARTED);
+    struct tw_client *observer = tw_session_observer(session, perfetto_EventType_EVENT_ALL_STARTED);
     if (observer)
         observer->events->observed(
             observer, &(perfetto_ObservableEvents){.has_all_data_sources_started = true,

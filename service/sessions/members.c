@@ -15,7 +15,7 @@ static void send_command(const struct tw_member *member, const perfetto_Command 
 }
 
 void tw_instance_announce(struct tw_instance *instance) {
-    struct tw_consumer *observer =
+    struct tw_client *observer =
         tw_session_observer(instance->member->session, perfetto_EventType_EVENT_INSTANCE_STATES);
     if (!observer || instance->state == TW_INSTANCE_STARTING ||
         instance->state == TW_INSTANCE_STOPPING)

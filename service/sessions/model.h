@@ -20,7 +20,7 @@
 #include "service/shm/memory.h"
 
 struct tw_session;
-struct tw_consumer;
+struct tw_client;
 
 struct tw_limits {
     uint32_t max_sessions;
@@ -159,7 +159,7 @@ struct tw_session {
     enum tw_session_state state;
     bool is_clone;
     bool is_released; /* to be freed as soon as it has ended */
-    struct tw_consumer *consumer;
+    struct tw_client *consumer;
     char *detach_key;
     struct tw_error failure;
     uint64_t created_ns, started_ns, ended_ns; /* CLOCK_REALTIME */
@@ -186,16 +186,17 @@ struct tw_session {
 };
 
 /* How the service answers a consumer later. None of these calls back. */
-struct tw_consumer_events {
-    void (*session_ended)(struct tw_consumer *consumer, const char *error);
-    void (*flushed)(struct tw_consumer *consumer, uint64_t token, bool succeeded);
-    void (*cloned)(struct tw_consumer *consumer, const perfetto_CloneSessionResponse *response);
-    void (*observed)(struct tw_consumer *consumer, const perfetto_ObservableEvents *events);
+struct tw_client_events {
+    void (*session_ended)(struct tw_client *consumer, const char *error);
+    void (*flushed)(struct tw_client *consumer, uint64_t token, bool succeeded);
+    void (*cloned)(struct tw_client *consumer, const perfetto_CloneSessionResponse *response);
+    void (*observed)(struct tw_client *consumer, const perfetto_ObservableEvents *events);
 };
 
-struct tw_consumer {
+/* A consumer. The name tw_consumer belongs to the library at the other end of its socket. */
+struct tw_client {
     struct tw_broker *broker;
-    const struct tw_consumer_events *events;
+    const struct tw_client_events *events;
     uint32_t uid;
     uint32_t observed; /* a mask of perfetto_EventType */
     struct tw_session *session;
@@ -215,8 +216,8 @@ static inline struct tw_span tw_session_name(const struct tw_session *session) {
 }
 
 /* The session's consumer, if it has one that subscribes to this kind of event. */
-static inline struct tw_consumer *tw_session_observer(const struct tw_session *session,
-                                                      perfetto_EventType type) {
+static inline struct tw_client *tw_session_observer(const struct tw_session *session,
+                                                    perfetto_EventType type) {
     return session->consumer && session->consumer->observed & type ? session->consumer : NULL;
 }
 

@@ -40,14 +40,14 @@ int tw_boost_update(struct tw_broker *broker, struct tw_error *error);
 
 /* Makes the consumer's session and, unless the config defers that, starts it. `*file_fd` is taken
  * over if the session writes into it. */
-int tw_session_create(struct tw_consumer *consumer, struct tw_span config, int *file_fd,
+int tw_session_create(struct tw_client *consumer, struct tw_span config, int *file_fd,
                       struct tw_error *error);
 
 /* A session with a plan and empty targets, which the broker does not list. */
 int tw_session_new(struct tw_session **out, struct tw_broker *broker, uint32_t owner_uid,
                    struct tw_span config, struct tw_error *error);
 
-void tw_session_enlist(struct tw_session *session, struct tw_consumer *consumer);
+void tw_session_enlist(struct tw_session *session, struct tw_client *consumer);
 
 void tw_session_free(struct tw_session *session);
 
@@ -173,7 +173,7 @@ bool tw_session_awaits_trigger(const struct tw_session *session);
 /* ---- clone.c ---- */
 
 /* Answers through the consumer's `cloned`. `*file_fd` is taken over if it is needed. */
-void tw_clone_begin(struct tw_consumer *consumer, const perfetto_CloneSessionRequest *request,
+void tw_clone_begin(struct tw_client *consumer, const perfetto_CloneSessionRequest *request,
                     int *file_fd);
 
 void tw_clone_cancel(struct tw_cloning *cloning, const char *reason);

@@ -45,7 +45,7 @@ int tw_session_new(struct tw_session **out, struct tw_broker *broker, uint32_t o
     return 0;
 }
 
-void tw_session_enlist(struct tw_session *session, struct tw_consumer *consumer) {
+void tw_session_enlist(struct tw_session *session, struct tw_client *consumer) {
     struct tw_broker *broker = session->broker;
     session->id = ++broker->last_session_id;
     DL_APPEND(broker->sessions, session);
@@ -141,7 +141,7 @@ static void apply_lockdown(struct tw_broker *broker, struct tw_span config) {
         broker->is_locked_down = false;
 }
 
-int tw_session_create(struct tw_consumer *consumer, struct tw_span config, int *file_fd,
+int tw_session_create(struct tw_client *consumer, struct tw_span config, int *file_fd,
                       struct tw_error *error) {
     struct tw_broker *broker = consumer->broker;
     apply_lockdown(broker, config);

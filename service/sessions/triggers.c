@@ -31,7 +31,7 @@ static void free_hit(struct tw_trigger_hit *hit) {
 
 static void on_hit_due(struct tw_timer *timer) {
     struct tw_trigger_hit *hit = TW_CONTAINER_OF(timer, struct tw_trigger_hit, delay);
-    struct tw_consumer *observer =
+    struct tw_client *observer =
         tw_session_observer(hit->session, perfetto_EventType_EVENT_CLONE_TRIGGER_HIT);
     if (observer)
         observer->events->observed(observer,

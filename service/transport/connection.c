@@ -296,7 +296,7 @@ void tw_connection_pause(struct tw_connection *connection, bool is_paused) {
 }
 
 void tw_connection_open(struct tw_connection *connection, const struct tw_role *role,
-                        struct tw_loop *loop, struct tw_clients *clients, int fd) {
+                        struct tw_loop *loop, struct tw_connections *clients, int fd) {
     struct ucred peer;
     socklen_t size = sizeof peer;
     *connection = (struct tw_connection){

@@ -35,7 +35,7 @@ struct tw_role {
 };
 
 /* The connections of one role. */
-struct tw_clients {
+struct tw_connections {
     struct tw_connection *list;
     size_t count;
 };
@@ -43,7 +43,7 @@ struct tw_clients {
 /* Embedded in the role's own struct. */
 struct tw_connection {
     struct tw_connection *prev, *next;
-    struct tw_clients *clients;
+    struct tw_connections *clients;
     const struct tw_role *role;
     struct tw_loop *loop;
     int fd;
@@ -72,7 +72,7 @@ struct tw_connection {
 /* Takes over the socket, and handles whatever it already holds. On any failure the role's `free`
  * is called. */
 void tw_connection_open(struct tw_connection *connection, const struct tw_role *role,
-                        struct tw_loop *loop, struct tw_clients *clients, int fd);
+                        struct tw_loop *loop, struct tw_connections *clients, int fd);
 
 /* Not from inside one of the role's callbacks. */
 void tw_connection_close(struct tw_connection *connection);

@@ -11,7 +11,7 @@ enum {
 
 struct port {
     struct tw_connection connection;
-    struct tw_consumer consumer;
+    struct tw_client consumer;
     struct tw_ticket enabling, observing, cloning;
 
     struct tw_stream stream;
@@ -42,7 +42,7 @@ static void reply_ended(struct port *port, struct tw_ticket *ticket, const char 
              TW_MESSAGE(perfetto_EnableTracingResponse, &response));
 }
 
-static void on_session_ended(struct tw_consumer *consumer, const char *error) {
+static void on_session_ended(struct tw_client *consumer, const char *error) {
     struct port *port = PORT_OF(consumer, consumer);
     reply_ended(port, &port->enabling, error);
 }
@@ -64,7 +64,7 @@ static bool enable(struct port *port, const struct tw_call *call) {
         file_fd = tw_connection_take_fd(&port->connection);
     struct tw_error error;
     if (request.attach_notification_only ||
-        tw_consumer_enable(&port->consumer, request.trace_config, &file_fd, &error) == 0)
+        tw_client_enable(&port->consumer, request.trace_config, &file_fd, &error) == 0)
         await_end(port, call);
     else
         reply_ended(port, &(struct tw_ticket){call->request_id, call->wants_reply}, error.text);
@@ -73,13 +73,13 @@ static bool enable(struct port *port, const struct tw_call *call) {
 
 static bool start_or_disable(struct port *port, const struct tw_call *call) {
     done(port, call);
-    tw_consumer_advance(&port->consumer,
-                        call->method == TW_RPC_START_TRACING ? TW_INPUT_START : TW_INPUT_STOP);
+    tw_client_advance(&port->consumer,
+                      call->method == TW_RPC_START_TRACING ? TW_INPUT_START : TW_INPUT_STOP);
     return true;
 }
 
 static bool free_buffers(struct port *port, const struct tw_call *call) {
-    tw_consumer_close(&port->consumer);
+    tw_client_close(&port->consumer);
     reply_ended(port, &port->enabling, "");
     return done(port, call);
 }
@@ -88,11 +88,11 @@ static bool change_config(struct port *port, const struct tw_call *call) {
     perfetto_ConfigHolder request = {0};
     struct tw_error error;
     return DECODE(perfetto_ConfigHolder, request) &&
-           tw_consumer_change_config(&port->consumer, request.trace_config, &error) == 0 &&
+           tw_client_change_config(&port->consumer, request.trace_config, &error) == 0 &&
            done(port, call);
 }
 
-static void on_flushed(struct tw_consumer *consumer, uint64_t request_id, bool succeeded) {
+static void on_flushed(struct tw_client *consumer, uint64_t request_id, bool succeeded) {
     tw_reply(&PORT_OF(consumer, consumer)->connection,
              &(struct tw_ticket){request_id, request_id != TW_NO_REPLY},
              succeeded ? TW_REPLY_LAST : TW_REPLY_FAILED, TW_NO_MESSAGE);
@@ -102,14 +102,13 @@ static bool flush(struct port *port, const struct tw_call *call) {
     perfetto_FlushRequest request = {0};
     if (!DECODE(perfetto_FlushRequest, request))
         return false;
-    tw_consumer_flush(&port->consumer, &request,
-                      call->wants_reply ? call->request_id : TW_NO_REPLY);
+    tw_client_flush(&port->consumer, &request, call->wants_reply ? call->request_id : TW_NO_REPLY);
     return true;
 }
 
 static bool detach(struct port *port, const struct tw_call *call) {
     perfetto_KeyRequest request = {0};
-    if (!DECODE(perfetto_KeyRequest, request) || !tw_consumer_detach(&port->consumer, request.key))
+    if (!DECODE(perfetto_KeyRequest, request) || !tw_client_detach(&port->consumer, request.key))
         return false;
     port->enabling.is_open = false; /* an answer would say that the session has ended */
     return done(port, call);
@@ -117,7 +116,7 @@ static bool detach(struct port *port, const struct tw_call *call) {
 
 static bool attach(struct port *port, const struct tw_call *call) {
     perfetto_KeyRequest request = {0};
-    if (!DECODE(perfetto_KeyRequest, request) || !tw_consumer_attach(&port->consumer, request.key))
+    if (!DECODE(perfetto_KeyRequest, request) || !tw_client_attach(&port->consumer, request.key))
         return false;
     TW_AUTO_BYTES struct tw_bytes config = {0};
     tw_plan_write_config(&port->consumer.session->plan, &config);
@@ -125,7 +124,7 @@ static bool attach(struct port *port, const struct tw_call *call) {
     return ANSWER(perfetto_ConfigHolder, response);
 }
 
-static void on_cloned(struct tw_consumer *consumer, const perfetto_CloneSessionResponse *response) {
+static void on_cloned(struct tw_client *consumer, const perfetto_CloneSessionResponse *response) {
     struct port *port = PORT_OF(consumer, consumer);
     tw_reply(&port->connection, &port->cloning, TW_REPLY_LAST,
              TW_MESSAGE(perfetto_CloneSessionResponse, response));
@@ -175,8 +174,8 @@ static bool read_trace(struct port *port, const struct tw_call *call) {
     if (reads_records && !DECODE(tracewire_ReadTraceRequest, request))
         return false;
     if (!call->wants_reply ||
-        !tw_consumer_read(&port->consumer, request.follow ? TW_READ_FOLLOW : TW_READ_ONCE,
-                          &port->stream))
+        !tw_client_read(&port->consumer, request.follow ? TW_READ_FOLLOW : TW_READ_ONCE,
+                        &port->stream))
         return done(port, call);
     port->reading = tw_ticket_for(call);
     port->reads_records = reads_records;
@@ -197,7 +196,7 @@ static bool get_stats(struct port *port, const struct tw_call *call) {
     return !stats.failed && ANSWER(perfetto_GetTraceStatsResponse, response);
 }
 
-static void on_observed(struct tw_consumer *consumer, const perfetto_ObservableEvents *events) {
+static void on_observed(struct tw_client *consumer, const perfetto_ObservableEvents *events) {
     struct port *port = PORT_OF(consumer, consumer);
     const perfetto_ObserveEventsResponse response = {.has_events = true, .events = *events};
     tw_reply(&port->connection, &port->observing, TW_REPLY_MORE,
@@ -221,7 +220,7 @@ static bool observe(struct port *port, const struct tw_call *call) {
     port->observing = tw_ticket_for(call);
     if (mask == 0)
         tw_reply(&port->connection, &port->observing, TW_REPLY_LAST, TW_NO_MESSAGE);
-    tw_consumer_observe(&port->consumer, mask);
+    tw_client_observe(&port->consumer, mask);
     return true;
 }
 
@@ -314,14 +313,14 @@ static bool handle(struct tw_connection *connection, const struct tw_call *call)
 static void on_room(struct tw_connection *connection) {
     struct port *port = PORT_OF(connection, connection);
     if (port->awaits_room)
-        tw_consumer_resume_read(&port->consumer);
+        tw_client_resume_read(&port->consumer);
     port->awaits_room = false;
     fetch_page(port);
 }
 
 static void on_end(struct tw_connection *connection) {
     struct port *port = PORT_OF(connection, connection);
-    tw_consumer_close(&port->consumer);
+    tw_client_close(&port->consumer);
     tw_catalog_cancel(port->query);
 }
 
@@ -330,7 +329,7 @@ static void free_port(struct tw_connection *connection) {
 }
 
 void tw_serve_consumer(struct tw_broker *broker, struct tw_catalog *catalog,
-                       struct tw_clients *clients, int fd) {
+                       struct tw_connections *clients, int fd) {
     static const struct tw_role role = {.name = "the consumer",
                                         .ports = {TW_PORT_CONSUMER, TW_PORT_OWN_CONSUMER},
                                         .goes_last = true,
@@ -339,8 +338,8 @@ void tw_serve_consumer(struct tw_broker *broker, struct tw_catalog *catalog,
                                         .on_room = on_room,
                                         .on_end = on_end,
                                         .free = free_port};
-    static const struct tw_consumer_events events = {on_session_ended, on_flushed, on_cloned,
-                                                     on_observed};
+    static const struct tw_client_events events = {on_session_ended, on_flushed, on_cloned,
+                                                   on_observed};
     struct port *port = malloc(sizeof *port);
     if (!port) {
         close(fd);

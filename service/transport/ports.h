@@ -6,8 +6,8 @@
 #include "service/sessions/model.h"
 #include "service/transport/connection.h"
 
-void tw_serve_producer(struct tw_broker *broker, struct tw_clients *clients, int fd);
+void tw_serve_producer(struct tw_broker *broker, struct tw_connections *clients, int fd);
 
 /* `catalog` may be NULL. */
 void tw_serve_consumer(struct tw_broker *broker, struct tw_catalog *catalog,
-                       struct tw_clients *clients, int fd);
+                       struct tw_connections *clients, int fd);

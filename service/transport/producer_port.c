@@ -194,7 +194,7 @@ static void free_port(struct tw_connection *connection) {
     free(TW_CONTAINER_OF(connection, struct port, connection));
 }
 
-void tw_serve_producer(struct tw_broker *broker, struct tw_clients *clients, int fd) {
+void tw_serve_producer(struct tw_broker *broker, struct tw_connections *clients, int fd) {
     static const struct tw_role role = {.name = "the producer",
                                         .ports = {TW_PORT_PRODUCER, TW_PORT_OWN_PRODUCER},
                                         .max_queued_bytes = MAX_QUEUED_BYTES,
