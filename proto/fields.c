@@ -1,5 +1,6 @@
 #include "proto/fields.h"
 
+#include <pb_common.h>
 #include <pb_decode.h>
 #include <pb_encode.h>
 #include <stdlib.h>
@@ -54,9 +55,27 @@ static bool encode_numbers(pb_ostream_t *output, const pb_field_t *field,
     return true;
 }
 
+static bool holds_numbers(const pb_field_t *field) {
+    return PB_LTYPE(field->type) <= PB_LTYPE_LAST_PACKABLE;
+}
+
 bool tw_field_callback(pb_istream_t *input, pb_ostream_t *output, const pb_field_t *field) {
-    if (PB_LTYPE(field->type) <= PB_LTYPE_LAST_PACKABLE)
+    if (holds_numbers(field))
         return input ? decode_number(input, field->pData)
                      : encode_numbers(output, field, field->pData);
     return input ? decode_span(input, field->pData) : encode_span(output, field, field->pData);
+}
+
+void tw_field_release(const pb_msgdesc_t *type, void *message) {
+    pb_field_iter_t field;
+    for (bool has_field = pb_field_iter_begin(&field, type, message); has_field;
+         has_field = pb_field_iter_next(&field)) {
+        if (PB_ATYPE(field.type) == PB_ATYPE_CALLBACK && holds_numbers(&field)) {
+            struct tw_numbers *numbers = field.pData;
+            free(numbers->items);
+            *numbers = (struct tw_numbers){0};
+        } else if (PB_LTYPE_IS_SUBMSG(field.type) && PB_ATYPE(field.type) == PB_ATYPE_STATIC) {
+            tw_field_release(field.submsg_desc, field.pData);
+        }
+    }
 }

@@ -9,7 +9,7 @@
 
 #include "proto/span.h"
 
-/* Decoding allocates `items`; the caller frees it, as pb_release() does not. */
+/* Decoding allocates `items`. */
 struct tw_numbers {
     uint64_t *items;
     size_t count;
@@ -17,6 +17,9 @@ struct tw_numbers {
 
 /* The only kind of stream from which spans can be decoded. */
 pb_istream_t tw_field_stream(struct tw_span input);
+
+/* Frees the lists of numbers in a message, which pb_release() does not know of. */
+void tw_field_release(const pb_msgdesc_t *type, void *message);
 
 /* Called by nanopb for each such field, with one of the two streams. */
 bool tw_field_callback(pb_istream_t *input, pb_ostream_t *output, const pb_field_t *field);

@@ -1,6 +1,5 @@
 #include "common/base/error.h"
 
-#include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -13,8 +12,4 @@ int tw_error_set(struct tw_error *error, int code, const char *format, ...) {
     va_end(arguments);
     error->code = code;
     return code;
-}
-
-int tw_error_no_memory(struct tw_error *error) {
-    return tw_error_set(error, -ENOMEM, "out of memory; free some, or ask for smaller buffers");
 }

@@ -2,6 +2,8 @@
  * reported once, at the top. */
 #pragma once
 
+#include <errno.h>
+
 #include "common/base/util.h"
 
 struct tw_error {
@@ -12,4 +14,7 @@ struct tw_error {
 /* Returns `code`, so that setting and failing are one statement. `error` may be NULL. */
 int tw_error_set(struct tw_error *error, int code, const char *format, ...) TW_PRINTF(3, 4);
 
-int tw_error_no_memory(struct tw_error *error);
+static inline int tw_error_no_memory(struct tw_error *error) {
+    tw_error_set(error, -ENOMEM, "out of memory; free some, or ask for smaller buffers");
+    return -ENOMEM;
+}

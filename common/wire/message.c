@@ -8,10 +8,14 @@
 
 bool tw_message_decode(struct tw_message message, struct tw_span input) {
     pb_istream_t stream = tw_field_stream(input);
-    return pb_decode(&stream, message.type, message.value);
+    if (pb_decode(&stream, message.type, message.value))
+        return true;
+    tw_message_release(message);
+    return false;
 }
 
 void tw_message_release(struct tw_message message) {
+    tw_field_release(message.type, message.value);
     pb_release(message.type, message.value);
 }
 

@@ -86,7 +86,7 @@ static json_t *describe_sessions(struct tw_span state) {
          TW_NEXT_ENTRY(&reader, perfetto_ServiceState_tracing_sessions_tag, perfetto_SessionState,
                        &session);) {
         tw_json_append(&sessions, describe_session(&session));
-        free(session.buffer_size_kb.items);
+        tw_message_release(TW_MESSAGE(perfetto_SessionState, &session));
     }
     return sessions;
 }

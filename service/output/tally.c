@@ -131,7 +131,7 @@ void tw_tally_count_chunk(struct tw_tally *tally, uint64_t producer_id, size_t b
 }
 
 static struct tw_span text_or_absent(const char *text) {
-    return tw_span_of_text(text[0] ? text : NULL);
+    return tw_span_of_text(text && text[0] ? text : NULL);
 }
 
 static void put_loss(struct tw_bytes *out, const struct tw_loss *loss) {

@@ -209,13 +209,12 @@ static const uint64_t event_types[] = {perfetto_EventType_EVENT_INSTANCE_STATES,
 
 static bool observe(struct port *port, const struct tw_call *call) {
     perfetto_ObserveEventsRequest request = {0};
-    const bool is_valid = DECODE(perfetto_ObserveEventsRequest, request);
-    TW_AUTO_FREE uint64_t *types = request.events_to_observe.items;
-    if (!is_valid)
+    if (!DECODE(perfetto_ObserveEventsRequest, request))
         return false;
     uint32_t mask = 0;
     for (size_t i = 0; i < request.events_to_observe.count; i++)
-        mask |= (uint32_t)types[i];
+        mask |= (uint32_t)request.events_to_observe.items[i];
+    tw_message_release(TW_MESSAGE(perfetto_ObserveEventsRequest, &request));
     tw_reply(&port->connection, &port->observing, TW_REPLY_LAST, TW_NO_MESSAGE);
     port->observing = tw_ticket_for(call);
     if (mask == 0)

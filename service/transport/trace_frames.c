@@ -17,7 +17,8 @@ static uint8_t *put_slice(uint8_t *out, struct tw_span data, bool is_last) {
     out = tw_varint_write(out, 1 + tw_varint_size(data.size) + data.size + 2);
     *out++ = SLICE_DATA_TAG;
     out = tw_varint_write(out, data.size);
-    out = mempcpy(out, data.data, data.size);
+    if (data.data)
+        out = mempcpy(out, data.data, data.size);
     *out++ = SLICE_IS_LAST_TAG;
     *out++ = is_last;
     return out;

@@ -27,7 +27,7 @@ TW_TEST(repeated_numbers_are_written_unpacked) {
     ck_assert(tw_message_decode(TW_MESSAGE(perfetto_InstanceList, &got), tw_bytes_span(&out)));
     ck_assert_uint_eq(got.data_source_ids.count, 5);
     ck_assert_uint_eq(got.data_source_ids.items[4], 5);
-    free(got.data_source_ids.items);
+    tw_message_release(TW_MESSAGE(perfetto_InstanceList, &got));
 }
 
 TW_TEST(a_number_in_place_of_bytes_is_refused) {

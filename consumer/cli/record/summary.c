@@ -19,7 +19,6 @@ struct phrase {
 
 void tw_summary_deinit(struct tw_summary *summary) {
     tw_losses_deinit(&summary->losses);
-    free(summary->stats.chunk_payload_histogram_def.items);
     tw_message_release(TW_MESSAGE(perfetto_TraceStats, &summary->stats));
     tw_bytes_deinit(&summary->encoded);
     *summary = (struct tw_summary){0};

@@ -186,8 +186,7 @@ static void clear_state(const struct tw_producer *producer, struct tw_connection
 }
 
 static void release_command(perfetto_Command *command) {
-    free(command->flush.data_source_ids.items);
-    free(command->clear_incremental_state.data_source_ids.items);
+    tw_message_release(TW_MESSAGE(perfetto_Command, command));
 }
 
 static bool obey(const struct tw_producer *producer, struct tw_connection *connection,

@@ -63,7 +63,8 @@ void link_send_raw(struct link *link, struct tw_span bytes) {
 }
 
 static uint64_t send_frame(struct link *link, struct tw_span content, int passed_fd) {
-    const struct tw_span body = JOIN(number_field(2, ++link->last_request_id), content);
+    link->last_request_id++;
+    const struct tw_span body = JOIN(number_field(2, link->last_request_id), content);
     transmit(link, JOIN(tw_span_of(&(uint32_t){(uint32_t)body.size}, 4), body), passed_fd);
     return link->last_request_id;
 }
