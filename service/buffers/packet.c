@@ -29,7 +29,7 @@ static bool is_reserved(uint32_t field) {
     }
 }
 
-enum tw_packet_kind tw_packet_check_slow(struct tw_span packet) {
+enum tw_packet_kind tw_packet_check(struct tw_span packet) {
     uint64_t flags = 0;
     struct tw_wire_reader reader = tw_wire_reader_of(packet);
     for (struct tw_wire_field field; tw_wire_next(&reader, &field);) {

@@ -25,29 +25,29 @@ struct tw_trailer {
 
 struct tw_trailer tw_trailer_for(const struct tw_identity *producer, uint32_t sequence_id);
 
-enum tw_packet_kind tw_packet_check_slow(struct tw_span packet);
+enum tw_packet_kind tw_packet_check(struct tw_span packet);
 
-/* Nearly every packet is a timestamp, flags and a short track event, in some order. Those are
- * checked here by their one-byte tags; anything else takes the general path. */
-static inline enum tw_packet_kind tw_packet_check(struct tw_span packet) {
-    const uint8_t *at = packet.data, *const end = at + packet.size;
-    uint64_t flags = 0, timestamp;
-    while (TW_LIKELY(end - at >= 2)) {
-        if (at[0] == TW_TAG(TW_PACKET_TIMESTAMP, TW_WIRE_VARINT)) {
-            at = at[1] < 0x80 ? at + 2 : tw_varint_read(at + 1, end, &timestamp);
-            if (!at)
-                return TW_PACKET_INVALID;
-        } else if (at[0] == TW_TAG(TW_PACKET_SEQUENCE_FLAGS, TW_WIRE_VARINT) && at[1] < 0x80) {
-            flags = at[1];
-            at += 2;
-        } else if (at[0] == TW_TAG(TW_PACKET_TRACK_EVENT, TW_WIRE_BYTES) && at[1] < 0x80 &&
-                   at[1] <= end - at - 2) {
-            at += 2 + at[1];
-        } else {
-            break;
-        }
-    }
-    if (TW_UNLIKELY(at != end))
-        return tw_packet_check_slow(packet);
-    return flags == TW_SEQUENCE_NEEDS_STATE ? TW_PACKET_DEPENDENT : TW_PACKET_STANDALONE;
+enum {
+    TW_USUAL_PACKET_MAX_BYTES = 95,
+    TW_USUAL_PACKET_PEEK_BYTES = 16
+};
+
+/* Nearly every packet is a time delta, the flag that it needs state, and a short track event. That
+ * shape is recognised without a loop, and is a valid, dependent packet. TW_USUAL_PACKET_PEEK_BYTES
+ * are readable at its start, whatever its size. */
+static inline bool tw_packet_is_usual(struct tw_span packet) {
+    uint64_t head;
+    memcpy(&head, packet.data, sizeof head);
+    /* The delta ends at the first byte after its tag that has no top bit. */
+    const uint64_t ends = ~head & UINT64_C(0x8080808080808000);
+    const size_t flags_at = (size_t)__builtin_ctzll(ends | UINT64_C(1) << 63) / 8 + 1;
+    uint32_t middle;
+    memcpy(&middle, packet.data + flags_at, sizeof middle);
+    const size_t event_size = packet.size - flags_at - sizeof middle;
+    const uint32_t usual = TW_TAG(TW_PACKET_SEQUENCE_FLAGS, TW_WIRE_VARINT) |
+                           TW_SEQUENCE_NEEDS_STATE << 8 |
+                           TW_TAG(TW_PACKET_TRACK_EVENT, TW_WIRE_BYTES) << 16;
+    return (uint8_t)head == TW_TAG(TW_PACKET_TIMESTAMP, TW_WIRE_VARINT) && ends != 0 &&
+           packet.size <= TW_USUAL_PACKET_MAX_BYTES && event_size <= packet.size &&
+           middle == (usual | (uint32_t)event_size << 24);
 }

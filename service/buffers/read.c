@@ -3,11 +3,13 @@
 #include "service/buffers/ring.h"
 
 enum {
-    SHORT_PACKET_BYTES = TW_RING_SLACK_BYTES,
+    BLOCK_BYTES = 16,
     /* The most that a packet grows by: tag, length, trailer and gap mark. */
     MAX_GROWTH_BYTES = 1 + 5 + TW_TRAILER_MAX_BYTES + 8,
     RECORD_TAG = TW_TAG(TW_TRACE_PACKET, TW_WIRE_BYTES),
 };
+
+_Static_assert(TW_USUAL_PACKET_MAX_BYTES + TW_TRAILER_MAX_BYTES < 128, "a one-byte length");
 
 enum progress {
     ADVANCED,
@@ -20,11 +22,11 @@ struct reader {
     struct tw_bytes *out;
 };
 
-static uint8_t *put_packet_slow(struct reader *reader, uint8_t *out, struct tw_span packet,
-                                enum tw_packet_kind kind) {
+static uint8_t *put_packet(struct reader *reader, uint8_t *out, struct tw_span packet) {
     struct tw_sequence *sequence = reader->sequence;
     if (packet.size == 0)
         return out;
+    const enum tw_packet_kind kind = tw_packet_check(packet);
     if (kind == TW_PACKET_INVALID) {
         reader->buffer->invalid_packets++;
         return out;
@@ -44,6 +46,22 @@ static uint8_t *put_packet_slow(struct reader *reader, uint8_t *out, struct tw_s
     out = mempcpy(out, packet.data, packet.size);
     out = mempcpy(out, sequence->trailer.bytes, trailer_size);
     return mempcpy(out, mark, mark_size);
+}
+
+/* Whole blocks compile to single vector moves; the excess is overwritten by what comes next. */
+static inline uint8_t *copy_blocks(uint8_t *out, const uint8_t *data, size_t size) {
+    memcpy(out, data, BLOCK_BYTES);
+    for (size_t done = BLOCK_BYTES; TW_UNLIKELY(done < size); done += BLOCK_BYTES)
+        memcpy(out + done, data + done, BLOCK_BYTES);
+    return out + size;
+}
+
+static inline uint8_t *put_usual_packet(uint8_t *out, struct tw_span packet,
+                                        const struct tw_trailer *trailer) {
+    out[0] = RECORD_TAG;
+    out[1] = (uint8_t)(packet.size + trailer->dependent_size);
+    out = copy_blocks(out + 2, packet.data, packet.size);
+    return copy_blocks(out, trailer->bytes, trailer->dependent_size);
 }
 
 static void consume(struct reader *reader, struct tw_record *record, const uint8_t *up_to,
@@ -68,7 +86,7 @@ static void abandon_corrupt(struct reader *reader, struct tw_record *record) {
 /* The hot loop: checks and copies the record's next `count` fragments, all whole packets. */
 static enum progress put_whole_packets(struct reader *reader, struct tw_record *record,
                                        uint16_t count) {
-    const size_t most = record->size + (size_t)count * MAX_GROWTH_BYTES + SHORT_PACKET_BYTES;
+    const size_t most = record->size + (size_t)count * MAX_GROWTH_BYTES + BLOCK_BYTES;
     uint8_t *out = tw_bytes_reserve(reader->out, most);
     if (!out)
         return STALLED;
@@ -77,19 +95,12 @@ static enum progress put_whole_packets(struct reader *reader, struct tw_record *
     bool has_gap = reader->sequence->gap != 0;
     uint16_t done = 0;
     for (struct tw_span packet; done < count && tw_fragment_take(&at, end, &packet); done++) {
-        const enum tw_packet_kind kind = tw_packet_check(packet);
-        if (TW_UNLIKELY(kind != TW_PACKET_DEPENDENT || packet.size > SHORT_PACKET_BYTES ||
-                        has_gap)) {
-            out = put_packet_slow(reader, out, packet, kind);
+        if (TW_LIKELY(!has_gap && tw_packet_is_usual(packet))) {
+            out = put_usual_packet(out, packet, &trailer);
+        } else {
+            out = put_packet(reader, out, packet);
             has_gap = reader->sequence->gap != 0;
-            continue;
         }
-        /* Fixed widths compile to a few vector moves; the excess is overwritten next. */
-        out[0] = RECORD_TAG;
-        out[1] = (uint8_t)(packet.size + trailer.dependent_size);
-        memcpy(out + 2, packet.data, SHORT_PACKET_BYTES);
-        memcpy(out + 2 + packet.size, trailer.bytes, sizeof trailer.bytes);
-        out += 2 + packet.size + trailer.dependent_size;
     }
     reader->out->size = (size_t)(out - reader->out->data);
     consume(reader, record, at, done);
@@ -179,7 +190,7 @@ static enum progress put_chain(struct reader *reader, struct chain chain) {
             finish_record(reader, record);
     }
     const struct tw_span packet = tw_bytes_span(&joined);
-    out = put_packet_slow(reader, out, packet, tw_packet_check(packet));
+    out = put_packet(reader, out, packet);
     reader->out->size = (size_t)(out - reader->out->data);
     reader->buffer->stats.readaheads_succeeded++;
     return ADVANCED;

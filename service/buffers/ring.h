@@ -7,7 +7,8 @@
 #include "service/buffers/record.h"
 #include "service/buffers/sequence.h"
 
-/* Readable bytes past the last record, so that short packets can be copied at a fixed width. */
+/* Readable bytes past the last record, so that short packets can be looked at and copied in blocks.
+ */
 enum {
     TW_RING_SLACK_BYTES = 32
 };
