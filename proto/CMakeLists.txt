@@ -10,6 +10,7 @@ set(schemas
   perfetto/service_packets
   perfetto/service_state
   perfetto/trace_stats
+  tracewire/config
   tracewire/ports
   tracewire/summary
 )

@@ -33,6 +33,7 @@ add_library(tw_service STATIC
   sessions/members.c
   sessions/readback.c
   sessions/setup.c
+  sessions/throttle.c
   sessions/triggers.c
   shm/memory.c
   transport/connection.c

@@ -47,6 +47,11 @@ static void on_session_change(struct tw_broker *broker, const struct tw_session 
                                                  .lost_chunks = totals.lost_chunks});
 }
 
+static void on_catalog_failure(struct tw_loop *loop, const struct tw_error *failure) {
+    tw_broker_notify(&TW_CONTAINER_OF(loop, struct tw_service, loop)->broker,
+                     "tracing goes on, but sessions are not being catalogued: %s", failure->text);
+}
+
 void tw_service_adopt(struct tw_service *service, enum tw_peer_kind kind, int fd) {
     const struct tw_limits *limits = &service->broker.limits;
     const bool is_producer = kind == TW_PEER_PRODUCER;
@@ -123,7 +128,7 @@ int tw_service_init(struct tw_service *service, const struct tw_service_options 
         rc = tw_broker_init(&service->broker, &service->loop, options->limits);
         if (rc == 0 && options->has_catalog)
             rc = tw_catalog_new(&service->catalog, &service->loop,
-                                options->is_daemon ? "daemon" : "private");
+                                options->is_daemon ? "daemon" : "private", on_catalog_failure);
         if (rc < 0)
             tw_service_run(service); /* which, with nothing open, only releases */
     }

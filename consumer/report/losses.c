@@ -113,7 +113,9 @@ static int add_summary(struct tw_losses *losses, const tracewire_SessionSummary 
                                                   .count = summary->dropped_events - explained});
 }
 
-static int add_buffer(struct tw_losses *losses, const perfetto_BufferStats *stats, uint32_t index) {
+static int add_buffer(struct tw_losses *losses, const perfetto_TraceStats *session,
+                      uint32_t index) {
+    const perfetto_BufferStats *stats = &session->buffer_stats[index];
     struct tw_loss found[] = {
         {TW_LOSS_BUFFER_OVERWRITTEN, .count = stats->chunks_overwritten,
          .bytes = stats->bytes_overwritten},
@@ -124,6 +126,7 @@ static int add_buffer(struct tw_losses *losses, const perfetto_BufferStats *stat
     };
     int rc = 0;
     for (size_t i = 0; i < TW_COUNT(found) && rc == 0; i++) {
+        found[i].was_streamed = session->summary.was_streamed;
         found[i].has_buffer = true;
         found[i].buffer = index;
         rc = tw_losses_add(losses, found[i]);
@@ -135,7 +138,7 @@ static int add_buffer(struct tw_losses *losses, const perfetto_BufferStats *stat
 int tw_losses_add_stats(struct tw_losses *losses, const perfetto_TraceStats *stats) {
     int rc = add_summary(losses, &stats->summary);
     for (uint32_t i = 0; i < stats->buffer_stats_count && rc == 0; i++)
-        rc = add_buffer(losses, &stats->buffer_stats[i], i);
+        rc = add_buffer(losses, stats, i);
     if (rc < 0)
         return rc;
     return tw_losses_add(losses, (struct tw_loss){.cause = TW_LOSS_INVALID_PACKETS,
@@ -194,7 +197,10 @@ static void advise_on_shared_memory(struct tw_bytes *out, uint64_t shm_bytes) {
 struct tw_loss_text tw_loss_remedy(const struct tw_loss *loss) {
     struct tw_loss_text result = {""};
     struct tw_bytes out = tw_bytes_fixed(result.text, sizeof result.text);
-    if (causes[loss->cause].remedy)
+    if (loss->cause == TW_LOSS_BUFFER_OVERWRITTEN && loss->was_streamed)
+        tw_bytes_printf(&out, "The file took the trace too slowly: write it to a faster disk, or "
+                              "record fewer categories.");
+    else if (causes[loss->cause].remedy)
         tw_bytes_printf(&out, "%s", causes[loss->cause].remedy);
     else
         advise_on_shared_memory(&out, loss->shm_bytes);

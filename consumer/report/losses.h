@@ -31,6 +31,7 @@ struct tw_loss {
     uint64_t bytes;          /* 0 if unknown */
     struct tw_span producer; /* borrowed from the statistics; absent if unknown */
     uint64_t shm_bytes;      /* the size of that producer's shared memory; 0 if unknown */
+    bool was_streamed;
     bool has_buffer;
     uint32_t buffer; /* its index in the config */
 };

@@ -76,6 +76,8 @@ bool tw_buffer_read(struct tw_buffer *buffer, struct tw_bytes *out, size_t enoug
 /* The bytes that no pass has reached. */
 size_t tw_buffer_backlog(const struct tw_buffer *buffer);
 
+size_t tw_buffer_capacity(const struct tw_buffer *buffer);
+
 uint64_t tw_buffer_bytes_written(const struct tw_buffer *buffer);
 
 uint64_t tw_buffer_invalid_packets(const struct tw_buffer *buffer);

@@ -4,6 +4,11 @@
 #include <errno.h>
 #include <sys/mman.h>
 
+enum {
+    KEPT_BYTES = 32 << 20,
+    RELEASE_STEP_BYTES = 2 << 20
+};
+
 static size_t room_in_lap(const struct tw_buffer *buffer, uint64_t position) {
     return buffer->capacity - (size_t)(position % buffer->capacity);
 }
@@ -60,13 +65,30 @@ static void drop_oldest(struct tw_buffer *buffer) {
     buffer->tail = tw_ring_following(buffer, buffer->tail);
 }
 
+/* A backlog's memory goes back to the system once it is read, but for the start of the ring, which
+ * is about to be used again. */
+static void give_back_memory(struct tw_buffer *buffer) {
+    const uint64_t lapped = buffer->head > buffer->capacity ? buffer->head - buffer->capacity : 0;
+    uint64_t position = TW_MAX(buffer->given_back, lapped);
+    while (position + RELEASE_STEP_BYTES <= buffer->tail) {
+        const size_t offset = (size_t)(position % buffer->capacity);
+        const size_t size =
+            TW_MIN(RELEASE_STEP_BYTES - offset % RELEASE_STEP_BYTES, room_in_lap(buffer, position));
+        if (offset >= KEPT_BYTES && size == RELEASE_STEP_BYTES)
+            madvise(buffer->memory + offset, size, MADV_DONTNEED);
+        position += size;
+    }
+    buffer->given_back = position;
+}
+
 void tw_ring_reclaim(struct tw_buffer *buffer) {
     while (buffer->tail < buffer->head &&
            tw_ring_record(buffer, buffer->tail)->flags & TW_RECORD_DEAD)
         drop_oldest(buffer);
+    give_back_memory(buffer);
     /* Starting over when empty keeps a buffer that is read promptly to a few warm pages. */
     if (buffer->tail == buffer->head && buffer->head % buffer->capacity != 0)
-        buffer->tail = buffer->head += room_in_lap(buffer, buffer->head);
+        buffer->given_back = buffer->tail = buffer->head += room_in_lap(buffer, buffer->head);
 }
 
 static bool make_room(struct tw_buffer *buffer, size_t extent) {
@@ -175,6 +197,10 @@ void tw_buffer_seal(struct tw_buffer *buffer) {
 
 size_t tw_buffer_backlog(const struct tw_buffer *buffer) {
     return (size_t)(buffer->head - TW_MAX(buffer->visited, buffer->tail));
+}
+
+size_t tw_buffer_capacity(const struct tw_buffer *buffer) {
+    return buffer->capacity;
 }
 
 uint64_t tw_buffer_bytes_written(const struct tw_buffer *buffer) {

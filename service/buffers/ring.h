@@ -18,7 +18,8 @@ struct tw_buffer {
     size_t capacity;
     enum tw_fill_policy policy;
     uint64_t head, tail;
-    bool is_full; /* a discarding buffer that has begun to discard */
+    uint64_t given_back; /* the memory before this position is the system's again */
+    bool is_full;        /* a discarding buffer that has begun to discard */
     bool is_sealed;
     struct tw_index index;
 

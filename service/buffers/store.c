@@ -62,10 +62,14 @@ static void count_discarded(struct tw_buffer *buffer, struct tw_sequence *sequen
     buffer->stats.bytes_discarded += size;
 }
 
-/* A chunk's first record holds the state that the others depend on. If a ring would soon overwrite
- * it, the chunk is better stored afresh than extended. */
+/* A chunk's first record holds the state that the others depend on. If a ring that wraps would soon
+ * overwrite it, the chunk is better stored afresh than extended; but not from under a pass, which
+ * would miss it at the head. */
 static bool is_due_for_renewal(const struct tw_buffer *buffer, const struct tw_piece *first) {
-    return buffer->policy == TW_FILL_RING && buffer->head - first->position > buffer->capacity / 2;
+    const bool awaits_pass =
+        first->position >= buffer->pass_position && first->position < buffer->pass_end;
+    return buffer->stats.chunks_overwritten > 0 && !awaits_pass && !buffer->is_sealed &&
+           buffer->head - first->position > buffer->capacity / 2;
 }
 
 /* Finds the first fragment of the chunk to store. False if the buffer is done with the chunk. */
@@ -88,7 +92,8 @@ static bool find_start(struct tw_buffer *buffer, struct tw_sequence *sequence,
         buffer->stats.abi_violations++;
         return false;
     }
-    if (after > first && is_due_for_renewal(buffer, tw_sequence_piece(sequence, first))) {
+    if (after > first && n_final > *from &&
+        is_due_for_renewal(buffer, tw_sequence_piece(sequence, first))) {
         while (after > first)
             tw_ring_kill(buffer, sequence, --after);
         *from = first_unread;

@@ -12,6 +12,7 @@ enum {
 
 struct tw_catalog {
     struct tw_loop *loop;
+    tw_catalog_failure_fn *on_failure;
     struct tw_worker *worker;
     struct tw_store store; /* the worker's */
     struct tw_job closing;
@@ -37,11 +38,13 @@ struct tw_catalog_query {
     void *context;
 };
 
-int tw_catalog_new(struct tw_catalog **out, struct tw_loop *loop, const char *service_kind) {
+int tw_catalog_new(struct tw_catalog **out, struct tw_loop *loop, const char *service_kind,
+                   tw_catalog_failure_fn *on_failure) {
     struct tw_catalog *catalog = calloc(1, sizeof *catalog);
     if (!catalog)
         return -ENOMEM;
     catalog->loop = loop;
+    catalog->on_failure = on_failure;
     tw_store_init(&catalog->store, service_kind);
     const int rc = tw_worker_new(&catalog->worker, loop);
     if (rc < 0) {
@@ -78,8 +81,7 @@ static void on_updated(struct tw_job *job) {
     struct update *update = TW_CONTAINER_OF(job, struct update, job);
     struct tw_catalog *catalog = update->catalog;
     if (update->error.code != 0 && !catalog->is_failing)
-        tw_log(catalog->loop, "tracing goes on, but sessions are not being catalogued: %s",
-               update->error.text);
+        catalog->on_failure(catalog->loop, &update->error);
     catalog->is_failing = update->error.code != 0;
     catalog->queued_bytes -= update->size;
     free(update);

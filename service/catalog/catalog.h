@@ -1,8 +1,8 @@
 /* The catalog: a record of every session, in SQLite. It holds metadata, never events.
  *
  * These calls are made on the loop and only queue work, which one worker does in order, so a
- * listing shows all that was recorded before it. A catalog that cannot be written costs a line in
- * the log and never a recording. */
+ * listing shows all that was recorded before it. A catalog that cannot be written costs a warning
+ * and never a recording. */
 #pragma once
 
 #include "service/catalog/store.h"
@@ -11,8 +11,12 @@
 struct tw_catalog;
 struct tw_catalog_query;
 
+/* Told once when writing begins to fail. */
+typedef void tw_catalog_failure_fn(struct tw_loop *loop, const struct tw_error *failure);
+
 /* `service_kind` is "daemon" or "private", and must outlive the catalog. */
-int tw_catalog_new(struct tw_catalog **out, struct tw_loop *loop, const char *service_kind);
+int tw_catalog_new(struct tw_catalog **out, struct tw_loop *loop, const char *service_kind,
+                   tw_catalog_failure_fn *on_failure);
 
 /* Finishes what is queued first. Accepts NULL. */
 void tw_catalog_close(struct tw_catalog *catalog);

@@ -19,6 +19,10 @@ static int check_buffers(const perfetto_TraceConfig *config, struct tw_error *er
     if (config->buffers_count > TW_MAX_BUFFERS)
         return REFUSE("the config has %u buffers; use at most %d", config->buffers_count,
                       TW_MAX_BUFFERS);
+    if (config->tracewire.max_backlog_kb > (config->enable_extra_guardrails ? 0 : MAX_BUFFER_KB))
+        return REFUSE("max_backlog_kb may be at most %d, and not set with enable_extra_guardrails; "
+                      "lower or remove it",
+                      MAX_BUFFER_KB);
     for (size_t i = 0; i < config->buffers_count; i++) {
         const perfetto_TraceConfig_BufferConfig *buffer = &config->buffers[i];
         if (buffer->size_kb == 0 || buffer->size_kb > MAX_BUFFER_KB)

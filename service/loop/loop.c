@@ -1,5 +1,6 @@
 #include "service/loop/loop.h"
 
+#include <poll.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <utlist.h>
@@ -136,6 +137,8 @@ void tw_log(struct tw_loop *loop, const char *format, ...) {
         loop->n_logged = 0;
     }
     if (!loop->logs || ++loop->n_logged > MAX_LINES_PER_SECOND)
+        return;
+    if (poll(&(struct pollfd){.fd = STDERR_FILENO, .events = POLLOUT}, 1, 0) != 1)
         return;
     char line[1200];
     va_list arguments;

@@ -46,7 +46,8 @@ void tw_loop_run(struct tw_loop *loop);
 
 void tw_loop_deinit(struct tw_loop *loop);
 
-/* One line on standard error. Clients can cause lines, so their rate is bounded. */
+/* One line on standard error. Clients can cause lines, so their rate is bounded, and
+ * one that would block is dropped. */
 void tw_log(struct tw_loop *loop, const char *format, ...) TW_PRINTF(2, 3);
 
 void tw_timer_init(struct tw_timer *timer, struct tw_loop *loop, tw_timer_fn *fire);

@@ -9,7 +9,7 @@
 #include "common/wire/reader.h"
 
 enum {
-    CANCEL_CHECK_MS = 100
+    PATIENCE_CHECK_MS = 100
 };
 
 void tw_file_init(struct tw_file *file, int fd, uint64_t max_bytes, bool syncs_each_pass) {
@@ -18,17 +18,18 @@ void tw_file_init(struct tw_file *file, int fd, uint64_t max_bytes, bool syncs_e
                              .max_bytes = max_bytes,
                              .syncs_each_pass = syncs_each_pass,
                              .is_regular = fstat(fd, &status) == 0 && S_ISREG(status.st_mode),
-                             .start = -1};
+                             .start = -1,
+                             .patience_ms = UINT32_MAX};
     if (file->is_regular)
         file->start = fcntl(fd, F_GETFL) & O_APPEND ? status.st_size : lseek(fd, 0, SEEK_CUR);
 }
 
 static int explain(int code, struct tw_error *error) {
     const bool is_space = code == ENOSPC || code == EDQUOT || code == EFBIG;
-    return tw_error_set(error, -code, "the service cannot write the trace file: %s; %s",
-                        strerror(code),
-                        is_space ? "free some space, or set max_file_size_bytes"
-                                 : "give it a file that is open for writing");
+    return tw_error_set(
+        error, -code, "the service cannot write the trace file: %s; %s", strerror(code),
+        is_space ? "free some space, or set max_file_size_bytes"
+                 : "give it a file that is open for writing, or a pipe that is read");
 }
 
 /* The descriptor's mode is shared with the consumer, so it cannot be made non-blocking. A pipe
@@ -36,11 +37,14 @@ static int explain(int code, struct tw_error *error) {
 static ssize_t write_some(struct tw_file *file, struct tw_span data) {
     if (file->is_regular)
         return write(file->fd, data.data, data.size);
-    while (poll(&(struct pollfd){.fd = file->fd, .events = POLLOUT}, 1, CANCEL_CHECK_MS) == 0)
-        if (atomic_load(&file->is_cancelled)) {
-            errno = ECANCELED;
+    struct pollfd pipe = {.fd = file->fd, .events = POLLOUT};
+    for (uint64_t waited_ms = 0; poll(&pipe, 1, PATIENCE_CHECK_MS) == 0;
+         waited_ms += PATIENCE_CHECK_MS) {
+        if (waited_ms >= atomic_load(&file->patience_ms)) {
+            errno = ETIMEDOUT;
             return -1;
         }
+    }
     return write(file->fd, data.data, TW_MIN(data.size, (size_t)PIPE_BUF));
 }
 

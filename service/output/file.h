@@ -16,7 +16,8 @@ struct tw_file {
     off_t start;    /* where the trace begins in it, or -1 if it cannot seek */
     uint64_t bytes; /* written so far */
     bool is_full;
-    atomic_bool is_cancelled; /* set by the loop, to end the wait for a pipe that nobody reads */
+    /* How long to wait for a pipe that nobody reads. The loop lowers it. */
+    _Atomic uint32_t patience_ms;
 };
 
 /* Takes over the descriptor. */

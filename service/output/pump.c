@@ -5,6 +5,10 @@
 
 #include "service/loop/worker.h"
 
+enum {
+    LIMITED_PATIENCE_MS = 5000
+};
+
 struct tw_pump {
     struct tw_timer step;
     struct tw_pump_source *source; /* NULL once freed with a job still out */
@@ -157,14 +161,18 @@ void tw_pump_wake(struct tw_pump *pump) {
         tw_timer_soon(&pump->step);
 }
 
+void tw_pump_limit_patience(struct tw_pump *pump) {
+    atomic_store(&pump->file.patience_ms, LIMITED_PATIENCE_MS);
+}
+
 void tw_pump_free(struct tw_pump *pump) {
     if (!pump)
         return;
     tw_timer_stop(&pump->step);
     if (pump->stream)
-        pump->stream->close(pump->stream);
+        pump->stream->close(pump->stream, !pump->is_busy && pump->failure.code != 0);
     pump->source = NULL;
-    atomic_store(&pump->file.is_cancelled, true);
+    atomic_store(&pump->file.patience_ms, 0);
     if (!pump->is_busy)
         destroy(pump);
 }

@@ -29,7 +29,7 @@ struct tw_pump_source {
 struct tw_stream {
     bool (*has_room)(struct tw_stream *stream);
     void (*deliver)(struct tw_stream *stream, struct tw_span records);
-    void (*close)(struct tw_stream *stream); /* when the pump is freed */
+    void (*close)(struct tw_stream *stream, bool has_failed); /* when the pump is freed */
 };
 
 struct tw_pump;
@@ -46,6 +46,9 @@ void tw_pump_into_file(struct tw_pump *pump, int fd, uint64_t max_bytes, bool sy
 int tw_pump_continue_from(struct tw_pump *pump, const struct tw_pump *original);
 
 void tw_pump_wake(struct tw_pump *pump);
+
+/* From now on a pipe that takes nothing for some seconds is a failure. */
+void tw_pump_limit_patience(struct tw_pump *pump);
 
 /* Accepts NULL. */
 void tw_pump_free(struct tw_pump *pump);

@@ -1,5 +1,7 @@
 /* The broker: the root of the service's objects, and the keeper of service-wide ids. */
 #include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
 #include <utlist.h>
 
 #include "service/sessions/sessions.h"
@@ -40,6 +42,18 @@ void tw_broker_deinit(struct tw_broker *broker) {
     tw_history_deinit(&broker->guarded_names);
     free(broker->targets);
     free(broker->unboosted);
+}
+
+void tw_broker_notify(struct tw_broker *broker, const char *format, ...) {
+    char text[1200];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    tw_log(broker->loop, "%s", text);
+    for (struct tw_session *session = broker->sessions; session; session = session->next)
+        if (!tw_session_has_stopped(session))
+            tw_tally_add_notice(&session->tally, NULL, tw_span_of_text(text));
 }
 
 /* Round robin, so that a late commit to a freed buffer does not land in a new one. */

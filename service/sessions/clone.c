@@ -15,7 +15,7 @@ struct tw_cloning {
     struct tw_client *consumer;
     int file_fd;
     unsigned n_flushes_left;
-    bool is_short_of_memory;
+    bool has_failed_flush, is_short_of_memory;
 };
 
 static void refuse(struct tw_client *consumer, const char *reason) {
@@ -58,6 +58,9 @@ static int inherit(struct tw_cloning *cloning, struct tw_error *error) {
     clone->uuid_msb = (int64_t)tw_random_fresh();
     clone->uuid_lsb = source->uuid_lsb;
     tw_session_copy_tally(source, &clone->tally);
+    clone->tally.final_flush = cloning->has_failed_flush
+                                   ? perfetto_FinalFlushOutcome_FINAL_FLUSH_FAILED
+                                   : perfetto_FinalFlushOutcome_FINAL_FLUSH_SUCCEEDED;
     tw_journal_note_clocks(&source->journal);
     tw_journal_fork(&clone->journal, &source->journal);
     return 0;
@@ -78,8 +81,8 @@ static void finish(struct tw_cloning *cloning) {
 
 static void on_flushed(struct tw_session *source, const struct tw_flush_request *request,
                        bool succeeded) {
-    (void)succeeded; /* it shows in the statistics, and what is there is still worth having */
     struct tw_cloning *cloning = request->owner;
+    cloning->has_failed_flush |= !succeeded; /* what is there is still worth having */
     for (size_t i = 0; i < source->n_targets; i++) {
         const struct tw_target *target = &source->targets[i];
         if (!tw_scope_includes(request->scope, target))
@@ -97,19 +100,21 @@ static void on_flushed(struct tw_session *source, const struct tw_flush_request 
 }
 
 /* Sources that fill a transferred buffer do their work when flushed, and may be slow. They get a
- * flush of their own, so that the rings are copied before they turn much further. */
+ * flush of their own, so that the rings are copied before they turn much further. Not so for a
+ * file: it would go on taking data between the two, which the clone would then have twice. */
 static void flush_source(struct tw_cloning *cloning, bool is_for_bugreport) {
     struct tw_session *source = cloning->source;
     bool has_transfers = false;
     for (size_t i = 0; i < source->n_targets; i++) {
-        has_transfers |= source->targets[i].config->transfer_on_clone;
+        has_transfers |= source->targets[i].config->transfer_on_clone && !writes_file(source);
         if (source->targets[i].config->clear_before_clone)
             tw_buffer_clear(source->targets[i].buffer);
     }
     TW_JOURNAL_FLAG(&source->journal, clone_started);
     struct tw_flush_request request = {.flags = TW_FLUSH_BY_SERVICE | TW_FLUSH_FOR_CLONE |
                                                 (is_for_bugreport ? TW_FLUSH_FOR_BUGREPORT : 0),
-                                       .scope = TW_FLUSH_KEPT_BUFFERS,
+                                       .scope =
+                                           has_transfers ? TW_FLUSH_KEPT_BUFFERS : TW_FLUSH_ALL,
                                        .done = on_flushed,
                                        .owner = cloning};
     cloning->n_flushes_left = 1U + has_transfers;

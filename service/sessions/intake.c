@@ -1,15 +1,11 @@
-/* Chunks on their way from a producer's shared memory into a session's buffers.
- *
- * A follower's buffer is never meant to wrap. When the follower lags, chunks from our SDK are
- * still copied at once but not given back, so the producer runs out and drops events itself: it
- * can count them exactly and keep its slices nested, which a ring cannot. */
+/* Chunks on their way from a producer's shared memory into a session's buffers. */
 #include <utlist.h>
 
 #include "service/sessions/sessions.h"
 
 enum {
     MAX_PATCHES_PER_CHUNK = 1024,
-    CONGESTED_BYTES = 4 << 20,
+    MAX_SCRAPE_ROUNDS = 4,
     TURNS_PER_LAP = 16, /* a wrapped ring begins with at most this fraction of undecodable data */
 };
 
@@ -40,13 +36,9 @@ static struct route find_route(const struct tw_producer *producer, struct tw_tar
     return (struct route){target, member};
 }
 
-static size_t capacity_of(const struct tw_target *target) {
-    return target->config->size_kb * TW_KIB;
-}
-
 static void watch_ring_turn(struct tw_target *target) {
     const uint64_t written = tw_buffer_bytes_written(target->buffer);
-    if (written - target->last_turn_at < capacity_of(target) / TURNS_PER_LAP ||
+    if (written - target->last_turn_at < tw_buffer_capacity(target->buffer) / TURNS_PER_LAP ||
         target->config->fill_policy == perfetto_TraceConfig_BufferConfig_FillPolicy_DISCARD)
         return;
     target->last_turn_at = written;
@@ -70,29 +62,6 @@ static void store(struct route route, struct tw_chunk chunk) {
         tw_readback_wake(session);
 }
 
-static bool is_congested(const struct tw_target *target) {
-    const struct tw_session *session = target->session;
-    return session->readback.pump && session->readback.kind == TW_READ_FOLLOW &&
-           session->state == TW_SESSION_STARTED && !tw_session_awaits_trigger(session) &&
-           tw_buffer_backlog(target->buffer) > TW_MIN(capacity_of(target) / 8, CONGESTED_BYTES);
-}
-
-bool tw_session_is_congested(const struct tw_session *session) {
-    for (size_t i = 0; i < session->n_targets; i++)
-        if (is_congested(&session->targets[i]))
-            return true;
-    return false;
-}
-
-/* Perfetto's writers may abort when they run out, and a producer's memory serves all its
- * sessions, so only our own are held, and only for their sole live session. */
-static bool may_hold(const struct tw_producer *producer, const struct tw_member *member) {
-    for (const struct tw_member *other = producer->members; other; other = other->next_of_producer)
-        if (other != member && !tw_session_has_stopped(other->session))
-            return false;
-    return producer->identity.has_ledger;
-}
-
 static void move_chunk(struct tw_producer *producer, const perfetto_ChunkToMove *move) {
     const bool is_inline = move->data.data != NULL;
     struct tw_found_chunk found;
@@ -106,11 +75,7 @@ static void move_chunk(struct tw_producer *producer, const perfetto_ChunkToMove 
     else if (target) /* a commit to a buffer that is gone is routine */
         producer->broker->chunks_refused++;
 
-    if (is_inline)
-        return;
-    if (route.target && is_congested(route.target) && may_hold(producer, route.member))
-        producer->is_held = route.target->session->readback.holds_producers = true;
-    else
+    if (!is_inline && !(route.target && tw_throttle_keeps(route.target, route.member)))
         tw_memory_release(&producer->memory, &found);
 }
 
@@ -158,21 +123,21 @@ void tw_intake_scrape(struct tw_producer *producer, const struct tw_session *ses
     }
 }
 
+static uint64_t count_overwritten(const struct tw_session *session) {
+    uint64_t count = 0;
+    for (size_t i = 0; i < session->n_targets; i++)
+        count += tw_buffer_stats(session->targets[i].buffer).chunks_overwritten;
+    return count;
+}
+
+/* What one producer adds may overwrite another's open chunk, which a further round puts back. */
 void tw_session_scrape(struct tw_session *session) {
-    for (struct tw_member *member = session->members; member; member = member->next)
-        tw_intake_scrape(member->producer, session);
-}
-
-void tw_intake_release(struct tw_producer *producer) {
-    if (producer->is_held)
-        tw_memory_release_all(&producer->memory);
-    producer->is_held = false;
-}
-
-void tw_session_release_producers(struct tw_session *session) {
-    if (!session->readback.holds_producers)
-        return;
-    session->readback.holds_producers = false;
-    for (struct tw_member *member = session->members; member; member = member->next)
-        tw_intake_release(member->producer);
+    uint64_t n_overwritten = count_overwritten(session);
+    for (int round = 0; round < MAX_SCRAPE_ROUNDS; round++) {
+        for (struct tw_member *member = session->members; member; member = member->next)
+            tw_intake_scrape(member->producer, session);
+        const uint64_t before = n_overwritten;
+        if ((n_overwritten = count_overwritten(session)) == before)
+            return;
+    }
 }

@@ -188,7 +188,7 @@ static void close_recording(struct tw_session *session) {
     tw_trigger_cancel_hits(session);
     tw_session_for_instances(session, stop_without_waiting);
     tw_session_scrape(session);
-    tw_session_release_producers(session);
+    tw_throttle_review(session, 0);
     for (size_t i = 0; i < session->n_targets; i++)
         tw_buffer_seal(session->targets[i].buffer);
     tw_journal_note_clocks(&session->journal);
@@ -264,6 +264,8 @@ void tw_session_drop_consumer(struct tw_session *session) {
 void tw_session_release(struct tw_session *session) {
     tw_session_drop_consumer(session);
     session->is_released = true;
+    if (session->readback.pump)
+        tw_pump_limit_patience(session->readback.pump);
     if (session->state == TW_SESSION_ENDED)
         tw_session_free(session);
     else

@@ -171,7 +171,6 @@ static struct tw_member *join(struct tw_session *session, struct tw_producer *pr
         return NULL;
     member->session = session;
     member->producer = producer;
-    tw_intake_release(producer); /* another session's slow reader must not starve this one */
     DL_APPEND(session->members, member);
     DL_APPEND2(producer->members, member, prev_of_producer, next_of_producer);
     session->n_members++;

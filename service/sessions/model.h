@@ -74,7 +74,6 @@ struct tw_producer {
     struct tw_memory memory;
     struct tw_registration *writers; /* by writer id */
     size_t n_writers;
-    bool is_held; /* some of its committed chunks are kept from it, to slow it down */
 
     struct tw_source *sources;
     size_t n_sources, descriptor_bytes;
@@ -110,6 +109,7 @@ struct tw_member {
     struct tw_instance *instances;
     struct tw_flush_wait *flush_waits; /* oldest first */
     bool may_write[TW_MAX_BUFFERS];
+    bool is_slowed;   /* some of its committed chunks are kept from it */
     bool has_written; /* since it was last asked to clear its state */
 };
 
@@ -145,7 +145,12 @@ struct tw_readback {
     bool saw_end; /* the pass began after the session stopped, so it closes with statistics */
     size_t target_index;
     bool has_read_header, are_stats_due;
-    bool holds_producers;
+};
+
+struct tw_throttle {
+    struct tw_timer progress_check; /* runs for as long as any producer is slowed */
+    uint64_t bytes_read;            /* since the last check */
+    bool is_stalled;
 };
 
 struct tw_session {
@@ -181,6 +186,7 @@ struct tw_session {
     struct tw_journal journal;
     struct tw_tally tally;
     struct tw_readback readback;
+    struct tw_throttle throttle;
     struct tw_timer deadline, stop_timeout, slow_start;
     struct tw_timer flush_tick, write_tick, clear_tick, snapshot_tick, ring_turn;
 };

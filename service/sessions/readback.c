@@ -85,8 +85,7 @@ static enum tw_batch_end gather(struct tw_pump_source *source, struct tw_bytes *
     while (readback->target_index < session->n_targets &&
            tw_buffer_read(session->targets[readback->target_index].buffer, out, TW_BATCH_BYTES))
         readback->target_index++;
-    if (!tw_session_is_congested(session))
-        tw_session_release_producers(session);
+    tw_throttle_review(session, out->size);
     if (readback->target_index < session->n_targets)
         return TW_BATCH_MORE;
     end_pass(session, out);
@@ -149,5 +148,5 @@ void tw_readback_cancel(struct tw_session *session) {
     struct tw_pump *pump = session->readback.pump;
     session->readback.pump = NULL;
     tw_pump_free(pump);
-    tw_session_release_producers(session);
+    tw_throttle_review(session, 0);
 }

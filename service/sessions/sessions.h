@@ -15,6 +15,9 @@ void tw_broker_abandon_sessions(struct tw_broker *broker);
 
 void tw_broker_deinit(struct tw_broker *broker);
 
+/* Logs something that every unfinished recording may be the poorer for, and tells each. */
+void tw_broker_notify(struct tw_broker *broker, const char *format, ...) TW_PRINTF(2, 3);
+
 /* Gives the target a service-wide buffer id, or takes it back. */
 int tw_broker_add_target(struct tw_broker *broker, struct tw_target *target,
                          struct tw_error *error);
@@ -121,13 +124,13 @@ void tw_intake_scrape(struct tw_producer *producer, const struct tw_session *ses
 
 void tw_session_scrape(struct tw_session *session);
 
-/* Gives back the chunks that were kept to slow producers down. */
-void tw_intake_release(struct tw_producer *producer);
+/* ---- throttle.c ---- */
 
-void tw_session_release_producers(struct tw_session *session);
+/* Whether a chunk that was just stored is to be kept from its producer for now. */
+bool tw_throttle_keeps(const struct tw_target *target, struct tw_member *member);
 
-/* Whether a follower is so far behind that producers should be slowed. */
-bool tw_session_is_congested(const struct tw_session *session);
+/* Gives the kept chunks back, once the follower has caught up or gone. */
+void tw_throttle_review(struct tw_session *session, size_t bytes_read);
 
 /* ---- flush.c ---- */
 

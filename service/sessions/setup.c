@@ -84,9 +84,16 @@ void tw_session_free(struct tw_session *session) {
 static int make_buffer(struct tw_target *target, struct tw_error *error) {
     const bool discards =
         target->config->fill_policy == perfetto_TraceConfig_BufferConfig_FillPolicy_DISCARD;
-    if (tw_buffer_new(&target->buffer, target->config->size_kb * TW_KIB,
-                      discards ? TW_FILL_DISCARD : TW_FILL_RING,
-                      &target->session->next_sequence_id) < 0)
+    const uint32_t backlog_kb =
+        discards ? 0 : target->session->plan.config.tracewire.max_backlog_kb;
+    const enum tw_fill_policy policy = discards ? TW_FILL_DISCARD : TW_FILL_RING;
+    uint32_t *next_id = &target->session->next_sequence_id;
+    /* The room for a backlog is a wish, which a short address space may not grant. */
+    const bool has_backlog =
+        backlog_kb > target->config->size_kb &&
+        tw_buffer_new(&target->buffer, backlog_kb * TW_KIB, policy, next_id) == 0;
+    if (!has_backlog &&
+        tw_buffer_new(&target->buffer, target->config->size_kb * TW_KIB, policy, next_id) < 0)
         return tw_error_set(error, -ENOMEM,
                             "the service has no memory for a buffer of %u KiB; lower size_kb",
                             target->config->size_kb);

@@ -7,6 +7,7 @@
 enum {
     DEFAULT_BYTES = 256 * 1024,
     DEFAULT_PAGE_BYTES = 4096,
+    FEW_PAGES = 16,      /* cheaper to look at than to ask the kernel about */
     MAX_SWAP_TRIES = 64, /* an honest producer makes a swap fail only by changing a neighbour */
 };
 
@@ -72,7 +73,6 @@ int tw_memory_adopt_ledger(struct tw_memory *memory, int fd, uint64_t *token) {
         return -EPROTO;
     }
     *token = ledger->token;
-    tw_close_slot(&memory->fd);
     return 0;
 }
 
@@ -169,14 +169,14 @@ struct page_run {
 
 /* The next pages, from `page` on, that may be in use. Reading any other would allocate it. */
 static struct page_run next_used_pages(const struct tw_memory *memory, uint32_t page) {
-    const uint32_t count = page_count(memory);
+    uint32_t count = page_count(memory);
     if (memory->ledger.base) {
         /* Relaxed: a page that this misses was acquired after the scrape began. */
         const uint32_t used =
             atomic_load_explicit(&ledger_of(memory)->pages_used, memory_order_relaxed);
-        return (struct page_run){page, TW_MIN(used, count)};
+        count = TW_MIN(used, count);
     }
-    if (memory->fd < 0 || page >= count)
+    if (memory->fd < 0 || page >= count || (memory->ledger.base && count <= FEW_PAGES))
         return (struct page_run){page, count};
     const off_t page_bytes = (off_t)memory->page_bytes;
     const off_t data = lseek(memory->fd, page * page_bytes, SEEK_DATA);
@@ -210,12 +210,12 @@ static void visit_chunks(const struct tw_memory *memory, unsigned state_mask, ch
 
 static void release_visitor(const struct tw_memory *memory, const struct tw_found_chunk *found,
                             void *context) {
-    (void)context;
-    tw_memory_release(memory, found);
+    if (found->buffer_id == *(const uint32_t *)context)
+        tw_memory_release(memory, found);
 }
 
-void tw_memory_release_all(const struct tw_memory *memory) {
-    visit_chunks(memory, 1U << TW_CHUNK_READING, release_visitor, NULL);
+void tw_memory_release_kept(const struct tw_memory *memory, uint32_t buffer_id) {
+    visit_chunks(memory, 1U << TW_CHUNK_READING, release_visitor, &buffer_id);
 }
 
 struct scraped {
@@ -227,7 +227,8 @@ static void collect_visitor(const struct tw_memory *memory, const struct tw_foun
                             void *context) {
     (void)memory;
     const struct scraped scraped = {.found = *found};
-    tw_bytes_append(context, &scraped, sizeof scraped);
+    if (found->chunk.is_complete || (found->chunk.packet_word & TW_CHUNK_COUNT_MASK) > 1)
+        tw_bytes_append(context, &scraped, sizeof scraped);
 }
 
 static uint64_t writer_key(const struct scraped *scraped) {

@@ -41,8 +41,8 @@ bool tw_memory_take(const struct tw_memory *memory, uint32_t page, uint32_t inde
 
 void tw_memory_release(const struct tw_memory *memory, const struct tw_found_chunk *found);
 
-/* Releases every chunk that was taken and kept. */
-void tw_memory_release_all(const struct tw_memory *memory);
+/* Releases the chunks that were taken and kept, and that the ledger says are for this buffer. */
+void tw_memory_release_kept(const struct tw_memory *memory, uint32_t buffer_id);
 
 /* Appends a tw_found_chunk to `out` for each chunk that is being written or awaits its commit, in
  * the order in which a ring should get them. Changes nothing. */

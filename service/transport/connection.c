@@ -43,18 +43,24 @@ void tw_connection_queued(struct tw_connection *connection) {
     tw_timer_soon(&connection->turn);
 }
 
-/* A single answer may be of any size, but what is pushed unasked must not pile up without end. */
-static bool may_push(struct tw_connection *connection, enum tw_reply_kind kind) {
-    if (kind != TW_REPLY_MORE || connection->is_answering ||
-        queued_bytes(connection) <= connection->role->max_queued_bytes)
+/* An answer may be of any size, but what is pushed unasked must not pile up without end. */
+static bool may_push(struct tw_connection *connection) {
+    if (tw_connection_has_room(connection))
+        connection->n_pushed = 0;
+    if (connection->n_pushed <= connection->role->max_pushed_bytes)
         return true;
-    doom(connection, "was dropped, because it stopped reading its socket; it may connect again");
+    if (connection->role->may_miss_pushes)
+        complain(connection, "is missing events, which come faster than it reads them");
+    else
+        doom(connection,
+             "was dropped, because it stopped reading its socket; it may connect again");
     return false;
 }
 
 static void put_reply(struct tw_connection *connection, struct tw_ticket *ticket,
                       enum tw_reply_kind kind, struct tw_message result, struct tw_span encoded) {
-    if (!ticket->is_open || !may_push(connection, kind))
+    const bool is_push = kind == TW_REPLY_MORE && !connection->is_answering;
+    if (!ticket->is_open || (is_push && !may_push(connection)))
         return;
     ticket->is_open = kind == TW_REPLY_MORE;
     struct tw_bytes *out = &connection->output;
@@ -62,6 +68,7 @@ static void put_reply(struct tw_connection *connection, struct tw_ticket *ticket
     tw_message_encode(out, result);
     tw_bytes_append(out, encoded.data, encoded.size);
     tw_frame_end_reply(out, reply);
+    connection->n_pushed += is_push ? out->size - reply.frame_at : 0;
     tw_connection_queued(connection);
 }
 
@@ -188,6 +195,8 @@ static void dispatch(struct tw_connection *connection) {
 /* ---- The socket ---- */
 
 static void keep_fd(struct tw_connection *connection, int fd) {
+    /* Should it be a socket that lingers, closing it would block. */
+    setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){0}, sizeof(struct linger));
     if (connection->n_received_fds == TW_MAX_RECEIVED_FDS)
         close(tw_connection_take_fd(connection));
     connection->received_fds[connection->n_received_fds++] = fd;

@@ -1,8 +1,8 @@
 /* One client's socket: frames in, frames out, and the binding of ports.
  *
  * Nothing here blocks, and sending never calls back: output is queued and written after the next
- * poll. A client that does not read stops being read from, and is dropped if its queue still grows
- * past the limit. A client that has gone is read to the end first, so its last frames count. */
+ * poll. A client that does not read stops being read from, and what is pushed to it is
+ * bounded. A client that has gone is read to the end first, so its last frames count. */
 #pragma once
 
 #include "common/ipc/frame.h"
@@ -25,8 +25,9 @@ struct tw_call {
 struct tw_role {
     const char *name;
     enum tw_port ports[2];
-    bool goes_last; /* its requests wait until all producers' earlier input is handled */
-    size_t max_queued_bytes;
+    bool goes_last;          /* its requests wait until all producers' earlier input is handled */
+    size_t max_pushed_bytes; /* sent unasked since it last kept up */
+    bool may_miss_pushes;    /* past that; otherwise it is dropped */
     /* False fails the call. Otherwise the role replies, now or later. */
     bool (*handle)(struct tw_connection *connection, const struct tw_call *call);
     void (*on_room)(struct tw_connection *connection); /* optional */
@@ -54,7 +55,7 @@ struct tw_connection {
     int polled_events;
     struct tw_timer turn; /* dispatches and writes */
     struct tw_bytes input, output;
-    size_t n_sent;
+    size_t n_sent, n_pushed;
     int received_fds[TW_MAX_RECEIVED_FDS];
     size_t n_received_fds;
     int fd_to_send;

@@ -6,7 +6,7 @@
 #include "service/transport/trace_frames.h"
 
 enum {
-    MAX_QUEUED_BYTES = 32 << 20
+    MAX_PUSHED_BYTES = 8 << 20
 };
 
 struct port {
@@ -162,9 +162,11 @@ static void stream_deliver(struct tw_stream *stream, struct tw_span records) {
     tw_connection_queued(&port->connection);
 }
 
-static void stream_close(struct tw_stream *stream) {
+/* Perfetto's client ignores a failed ReadBuffers, and would wait for ever. */
+static void stream_close(struct tw_stream *stream, bool has_failed) {
     struct port *port = PORT_OF(stream, stream);
-    tw_reply(&port->connection, &port->reading, TW_REPLY_LAST, TW_NO_MESSAGE);
+    tw_reply(&port->connection, &port->reading,
+             has_failed && port->reads_records ? TW_REPLY_FAILED : TW_REPLY_LAST, TW_NO_MESSAGE);
     tw_connection_pause(&port->connection, false);
 }
 
@@ -332,7 +334,8 @@ void tw_serve_consumer(struct tw_broker *broker, struct tw_catalog *catalog,
     static const struct tw_role role = {.name = "the consumer",
                                         .ports = {TW_PORT_CONSUMER, TW_PORT_OWN_CONSUMER},
                                         .goes_last = true,
-                                        .max_queued_bytes = MAX_QUEUED_BYTES,
+                                        .max_pushed_bytes = MAX_PUSHED_BYTES,
+                                        .may_miss_pushes = true,
                                         .handle = handle,
                                         .on_room = on_room,
                                         .on_end = on_end,

@@ -45,6 +45,13 @@ static void log_refusal(const struct port *port, const char *what, const struct 
            error->text);
 }
 
+static void notify_unusable(const struct port *port, const char *what) {
+    tw_broker_notify(port->producer.broker,
+                     "a producer's %s did not arrive or is not valid, so its events may be "
+                     "missing; raise the service's limit on open files, or update the producer",
+                     what);
+}
+
 static bool initialize(struct port *port, const struct tw_call *call) {
     perfetto_InitializeConnectionRequest request = {0};
     if (!DECODE(perfetto_InitializeConnectionRequest, request))
@@ -56,9 +63,14 @@ static bool initialize(struct port *port, const struct tw_call *call) {
     struct tw_error error;
     const int is_adopted = tw_producer_open(&port->producer, &request, memory_fd, &error);
     if (is_adopted < 0) {
-        log_refusal(port, "a producer", &error);
+        if (error.code == -EPERM) /* a config asked for it */
+            log_refusal(port, "a producer", &error);
+        else
+            tw_broker_notify(port->producer.broker, "refused a producer: %s", error.text);
         return false;
     }
+    if (request.producer_provided_shmem && !is_adopted)
+        notify_unusable(port, "shared memory");
     port->is_open = true;
     perfetto_InitializeConnectionResponse response = {.has_use_shmem_emulation = true};
     TW_SET(response, using_shmem_provided_by_producer, is_adopted);
@@ -146,8 +158,11 @@ static bool activate_triggers(struct port *port, const struct tw_call *call) {
 static bool attach_ledger(struct port *port, const struct tw_call *call) {
     TW_AUTO_CLOSE int fd = tw_connection_take_fd(&port->connection);
     tracewire_AttachLedgerResponse response = {.has_pid = true, .pid = port->connection.pid};
-    return tw_producer_attach_ledger(&port->producer, fd) == 0 &&
-           tw_answer(&port->connection, call,
+    if (tw_producer_attach_ledger(&port->producer, fd) < 0) {
+        notify_unusable(port, "ledger");
+        return false;
+    }
+    return tw_answer(&port->connection, call,
                      TW_MESSAGE(tracewire_AttachLedgerResponse, &response));
 }
 
@@ -197,7 +212,7 @@ static void free_port(struct tw_connection *connection) {
 void tw_serve_producer(struct tw_broker *broker, struct tw_connections *clients, int fd) {
     static const struct tw_role role = {.name = "the producer",
                                         .ports = {TW_PORT_PRODUCER, TW_PORT_OWN_PRODUCER},
-                                        .max_queued_bytes = MAX_QUEUED_BYTES,
+                                        .max_pushed_bytes = MAX_QUEUED_BYTES,
                                         .handle = handle,
                                         .on_end = on_end,
                                         .free = free_port};

@@ -30,7 +30,7 @@ struct chunk {
     uint8_t payload[PAYLOAD_BYTES];
     size_t used;
     uint16_t count, flags;
-    bool is_committed;
+    bool is_committed, is_end_stored;
     uint32_t patch_offset;
     uint8_t patch[TW_PATCH_BYTES];
 };
@@ -43,7 +43,8 @@ struct writer {
     uint32_t n_written;   /* the reference: packets 0 to this */
     uint32_t next_wanted; /* the packet after the last one delivered */
     uint32_t n_delivered;
-    bool may_reorder; /* once the buffer can know where the writer's ids begin */
+    uint32_t chunk_of[N_STEPS]; /* where each packet begins */
+    bool may_reorder;           /* once the buffer can know where the writer's ids begin */
 };
 
 struct world {
@@ -74,15 +75,16 @@ static void build_packet(struct tw_bytes *out, size_t writer, uint32_t number) {
 }
 
 static void store(struct world *world, struct writer *writer, uint32_t index) {
-    const struct chunk *chunk = &writer->chunks[index];
+    struct chunk *chunk = &writer->chunks[index];
     const bool is_complete = index < writer->open;
-    tw_buffer_store(
+    const struct tw_stored stored = tw_buffer_store(
         world->buffer, &writer->producer,
         &(struct tw_chunk){.writer_id = 1,
                            .id = writer->first_chunk_id + index,
                            .packet_word = (uint16_t)(chunk->flags + chunk->count + !is_complete),
                            .is_complete = is_complete,
                            .payload = tw_span_of(chunk->payload, sizeof chunk->payload)});
+    chunk->is_end_stored |= is_complete && stored.sequence_id != 0;
 }
 
 static void write_packet(struct world *world, struct writer *writer) {
@@ -91,6 +93,8 @@ static void write_packet(struct world *world, struct writer *writer) {
     for (size_t at = 0; at < packet.size;) {
         if (writer->chunks[writer->open].used + 12 > PAYLOAD_BYTES || below(world, 50) == 0)
             writer->open += writer->chunks[writer->open].count > 0;
+        if (at == 0)
+            writer->chunk_of[writer->n_written - 1] = writer->open;
         struct chunk *chunk = &writer->chunks[writer->open];
         const size_t size = TW_MIN(packet.size - at, PAYLOAD_BYTES - chunk->used - TW_PADDED_BYTES);
         uint8_t *data = chunk->payload + chunk->used;
@@ -155,8 +159,12 @@ static void check_packet(struct world *world, struct writer *writers, struct tw_
     build_packet(&expected, stamp % N_WRITERS, number);
     EXPECT(packet.size > expected.size && memcmp(packet.data, expected.data, expected.size) == 0);
     EXPECT(number >= writer->next_wanted && number < writer->n_written);
-    /* A sequence that does not begin at chunk 0 cannot be known to be whole. */
-    EXPECT(is_marked == (number > writer->next_wanted) || (number == 0 && writer->first_chunk_id));
+    /* The buffer cannot know that nothing is missing after a chunk whose end it never got, or
+     * before a first chunk whose id is not 0. */
+    const uint32_t chunk = writer->chunk_of[number];
+    const bool may_doubt =
+        chunk > 0 ? !writer->chunks[chunk - 1].is_end_stored : writer->first_chunk_id != 0;
+    EXPECT(number > writer->next_wanted ? is_marked : !is_marked || may_doubt);
     EXPECT(tw_wire_find(packet, TW_PACKET_SEQUENCE_ID).value > TW_SERVICE_SEQUENCE_ID);
     const bool may_omit_pid = writer->producer.has_ledger && number % 2 && !is_marked;
     EXPECT(tw_wire_find(packet, TW_PACKET_TRUSTED_PID).value ==

@@ -22,7 +22,7 @@ static void build_against(const char *library, const char *source) {
     tw_write_file("program.c", source);
     TW_ASSERT_STATUS(tw_run("export PKG_CONFIG_LIBDIR=$PWD/moved/lib/pkgconfig && %s -std=c11 "
                             "-Wall -Wextra -Werror program.c -o program "
-                            "$(pkg-config --cflags --libs %s) -Wl,-rpath,\"$PWD/moved/lib\"",
+                            "$(pkg-config --cflags --libs %s)",
                             TW_COMPILER, library),
                      0);
 }

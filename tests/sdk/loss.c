@@ -46,6 +46,36 @@ TW_TEST(threads_writing_flat_out_account_for_every_event) {
                    tw_text("work,0,%llu", (unsigned long long)tw_reported_count(report, "work")));
 }
 
+/* Together they fill several times what the ring would hold without its backlog. */
+TW_TEST(many_processes_and_a_stalled_file_lose_no_event_uncounted) {
+    (void)tw_run_ok("mkfifo pipe written; (cat written; cat) <pipe >t.pftrace &"
+                    " tracewire record -o pipe -- sh -c 'for i in $(seq 12); do"
+                    " sdk-workload slices 500000 & done; wait; : >written' && wait");
+    ck_assert_uint_eq(assert_all_accounted_for(12 * 1000000).n_processes, 12);
+}
+
+TW_TEST(a_stalled_recording_slows_its_producer_until_another_needs_it) {
+    const struct tw_process daemon = tw_start_daemon("");
+    const struct tw_process reader =
+        tw_spawn("mkfifo pipe go; (cat go; cat) <pipe >stalled.pftrace");
+    TW_WAIT_UNTIL(access("go", F_OK) == 0);
+    const struct tw_process stalled = tw_spawn("exec tracewire record -o pipe");
+    TW_WAIT_UNTIL(tw_has_printed(stalled, "Recording"));
+    (void)tw_run_ok("TRACEWIRE_SHM_SIZE=1mb sdk-workload slices 1000000");
+    const struct tw_process recorder = tw_start_recording("");
+    (void)tw_run_ok("sdk-workload slices 500000");
+    tw_stop_recording(recorder);
+    ck_assert_uint_eq(assert_all_accounted_for(1000000).lost_events, 0);
+
+    (void)tw_run_ok(": >go");
+    tw_stop_recording(stalled);
+    tw_wait(reader);
+    tw_stop_daemon(daemon);
+    const struct tw_reported report = tw_run_report("stalled.pftrace");
+    ck_assert_uint_gt(report.lost_events, 1000000);
+    ck_assert_uint_eq(report.events + report.lost_events, 3000000);
+}
+
 TW_TEST(a_producer_that_exits_while_dropping_is_counted_exactly) {
     const struct tw_process daemon = tw_start_daemon("");
     const struct tw_process recorder = tw_start_recording("");

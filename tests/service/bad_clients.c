@@ -191,6 +191,18 @@ TW_TEST(a_producer_that_never_reads_is_dropped_before_it_costs_much) {
     TW_ASSERT_CONTAINS(expect_unharmed(scene), "stopped reading its socket");
 }
 
+TW_TEST(a_flood_of_registrations_does_not_cost_an_observer_its_session) {
+    const struct scene scene = scene_with(PLAIN_CONFIG, -1);
+    consumer_observe(scene.consumer, 1);
+    struct producer *restless = producer_open(tw_text("%1000d", 0), NOTHING, -1);
+    for (int i = 0; i < 4000; i++) {
+        producer_register(restless, SOURCE, NOTHING);
+        link_call(restless->link, TW_RPC_UNREGISTER_DATA_SOURCE, text_field(1, SOURCE));
+        restless->link->replies = NULL;
+    }
+    TW_ASSERT_CONTAINS(expect_unharmed(scene), "is missing events");
+}
+
 TW_TEST(descriptors_passed_for_nothing_do_not_pile_up) {
     const struct scene scene = scene_with(PLAIN_CONFIG, -1);
     for (int i = 0; i < 200; i++)

@@ -78,6 +78,27 @@ TW_TEST(an_idle_writers_open_chunk_outlasts_a_ring_that_wraps) {
     scene_end(scene);
 }
 
+/* Open chunks fill most of the ring, so storing any of them again would overwrite another. */
+TW_TEST(scraping_the_same_chunks_again_loses_nothing) {
+    const struct scene scene = scene_with("buffers { size_kb: 1024 }" WANT_SOURCE, -1);
+    struct producer *last = NULL;
+    for (int i = 0; i < 5; i++) {
+        last = producer_with_source("idle", NO_FLUSH);
+        const uint32_t buffer_id = producer_started_writer(last)->buffer_id;
+        for (int thread = 0; thread < 50; thread++) {
+            struct chunk chunk = chunk_open(producer_writer(last, buffer_id), 0);
+            chunk_append(&chunk, packet_of("x", 3900));
+            chunk_announce(&chunk);
+        }
+    }
+    flush(scene.consumer);
+    flush(scene.consumer);
+    consumer_stop(scene.consumer);
+    link_close(last->link);
+    ck_assert_uint_eq(strlen(labels_in(consumer_read(scene.consumer))), 250 * strlen("x ") - 1);
+    scene_end(scene);
+}
+
 TW_TEST(scraping_leaves_unused_shared_memory_unallocated) {
     const struct tw_process daemon = tw_start_daemon("");
     struct tw_region memory;

@@ -14,8 +14,9 @@
 #include "proto/perfetto/config/trace_config.pb.h"
 
 enum {
-    STREAM_BUFFER_KIB = 128 * 1024, /* sparse: only the reader's backlog takes memory */
-    STREAM_FLUSH_PERIOD_MS = 1000,  /* gets the events of idle threads into the file */
+    STREAM_BUFFER_KIB = 64 * 1024,
+    MAX_BACKLOG_KIB = 2048 * 1024,
+    STREAM_FLUSH_PERIOD_MS = 1000, /* gets the events of idle threads into the file */
     READ_BYTES = 64 * 1024,
 };
 
@@ -94,6 +95,17 @@ static void put_source(struct tw_bytes *out, const char *name, uint32_t block_fi
     tw_wire_end(out, source);
 }
 
+/* Each producer can get a whole shared memory ahead of the file before it is slowed, and there may
+ * be hundreds. */
+static void allow_backlog(struct tw_bytes *out) {
+    const uint64_t memory_kib =
+        (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)getpagesize() / TW_KIB;
+    const size_t options = tw_wire_begin(out, perfetto_TraceConfig_tracewire_tag);
+    tw_wire_put_varint(out, tracewire_SessionOptions_max_backlog_kb_tag,
+                       TW_MIN(memory_kib / 4, MAX_BACKLOG_KIB));
+    tw_wire_end(out, options);
+}
+
 static void apply_flags(struct tw_session_config *config, struct tw_span base,
                         const struct tw_config_request *request) {
     struct tw_bytes *out = &config->encoded;
@@ -101,6 +113,7 @@ static void apply_flags(struct tw_session_config *config, struct tw_span base,
     if (config->is_streamed) {
         copy_with_buffer(out, base, STREAM_BUFFER_KIB);
         tw_wire_put_varint(out, perfetto_TraceConfig_flush_period_ms_tag, STREAM_FLUSH_PERIOD_MS);
+        allow_backlog(out);
     } else if (request->buffer_kib) {
         copy_with_buffer(out, base, request->buffer_kib);
     } else {

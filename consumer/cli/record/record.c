@@ -57,8 +57,8 @@ static uint32_t parse_buffer_kib(const char *text) {
     uint64_t bytes;
     if (tw_parse_size(text, &bytes, &error) < 0)
         tw_usage_fail(&usage, "-b: %s", error.text);
-    if (bytes < 4 * TW_KIB || bytes > UINT32_MAX)
-        tw_usage_fail(&usage, "-b must be at least 4kb and less than 4gb");
+    if (bytes < 16 * TW_KIB || bytes > UINT32_MAX)
+        tw_usage_fail(&usage, "-b must be at least 16kb and less than 4gb");
     return (uint32_t)(bytes / TW_KIB);
 }
 

@@ -94,7 +94,8 @@ size_t tw_sources_count_run(const struct tw_sources *sources) {
 static const char *remedy_for_absence(struct tw_span name, bool is_private) {
     if (tw_span_is(name, "track_event"))
         return is_private ? "the command must be instrumented with the SDK and call tw_init()"
-                          : "start a program that is instrumented with the SDK";
+                          : "start a program that is instrumented with the SDK; one that was "
+                            "running before the daemon takes up to 30 s to find it";
     return is_private ? "a recording of a command hears only from that command's processes"
                       : "start the producer that has it; 'tracewire status' lists those connected";
 }
