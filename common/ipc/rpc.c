@@ -42,6 +42,8 @@ static const struct {
     [TW_RPC_REPORT_PROBLEM] = {TW_PORT_OWN_PRODUCER, "ReportProblem"},
     [TW_RPC_READ_TRACE] = {TW_PORT_OWN_CONSUMER, "ReadTrace"},
     [TW_RPC_LIST_SESSIONS] = {TW_PORT_OWN_CONSUMER, "ListSessions"},
+    [TW_RPC_FLUSH_SESSION] = {TW_PORT_OWN_CONSUMER, "FlushSession"},
+    [TW_RPC_GET_SESSION_STATS] = {TW_PORT_OWN_CONSUMER, "GetSessionStats"},
 };
 
 const char *tw_port_name(enum tw_port port) {

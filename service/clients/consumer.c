@@ -2,11 +2,17 @@
 
 #include <errno.h>
 
-void tw_client_close(struct tw_client *consumer) {
+void tw_client_free_session(struct tw_client *consumer) {
     if (consumer->cloning)
         tw_clone_cancel(consumer->cloning, "the clone was abandoned");
     if (consumer->session)
         tw_session_release(consumer->session);
+}
+
+void tw_client_close(struct tw_client *consumer) {
+    for (struct tw_session *each = consumer->broker->sessions; each; each = each->next)
+        tw_flush_disown(each, consumer);
+    tw_client_free_session(consumer);
 }
 
 int tw_client_enable(struct tw_client *consumer, struct tw_span config, int *file_fd,
@@ -46,17 +52,17 @@ static void on_flushed(struct tw_session *session, const struct tw_flush_request
     consumer->events->flushed(consumer, request->token, succeeded);
 }
 
-void tw_client_flush(struct tw_client *consumer, const perfetto_FlushRequest *request,
-                     uint64_t token) {
-    if (!consumer->session) {
+void tw_client_flush(struct tw_client *consumer, struct tw_session *session,
+                     const perfetto_FlushRequest *request, uint64_t token) {
+    if (!session) {
         consumer->events->flushed(consumer, token, false);
         return;
     }
-    tw_flush(consumer->session, (struct tw_flush_request){.timeout_ms = request->timeout_ms,
-                                                          .flags = request->flags,
-                                                          .done = on_flushed,
-                                                          .owner = consumer,
-                                                          .token = token});
+    tw_flush(session, (struct tw_flush_request){.timeout_ms = request->timeout_ms,
+                                                .flags = request->flags,
+                                                .done = on_flushed,
+                                                .owner = consumer,
+                                                .token = token});
 }
 
 bool tw_client_read(struct tw_client *consumer, enum tw_read_kind kind, struct tw_stream *stream) {

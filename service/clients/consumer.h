@@ -4,6 +4,9 @@
 #include "service/sessions/sessions.h"
 
 /* Destroys its session, unless that was detached, and abandons a clone in progress. */
+void tw_client_free_session(struct tw_client *consumer);
+
+/* The same, and nothing is answered any more. */
 void tw_client_close(struct tw_client *consumer);
 
 /* `*file_fd` is taken over if the session writes into it. */
@@ -16,9 +19,9 @@ void tw_client_advance(struct tw_client *consumer, enum tw_session_input input);
 int tw_client_change_config(struct tw_client *consumer, struct tw_span config,
                             struct tw_error *error);
 
-/* Answers through `flushed`, with the same token. */
-void tw_client_flush(struct tw_client *consumer, const perfetto_FlushRequest *request,
-                     uint64_t token);
+/* Answers through `flushed`, with the same token. `session` may be another's, or NULL. */
+void tw_client_flush(struct tw_client *consumer, struct tw_session *session,
+                     const perfetto_FlushRequest *request, uint64_t token);
 
 /* False if there is nothing for it to read, in which case the stream is left alone. */
 bool tw_client_read(struct tw_client *consumer, enum tw_read_kind kind, struct tw_stream *stream);

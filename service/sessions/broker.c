@@ -1,9 +1,12 @@
 /* The broker: the root of the service's objects, and the keeper of service-wide ids. */
 #include <errno.h>
+#include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <utlist.h>
 
+#include "common/base/suggest.h"
+#include "common/base/text.h"
 #include "service/sessions/sessions.h"
 
 int tw_broker_init(struct tw_broker *broker, struct tw_loop *loop, struct tw_limits limits) {
@@ -42,6 +45,31 @@ void tw_broker_deinit(struct tw_broker *broker) {
     tw_history_deinit(&broker->guarded_names);
     free(broker->targets);
     free(broker->unboosted);
+}
+
+struct tw_session *tw_broker_find_session(const struct tw_broker *broker, uint32_t uid,
+                                          struct tw_span name, uint64_t id,
+                                          struct tw_error *error) {
+    struct tw_suggestion nearest = tw_suggestion_for(name);
+    for (struct tw_session *each = broker->sessions; each; each = each->next) {
+        if (each->is_released || !tw_uid_may_access(uid, each) || (name.size > 0 && each->is_clone))
+            continue;
+        if (name.size > 0 ? tw_span_equal(tw_session_name(each), name) : each->id == id)
+            return each;
+        if (tw_session_name(each).size > 0)
+            tw_suggestion_offer(&nearest, tw_session_name(each));
+    }
+    if (name.size == 0)
+        tw_error_set(error, -ENOENT,
+                     "you have no session %" PRIu64 "; 'tracewire status' lists yours", id);
+    else if (tw_suggestion_is_close(&nearest))
+        tw_error_set(error, -ENOENT, "you have no session named '%s'; did you mean '%s'?",
+                     tw_printable(name).text, tw_printable(nearest.best).text);
+    else
+        tw_error_set(error, -ENOENT,
+                     "you have no session named '%s'; 'tracewire status' lists yours",
+                     tw_printable(name).text);
+    return NULL;
 }
 
 void tw_broker_notify(struct tw_broker *broker, const char *format, ...) {

@@ -125,22 +125,20 @@ static void flush_source(struct tw_cloning *cloning, bool is_for_bugreport) {
 }
 
 static struct tw_session *find_source(const struct tw_client *consumer,
-                                      const perfetto_CloneSessionRequest *request) {
+                                      const perfetto_CloneSessionRequest *request,
+                                      struct tw_error *error) {
+    if (request->session_id != BUGREPORT_SESSION_ID)
+        return tw_broker_find_session(consumer->broker, consumer->uid, request->unique_session_name,
+                                      request->session_id, error);
     struct tw_session *best = NULL;
-    for (struct tw_session *each = consumer->broker->sessions; each; each = each->next) {
-        if (each->is_released || !tw_uid_may_access(consumer->uid, each))
-            continue;
-        if (request->session_id == BUGREPORT_SESSION_ID) {
-            if (each->state == TW_SESSION_STARTED &&
-                each->plan.config.bugreport_score > (best ? best->plan.config.bugreport_score : 0))
-                best = each;
-        } else if (request->unique_session_name.size > 0
-                       ? !each->is_clone &&
-                             tw_span_equal(tw_session_name(each), request->unique_session_name)
-                       : each->id == request->session_id) {
-            return each;
-        }
-    }
+    for (struct tw_session *each = consumer->broker->sessions; each; each = each->next)
+        if (each->state == TW_SESSION_STARTED && tw_uid_may_access(consumer->uid, each) &&
+            each->plan.config.bugreport_score > (best ? best->plan.config.bugreport_score : 0))
+            best = each;
+    if (!best)
+        tw_error_set(
+            error, -ENOENT,
+            "none of your running sessions is meant for bug reports; give one a bugreport_score");
     return best;
 }
 
@@ -160,10 +158,9 @@ static int begin(struct tw_client *consumer, const perfetto_CloneSessionRequest 
     if (consumer->session || consumer->cloning)
         return tw_error_set(error, -EBUSY,
                             "this connection already has a session; clone over a new one");
-    struct tw_session *source = find_source(consumer, request);
+    struct tw_session *source = find_source(consumer, request, error);
     if (!source)
-        return tw_error_set(error, -ENOENT,
-                            "you have no such session to clone; `tracewire status` lists yours");
+        return -ENOENT;
     if (writes_file(source) && *file_fd < 0)
         return tw_error_set(error, -EINVAL,
                             "the session writes into a file, so its clone does too; pass a file "

@@ -153,6 +153,10 @@ void tw_flush_disown(struct tw_session *session, const void *owner) {
 }
 
 void tw_flush_cancel_all(struct tw_session *session) {
-    while (session->flushes)
+    while (session->flushes) {
+        const struct tw_flush_request request = session->flushes->request;
         free_flush(session->flushes);
+        if (request.owner)
+            report(session, &request, false);
+    }
 }

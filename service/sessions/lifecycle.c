@@ -256,7 +256,6 @@ void tw_session_drop_consumer(struct tw_session *session) {
         return;
     if (session->readback.kind != TW_READ_FILE)
         tw_readback_cancel(session);
-    tw_flush_disown(session, session->consumer);
     session->consumer->session = NULL;
     session->consumer = NULL;
 }

@@ -15,6 +15,10 @@ void tw_broker_abandon_sessions(struct tw_broker *broker);
 
 void tw_broker_deinit(struct tw_broker *broker);
 
+/* One that `uid` may use: by name, or by id if the name is empty. A clone has no name. */
+struct tw_session *tw_broker_find_session(const struct tw_broker *broker, uint32_t uid,
+                                          struct tw_span name, uint64_t id, struct tw_error *error);
+
 /* Logs something that every unfinished recording may be the poorer for, and tells each. */
 void tw_broker_notify(struct tw_broker *broker, const char *format, ...) TW_PRINTF(2, 3);
 
@@ -79,7 +83,7 @@ void tw_session_fail(struct tw_session *session, const struct tw_error *failure)
 /* Takes the session from its consumer, stops it at once, and frees it when its file is whole. */
 void tw_session_release(struct tw_session *session);
 
-/* Forgets the consumer and all that it is waiting for. */
+/* Forgets the consumer, and ends its reading. */
 void tw_session_drop_consumer(struct tw_session *session);
 
 /* Acts on instances having started, stopped or gone. */
@@ -160,6 +164,7 @@ void tw_flush_acknowledge(struct tw_member *member, uint64_t flush_id);
 /* The owner's flushes go on, but it is not told. */
 void tw_flush_disown(struct tw_session *session, const void *owner);
 
+/* Those that have an owner fail. */
 void tw_flush_cancel_all(struct tw_session *session);
 
 bool tw_scope_includes(enum tw_flush_scope scope, const struct tw_target *target);

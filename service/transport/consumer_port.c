@@ -79,7 +79,7 @@ static bool start_or_disable(struct port *port, const struct tw_call *call) {
 }
 
 static bool free_buffers(struct port *port, const struct tw_call *call) {
-    tw_client_close(&port->consumer);
+    tw_client_free_session(&port->consumer);
     reply_ended(port, &port->enabling, "");
     return done(port, call);
 }
@@ -102,7 +102,8 @@ static bool flush(struct port *port, const struct tw_call *call) {
     perfetto_FlushRequest request = {0};
     if (!DECODE(perfetto_FlushRequest, request))
         return false;
-    tw_client_flush(&port->consumer, &request, call->wants_reply ? call->request_id : TW_NO_REPLY);
+    tw_client_flush(&port->consumer, port->consumer.session, &request,
+                    call->wants_reply ? call->request_id : TW_NO_REPLY);
     return true;
 }
 
@@ -196,6 +197,33 @@ static bool get_stats(struct port *port, const struct tw_call *call) {
     tw_session_write_stats(port->consumer.session, &stats);
     const perfetto_GetTraceStatsResponse response = {tw_bytes_span(&stats)};
     return !stats.failed && ANSWER(perfetto_GetTraceStatsResponse, response);
+}
+
+static bool use_named_session(struct port *port, const struct tw_call *call) {
+    tracewire_SessionRequest request = {0};
+    if (!DECODE(tracewire_SessionRequest, request))
+        return false;
+    struct tw_error error;
+    struct tw_session *session = tw_broker_find_session(port->consumer.broker, port->consumer.uid,
+                                                        request.name, request.id, &error);
+    TW_AUTO_BYTES struct tw_bytes stats = {0};
+    tracewire_SessionResponse response = {0};
+    if (!session) {
+        response.error = tw_span_of_text(error.text);
+    } else if (call->method == TW_RPC_GET_SESSION_STATS) {
+        tw_session_write_stats(session, &stats);
+        response.trace_stats = tw_bytes_span(&stats);
+    } else if (session->state != TW_SESSION_STARTED) {
+        response.error =
+            tw_span_of_text("the session is not recording, so there is nothing to flush");
+    } else {
+        tw_client_flush(&port->consumer, session,
+                        &(perfetto_FlushRequest){.timeout_ms = request.timeout_ms,
+                                                 .flags = TW_FLUSH_BY_CLI | TW_FLUSH_EXPLICIT},
+                        call->wants_reply ? call->request_id : TW_NO_REPLY);
+        return true;
+    }
+    return !stats.failed && ANSWER(tracewire_SessionResponse, response);
 }
 
 static void on_observed(struct tw_client *consumer, const perfetto_ObservableEvents *events) {
@@ -302,6 +330,8 @@ static bool (*const handlers[TW_N_METHODS])(struct port *, const struct tw_call 
     [TW_RPC_OBSERVE_EVENTS] = observe,
     [TW_RPC_QUERY_SERVICE_STATE] = query_state,
     [TW_RPC_QUERY_CAPABILITIES] = query_capabilities,
+    [TW_RPC_FLUSH_SESSION] = use_named_session,
+    [TW_RPC_GET_SESSION_STATS] = use_named_session,
     [TW_RPC_LIST_SESSIONS] = list_sessions,
 };
 
