@@ -1,8 +1,8 @@
 /* libtracewire-consumer: records traces from tracewired, from Perfetto's traced, or from a private
  * service in your own process.
  *
- * A consumer is one connection with at most one session. Every operation on it ends in the same
- * two parameters, `done` and `user`:
+ * A consumer is one connection with at most one session at a time. Every operation on it ends in
+ * the same two parameters, `done` and `user`:
  *
  *   - With a NULL `done` it blocks, and returns 0 or a negative errno. The whole result is at
  *     tw_consumer_last_result().
@@ -68,7 +68,7 @@ struct tw_consumer_options {
     tw_consumer_callback *on_start;  /* every data source of the session has started */
     tw_consumer_callback *on_stop;   /* the session is over; a failure says what cut it short */
     tw_consumer_callback *on_error;  /* the connection failed, and so will every operation */
-    tw_consumer_callback *on_events; /* gives ObservableEvents */
+    tw_consumer_callback *on_events; /* gives ObservableEvents of every kind, as they come */
 };
 
 /* Begins to connect; `options` may be NULL. Fails only for bad options (-EINVAL, -ENOTSUP) or for
@@ -77,8 +77,8 @@ struct tw_consumer_options {
  * and -ECONNRESET if it goes away later. */
 int tw_consumer_new(struct tw_consumer **out, const struct tw_consumer_options *options);
 
-/* Disconnects, which discards the session. Unfinished operations fail with -ECANCELED.
- * Accepts NULL. */
+/* Disconnects, which discards the session unless it was detached. Unfinished operations fail with
+ * -ECANCELED. Accepts NULL. */
 void tw_consumer_free(struct tw_consumer *consumer);
 
 /* For an event loop: readable whenever tw_consumer_dispatch() has work. It never changes, and
@@ -112,6 +112,13 @@ int tw_consumer_setup(struct tw_consumer *consumer, const struct tw_consumer_set
  * what happens next is in the trace. Fails with -ECANCELED if the session ends first. */
 int tw_consumer_start(struct tw_consumer *consumer, tw_consumer_callback *done, void *user);
 
+/* Replaces the producer filters of the session's data sources with those of this config, which has
+ * no `output_fd`. The rest of it is ignored, and nothing is stopped. Gives warnings as set-up does.
+ * Fails with -EINVAL if the config is malformed or the session has ended. */
+int tw_consumer_change_config(struct tw_consumer *consumer,
+                              const struct tw_consumer_setup_options *options,
+                              tw_consumer_callback *done, void *user);
+
 /* Makes producers hand over what they hold. A `timeout_ms` of 0 is the config's. Fails with
  * -ETIMEDOUT if a producer did not answer or the session is not recording. */
 int tw_consumer_flush(struct tw_consumer *consumer, uint32_t timeout_ms, tw_consumer_callback *done,
@@ -140,7 +147,90 @@ int tw_consumer_read(struct tw_consumer *consumer, uint64_t flags, tw_consumer_s
 /* Gives TraceStats. */
 int tw_consumer_get_stats(struct tw_consumer *consumer, tw_consumer_callback *done, void *user);
 
+/* Discards the session and its unread data, so that the consumer can have another. One that is
+ * still running ends at once, and `on_stop` gets -ECANCELED. Fails with -EBUSY during a read. */
+int tw_consumer_free_session(struct tw_consumer *consumer, tw_consumer_callback *done, void *user);
+
+/* Leaves the session running in the service under `key`, and the consumer without one. `on_stop` is
+ * not called, and operations that wait on the session fail with -ECANCELED. Fails with -EEXIST if
+ * this user has a session under that key, and with -EBUSY during a read. */
+int tw_consumer_detach(struct tw_consumer *consumer, const char *key, tw_consumer_callback *done,
+                       void *user);
+
+/* ---- Other ways to get a session. With one already, they fail with -EBUSY. ---- */
+
+/* Takes back the session that this user detached under `key`, and gives its TraceConfig. Fails with
+ * -ENOENT if there is none. */
+int tw_consumer_attach(struct tw_consumer *consumer, const char *key, tw_consumer_callback *done,
+                       void *user);
+
+struct tw_consumer_clone_options {
+    size_t size;
+    const char *name; /* the source's unique_session_name, or NULL and: */
+    uint64_t id;      /* its id in TracingServiceState */
+    /* Needed if the source has write_into_file, and otherwise unused; it is duplicated. */
+    const int *output_fd;
+
+    /* What prompted the clone, to be noted in its trace. Unused without a `trigger_name`. */
+    const char *trigger_name;
+    const char *trigger_producer_name;
+    uint64_t trigger_producer_uid;
+    uint64_t trigger_boot_time_ns;
+    uint64_t trigger_delay_ms;
+
+    /* In place of the source and the trigger: ObservableEvents with a clone_trigger_hit. */
+    const void *events;
+    size_t events_size;
+};
+
+/* Flushes another session and makes a copy of it this consumer's session: one that has ended and is
+ * ready to read. Gives CloneSessionResponse; if that has was_write_into_file, the trace went to
+ * `output_fd` instead. Fails with -EINVAL if the service refuses, as it does an unknown source. */
+int tw_consumer_clone(struct tw_consumer *consumer, const struct tw_consumer_clone_options *options,
+                      tw_consumer_callback *done, void *user);
+
+/* ---- Events, for those who would rather ask than be called at `on_events` ---- */
+
+enum tw_consumer_event {
+    TW_CONSUMER_EVENT_INSTANCES = 1,     /* a data source is set up, has started or has stopped */
+    TW_CONSUMER_EVENT_ALL_STARTED = 2,   /* as for `on_start` */
+    TW_CONSUMER_EVENT_CLONE_TRIGGER = 4, /* a trigger asks for a clone */
+};
+
+/* From now on keeps the events of these `kinds`, of enum tw_consumer_event, for
+ * tw_consumer_next_event(); 0 keeps none. Call it before set-up to miss nothing. */
+int tw_consumer_observe(struct tw_consumer *consumer, uint64_t kinds, tw_consumer_callback *done,
+                        void *user);
+
+/* Waits for the session's oldest kept event, and gives ObservableEvents with that one alone. Fails
+ * with -ENODATA when the session has ended and none is left, and once with -ENOBUFS where events
+ * were dropped because 16 MiB of them were waiting. */
+int tw_consumer_next_event(struct tw_consumer *consumer, tw_consumer_callback *done, void *user);
+
+/* ---- Any session of this user's, or for root any at all, whoever holds it ----
+ *
+ * These fail with -ENOENT if there is no such session, and with -ENOTSUP against traced. */
+
+struct tw_consumer_target {
+    size_t size;
+    const char *name; /* its unique_session_name, or NULL and: */
+    uint64_t id;      /* its id in TracingServiceState */
+};
+
+/* As tw_consumer_flush(), but a session that is not recording is -ENOENT too. */
+int tw_consumer_flush_session(struct tw_consumer *consumer, const struct tw_consumer_target *target,
+                              uint32_t timeout_ms, tw_consumer_callback *done, void *user);
+
+/* Gives TraceStats. */
+int tw_consumer_get_session_stats(struct tw_consumer *consumer,
+                                  const struct tw_consumer_target *target,
+                                  tw_consumer_callback *done, void *user);
+
 /* ---- The service ---- */
+
+/* Gives TracingServiceCapabilities. */
+int tw_consumer_get_capabilities(struct tw_consumer *consumer, tw_consumer_callback *done,
+                                 void *user);
 
 /* Gives TracingServiceState. */
 int tw_consumer_get_state(struct tw_consumer *consumer, tw_consumer_callback *done, void *user);
