@@ -44,6 +44,7 @@ static const struct {
     [TW_RPC_LIST_SESSIONS] = {TW_PORT_OWN_CONSUMER, "ListSessions"},
     [TW_RPC_FLUSH_SESSION] = {TW_PORT_OWN_CONSUMER, "FlushSession"},
     [TW_RPC_GET_SESSION_STATS] = {TW_PORT_OWN_CONSUMER, "GetSessionStats"},
+    [TW_RPC_DECLARE_CATEGORY] = {TW_PORT_OWN_PRODUCER, "DeclareCategory"},
 };
 
 const char *tw_port_name(enum tw_port port) {

@@ -197,6 +197,10 @@ void tw_runtime_await_sessions(uint64_t timeout_ms) {
     announce_settled();
 }
 
+void tw_runtime_wake(void) {
+    tw_doorbell_ring(&runtime.doorbell);
+}
+
 const struct tw_identity *tw_runtime_identity(void) {
     return &runtime.producer.identity;
 }

@@ -21,6 +21,9 @@ void tw_runtime_await_sessions(uint64_t timeout_ms);
  * forked child connects and starts the thread; any other does nothing. */
 void tw_runtime_resume(void);
 
+/* From any thread or signal handler. */
+void tw_runtime_wake(void);
+
 const struct tw_identity *tw_runtime_identity(void);
 
 /* From any thread or signal handler: sends a short call to the service at once. */

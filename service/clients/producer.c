@@ -165,8 +165,11 @@ int tw_producer_update(struct tw_producer *producer, struct tw_span descriptor,
     if (!source)
         return error->code;
     struct tw_source *replaced = find_by_id(producer, source->fields.id);
-    if (replaced && tw_span_equal(replaced->fields.name, source->fields.name))
+    if (replaced && tw_span_equal(replaced->fields.name, source->fields.name)) {
+        for (struct tw_member *each = producer->members; each; each = each->next_of_producer)
+            tw_tally_add_categories(&each->session->tally, source->fields.track_event_descriptor);
         return add_source(producer, source, replaced, error);
+    }
     free_source(source);
     return tw_error_set(error, -ENOENT,
                         "no data source has this id and name; register it, with an id, first");
@@ -241,4 +244,9 @@ void tw_producer_report_problem(struct tw_producer *producer, uint64_t instance_
     const struct tw_instance *instance = find_instance(producer, instance_id);
     if (instance)
         tw_tally_add_notice(&instance->member->session->tally, producer->name, text);
+}
+
+void tw_producer_declare_category(struct tw_producer *producer, struct tw_span name) {
+    for (struct tw_member *each = producer->members; each; each = each->next_of_producer)
+        tw_tally_add_category(&each->session->tally, name);
 }

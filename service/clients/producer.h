@@ -33,3 +33,5 @@ void tw_producer_acknowledge(struct tw_producer *producer, uint64_t instance_id,
 
 void tw_producer_report_problem(struct tw_producer *producer, uint64_t instance_id,
                                 struct tw_span text);
+
+void tw_producer_declare_category(struct tw_producer *producer, struct tw_span name);

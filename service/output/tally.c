@@ -3,8 +3,10 @@
 #include <stdio.h>
 
 #include "common/wire/message.h"
+#include "common/wire/reader.h"
 #include "common/wire/trace_fields.h"
 #include "common/wire/writer.h"
+#include "proto/perfetto/data_source_descriptor.pb.h"
 #include "proto/perfetto/service_packets.pb.h"
 
 enum {
@@ -19,6 +21,10 @@ static const uint64_t chunk_size_bounds[] = {8, 32, 128, 512, 1024, 2048, 4096, 
 struct notice {
     char producer_name[TW_TALLY_NAME_BYTES];
     char text[448];
+};
+
+struct category {
+    char name[TW_TALLY_NAME_BYTES];
 };
 
 struct writer {
@@ -42,9 +48,19 @@ static void *item_at(struct tw_bytes *list, size_t index, size_t item_size) {
     return list->data + index * item_size;
 }
 
+static void add_once(struct tw_bytes *list, const void *item, size_t item_size, size_t max_items) {
+    if (list->size >= max_items * item_size)
+        return;
+    for (size_t at = 0; at < list->size; at += item_size)
+        if (memcmp(list->data + at, item, item_size) == 0)
+            return;
+    tw_bytes_append(list, item, item_size);
+}
+
 void tw_tally_deinit(struct tw_tally *tally) {
     tw_bytes_deinit(&tally->losses);
     tw_bytes_deinit(&tally->notices);
+    tw_bytes_deinit(&tally->categories);
     tw_bytes_deinit(&tally->writers);
     tw_bytes_deinit(&tally->n_started);
 }
@@ -59,6 +75,7 @@ void tw_tally_copy(struct tw_tally *tally, const struct tw_tally *original) {
     *tally = *original;
     tally->losses = copy_of(&original->losses);
     tally->notices = copy_of(&original->notices);
+    tally->categories = copy_of(&original->categories);
     tally->writers = copy_of(&original->writers);
     tally->n_started = copy_of(&original->n_started);
 }
@@ -96,12 +113,22 @@ void tw_tally_add_notice(struct tw_tally *tally, const char *producer_name, stru
              : producer_name[0] ? producer_name
                                 : "?");
     snprintf(notice.text, sizeof notice.text, "%.*s", TW_SPAN_FORMAT(text));
-    const size_t count = COUNT(struct notice, tally->notices);
-    for (size_t i = 0; i < count; i++)
-        if (memcmp(&ITEMS(struct notice, tally->notices)[i], &notice, sizeof notice) == 0)
-            return;
-    if (count < TW_TALLY_MAX_NOTICES)
-        tw_bytes_append(&tally->notices, &notice, sizeof notice);
+    add_once(&tally->notices, &notice, sizeof notice, TW_TALLY_MAX_NOTICES);
+}
+
+void tw_tally_add_category(struct tw_tally *tally, struct tw_span name) {
+    struct category category = {0};
+    if (name.size == 0 || name.size >= sizeof category.name)
+        return;
+    memcpy(category.name, name.data, name.size);
+    add_once(&tally->categories, &category, sizeof category, TW_TALLY_MAX_CATEGORIES);
+}
+
+void tw_tally_add_categories(struct tw_tally *tally, struct tw_span descriptor) {
+    struct tw_wire_reader reader = tw_wire_reader_of(descriptor);
+    for (struct tw_wire_field category; tw_wire_next(&reader, &category);)
+        tw_tally_add_category(
+            tally, tw_wire_find(category.bytes, perfetto_TrackEventCategory_name_tag).bytes);
 }
 
 void tw_tally_count_start(struct tw_tally *tally, const struct tw_wanted *wanted) {
@@ -174,6 +201,9 @@ static void put_summary(const struct tw_tally *tally, const struct tw_plan *plan
     for (size_t i = 0; i < COUNT(struct tw_loss, tally->losses); i++)
         put_loss(out, &ITEMS(struct tw_loss, tally->losses)[i]);
     put_sources(tally, plan, out);
+    for (size_t i = 0; i < COUNT(struct category, tally->categories); i++)
+        tw_wire_put_bytes(out, tracewire_SessionSummary_categories_tag,
+                          tw_span_of_text(ITEMS(struct category, tally->categories)[i].name));
     for (size_t i = 0; i < COUNT(struct notice, tally->notices); i++) {
         const struct notice *notice = &ITEMS(struct notice, tally->notices)[i];
         tracewire_Notice entry = {.text = tw_span_of_text(notice->text),

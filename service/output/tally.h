@@ -11,6 +11,7 @@ enum {
     TW_TALLY_MAX_LOSSES = 256,
     TW_TALLY_MAX_NOTICES = 32,
     TW_TALLY_MAX_WRITERS = 256,
+    TW_TALLY_MAX_CATEGORIES = 256,
     TW_TALLY_NAME_BYTES = 64,
 };
 
@@ -23,7 +24,8 @@ struct tw_loss {
 
 struct tw_tally {
     struct tw_bytes losses;  /* of struct tw_loss */
-    struct tw_bytes notices; /* of a private struct, like the next two */
+    struct tw_bytes notices; /* of a private struct, like the next three */
+    struct tw_bytes categories;
     struct tw_bytes writers;
     struct tw_bytes n_started; /* instances, by position in the config */
     uint64_t producers_joined;
@@ -42,6 +44,12 @@ uint64_t tw_tally_dropped_events(const struct tw_tally *tally);
 
 /* `producer_name` is NULL when the service speaks. Repeats are ignored. */
 void tw_tally_add_notice(struct tw_tally *tally, const char *producer_name, struct tw_span text);
+
+/* Repeats are ignored, as are names too long to be typed. */
+void tw_tally_add_category(struct tw_tally *tally, struct tw_span name);
+
+/* Adds those of a TrackEventDescriptor. */
+void tw_tally_add_categories(struct tw_tally *tally, struct tw_span descriptor);
 
 void tw_tally_count_start(struct tw_tally *tally, const struct tw_wanted *wanted);
 

@@ -196,6 +196,7 @@ static bool add_instance(struct tw_member *member, const struct tw_wanted *wante
                                      .takes_clears = descriptor->handles_incremental_state_clear};
     DL_APPEND(member->instances, instance);
     member->may_write[wanted->buffer_index] = true;
+    tw_tally_add_categories(&session->tally, descriptor->track_event_descriptor);
     session->n_instances++;
     session->n_instances_in[TW_INSTANCE_CONFIGURED]++;
     send_config(instance, false);

@@ -174,6 +174,14 @@ static bool report_problem(struct port *port, const struct tw_call *call) {
     return done(port, call);
 }
 
+static bool declare_category(struct port *port, const struct tw_call *call) {
+    tracewire_DeclareCategoryRequest request = {0};
+    if (!DECODE(tracewire_DeclareCategoryRequest, request))
+        return false;
+    tw_producer_declare_category(&port->producer, request.name);
+    return done(port, call);
+}
+
 static bool (*const handlers[TW_N_METHODS])(struct port *, const struct tw_call *) = {
     [TW_RPC_INITIALIZE_CONNECTION] = initialize,
     [TW_RPC_GET_ASYNC_COMMAND] = get_commands,
@@ -189,6 +197,7 @@ static bool (*const handlers[TW_N_METHODS])(struct port *, const struct tw_call 
     [TW_RPC_SYNC] = done,
     [TW_RPC_ATTACH_LEDGER] = attach_ledger,
     [TW_RPC_REPORT_PROBLEM] = report_problem,
+    [TW_RPC_DECLARE_CATEGORY] = declare_category,
 };
 
 static bool handle(struct tw_connection *connection, const struct tw_call *call) {

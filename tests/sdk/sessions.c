@@ -45,6 +45,16 @@ TW_TEST(with_no_service_the_program_runs_as_usual) {
     ck_assert(!TW_ENABLED("test"));
 }
 
+TW_TEST(categories_show_in_the_status_once_they_have_run) {
+    const struct tw_process daemon = tw_start_daemon("");
+    ck_assert(!TW_ENABLED("before"));
+    init();
+    ck_assert(!TW_ENABLED("after"));
+    TW_WAIT_UNTIL(strstr(tw_run_ok("tracewire status --json"), "\"after\""));
+    TW_ASSERT_CONTAINS(tw_run_ok("tracewire status --json"), "\"before\"");
+    tw_stop_daemon(daemon);
+}
+
 TW_TEST(bad_options_are_refused_and_good_ones_work_afterwards) {
     struct {
         struct tw_options known;

@@ -128,6 +128,10 @@ int tw_connection_send_now(struct tw_connection *connection, enum tw_method meth
                            struct tw_message arguments) {
     if (!tw_latch_enter(&connection->side_door))
         return -ENOTCONN;
+    if (!tw_binding_has(&connection->binding, method)) {
+        tw_latch_leave(&connection->side_door);
+        return -ENOTSUP;
+    }
     uint8_t storage[SHORT_CALL_BYTES];
     struct tw_bytes frame = tw_bytes_fixed(storage, sizeof storage);
     tw_frame_put_call(&frame, &connection->binding, TW_NO_REPLY, method, arguments);

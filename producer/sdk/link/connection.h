@@ -10,6 +10,10 @@
 #include "producer/sdk/guest/doorbell.h"
 #include "producer/sdk/link/arbiter.h"
 
+enum {
+    TW_MAX_SOURCES = 64
+};
+
 enum tw_connection_phase {
     TW_CONNECTION_BINDING,
     TW_CONNECTION_INTRODUCED,
@@ -24,6 +28,8 @@ struct tw_connection {
     struct tw_binding binding;
     struct tw_doorbell *doorbell; /* wakes the thread that drives this connection */
     struct tw_latch side_door;    /* open while other threads may send frames of their own */
+
+    uint32_t described_revisions[TW_MAX_SOURCES];
 
     struct tw_bytes *outbox;
     size_t n_owed_bytes; /* of a frame at the front of the outbox that has partly gone */
@@ -63,6 +69,7 @@ void tw_connection_commit(struct tw_connection *connection, uint64_t flush_id);
 void tw_connection_transmit(struct tw_connection *connection);
 
 /* Any thread, or a signal handler: sends a short call at once, so that it survives the caller's
- * death. Returns -EAGAIN if the socket is full, or -ENOTCONN. */
+ * death. Returns -EAGAIN if the socket is full, -ENOTSUP if the service lacks the method, or
+ * -ENOTCONN. */
 int tw_connection_send_now(struct tw_connection *connection, enum tw_method method,
                            struct tw_message arguments);

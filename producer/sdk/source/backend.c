@@ -52,6 +52,10 @@ static void converse(struct tw_backend *backend, short revents) {
     if (!connection->is_broken && connection->phase != TW_CONNECTION_BINDING)
         tw_connection_commit(connection, 0);
     tw_connection_transmit(connection);
+    if (!connection->is_broken && connection->phase != TW_CONNECTION_BINDING) {
+        tw_protocol_update(backend->producer, connection);
+        tw_connection_transmit(connection);
+    }
 
     if (connection->is_broken)
         disconnect(backend);

@@ -62,15 +62,19 @@ static void add_initialize(struct burst *burst, const struct tw_producer *produc
              TW_MESSAGE(perfetto_InitializeConnectionRequest, &request));
 }
 
-static void add_registration(struct burst *burst, const struct tw_source *source) {
+static void put_descriptor(struct tw_bytes *out, const struct tw_source *source) {
     perfetto_DataSourceDescriptor descriptor = {.name = tw_span_of_text(source->type->name)};
     TW_SET(descriptor, id, source->index + 1);
     TW_SET(descriptor, will_notify_on_start, true);
     TW_SET(descriptor, will_notify_on_stop, true);
     TW_SET(descriptor, handles_incremental_state_clear, true);
+    tw_message_encode(out, TW_MESSAGE(perfetto_DataSourceDescriptor, &descriptor));
+}
+
+static void add_registration(struct burst *burst, const struct tw_source *source) {
     uint8_t storage[DESCRIPTOR_BYTES];
     struct tw_bytes encoded = tw_bytes_fixed(storage, sizeof storage);
-    tw_message_encode(&encoded, TW_MESSAGE(perfetto_DataSourceDescriptor, &descriptor));
+    put_descriptor(&encoded, source);
     burst->frames.failed |= encoded.failed;
     const perfetto_DataSourceRequest request = {tw_bytes_span(&encoded)};
     add_call(burst, TW_NO_REPLY, TW_RPC_REGISTER_DATA_SOURCE,
@@ -107,6 +111,24 @@ void tw_protocol_introduce(const struct tw_producer *producer, struct tw_connect
 
     connection->phase = TW_CONNECTION_INTRODUCED;
     tw_latch_open(&connection->side_door);
+}
+
+/* An update waits for an empty outbox, so that a stalled service is owed one at most. */
+void tw_protocol_update(const struct tw_producer *producer, struct tw_connection *connection) {
+    for (size_t i = 0; i < producer->registry.n_sources && connection->outbox->size == 0; i++) {
+        const struct tw_source *source = producer->registry.sources[i];
+        const uint32_t revision = atomic_load(&source->revision);
+        if (revision == connection->described_revisions[i])
+            continue;
+        connection->described_revisions[i] = revision;
+        TW_AUTO_BYTES struct tw_bytes descriptor = {0};
+        put_descriptor(&descriptor, source);
+        source->type->describe(&descriptor);
+        const perfetto_DataSourceRequest request = {tw_bytes_span(&descriptor)};
+        if (!descriptor.failed)
+            tw_connection_post(connection, TW_RPC_UPDATE_DATA_SOURCE,
+                               TW_MESSAGE(perfetto_DataSourceRequest, &request));
+    }
 }
 
 /* ---- Commands ---- */

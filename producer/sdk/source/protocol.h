@@ -20,5 +20,8 @@ void tw_protocol_bind(struct tw_connection *connection);
  * awaits no reply. The connection has its binding. Safe in a signal handler. */
 void tw_protocol_introduce(const struct tw_producer *producer, struct tw_connection *connection);
 
+/* Queues the descriptors that have changed since the service last had them. */
+void tw_protocol_update(const struct tw_producer *producer, struct tw_connection *connection);
+
 /* Reads from the socket once, and acts on each whole frame. */
 void tw_protocol_receive(const struct tw_producer *producer, struct tw_connection *connection);

@@ -8,7 +8,6 @@
 #include "producer/sdk/link/writer.h"
 
 enum {
-    TW_MAX_SOURCES = 64,
     TW_MAX_INSTANCES = 16, /* of each source; a set of them is a mask of slots */
 };
 
@@ -32,6 +31,9 @@ struct tw_instance {
 struct tw_source_type {
     const char *name;
 
+    /* Optional. On the SDK's thread: appends the source's own fields to its descriptor. */
+    void (*describe)(struct tw_bytes *descriptor);
+
     /* On the SDK's thread: just before writers can use the instance, and once they cannot. */
     void (*on_start)(struct tw_instance *instance);
     void (*on_stop)(struct tw_instance *instance);
@@ -48,6 +50,7 @@ struct tw_source {
     const struct tw_source_type *type;
     size_t index; /* in its registry */
     _Atomic uint32_t running;
+    _Atomic uint32_t revision; /* raised by any thread when `describe` has more to say */
     uint64_t last_epoch;
     struct tw_instance instances[TW_MAX_INSTANCES];
 };

@@ -45,8 +45,11 @@ static const struct tw_symbol *find_point(const struct tw_site *site, struct tw_
 static void resolve(struct tw_site *site) {
     static const uint32_t always_off = 0;
     const uint32_t *gate = &always_off;
+    const struct tw_symbol *newest = tw_symbols_categories();
     struct tw_symbol *category = tw_symbols_category(tw_span_of_text(site->category));
     if (category) {
+        if (tw_symbols_categories() != newest)
+            tw_track_source_declare(category);
         tw_track_source_select(category);
         __atomic_store_n(&site->symbol, find_point(site, category), __ATOMIC_RELAXED);
         gate = (const uint32_t *)&category->gate;

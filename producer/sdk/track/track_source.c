@@ -2,8 +2,16 @@
 
 #include <tracewire.h>
 
+#include "common/wire/writer.h"
+#include "producer/sdk/runtime.h"
 #include "producer/sdk/track/selection.h"
 #include "producer/sdk/track/stream.h"
+#include "proto/perfetto/data_source_descriptor.pb.h"
+#include "proto/tracewire/ports.pb.h"
+
+enum {
+    MAX_DESCRIBED_BYTES = 64 * 1024
+};
 
 static void select_for(const struct tw_instance *instance, struct tw_symbol *category) {
     if (tw_selection_has_category(tw_bytes_span(&instance->config), category->text))
@@ -20,6 +28,29 @@ void tw_track_source_select(struct tw_symbol *category) {
             tw_latch_leave(&instance->latch);
         }
     }
+}
+
+void tw_track_source_declare(const struct tw_symbol *category) {
+    const tracewire_DeclareCategoryRequest request = {category->text};
+    if (atomic_load(&tw_track_source.running))
+        tw_runtime_send_now(TW_RPC_DECLARE_CATEGORY,
+                            TW_MESSAGE(tracewire_DeclareCategoryRequest, &request));
+    atomic_fetch_add(&tw_track_source.revision, 1);
+    tw_runtime_wake();
+}
+
+static void describe(struct tw_bytes *descriptor) {
+    const size_t begun =
+        tw_wire_begin(descriptor, perfetto_DataSourceDescriptor_track_event_descriptor_tag);
+    for (const struct tw_symbol *category = tw_symbols_categories(); category;
+         category = category->next) {
+        const perfetto_TrackEventCategory entry = {.name = category->text};
+        if (descriptor->size + category->text.size < MAX_DESCRIBED_BYTES)
+            tw_message_encode_field(descriptor,
+                                    perfetto_TrackEventDescriptor_available_categories_tag,
+                                    TW_MESSAGE(perfetto_TrackEventCategory, &entry));
+    }
+    tw_wire_end(descriptor, begun);
 }
 
 static void on_start(struct tw_instance *instance) {
@@ -46,6 +77,7 @@ static void on_thread_exit(void *local) {
 
 static const struct tw_source_type type = {
     .name = "track_event",
+    .describe = describe,
     .on_start = on_start,
     .on_stop = on_stop,
     .on_fork = on_fork,

@@ -9,3 +9,6 @@ extern struct tw_source tw_track_source;
 
 /* Brings the gate of a category that may be new up to date. Any thread or signal handler. */
 void tw_track_source_select(struct tw_symbol *category);
+
+/* From any thread or signal handler: tells the service of a new category. */
+void tw_track_source_declare(const struct tw_symbol *category);
