@@ -3,6 +3,6 @@ tw_add_public_library(tw_consumer
   HEADER ../include/tracewire-consumer.h
   MAP exports.map
   DESCRIPTION "Records traces from tracewired or Perfetto's traced"
-  SOURCES consumer.c link.c operation.c query.c read.c session.c
+  SOURCES consumer.c events.c handover.c link.c operation.c query.c read.c session.c
   LINK tw_common tw_config tw_embed
 )

@@ -69,6 +69,7 @@ void tw_consumer_free(struct tw_consumer *consumer) {
         tw_operations_fail_all(consumer, &consumer->link.error);
     tw_link_deinit(&consumer->link);
     tw_embed_stop(consumer->private_service);
+    tw_bytes_deinit(&consumer->session.events.fields);
     tw_bytes_deinit(&consumer->last_data);
     free(consumer);
 }
@@ -86,6 +87,12 @@ void tw_consumer_notify(const struct tw_consumer *consumer, tw_consumer_callback
     const struct tw_consumer_result result = tw_result_of(error, data);
     if (callback)
         callback(consumer->options.user, &result);
+}
+
+void tw_consumer_reset_session(struct tw_consumer *consumer, enum tw_session_phase phase) {
+    tw_link_forget(&consumer->link, consumer->session.end_request_id);
+    tw_bytes_deinit(&consumer->session.events.fields);
+    consumer->session = (struct tw_client_session){.phase = phase};
 }
 
 void tw_consumer_end_session(struct tw_consumer *consumer, const struct tw_error *error) {

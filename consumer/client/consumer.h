@@ -2,6 +2,7 @@
  * it, and uses it from one thread at a time. */
 #pragma once
 
+#include "consumer/client/events.h"
 #include "consumer/client/link.h"
 #include "consumer/include/tracewire-consumer.h"
 
@@ -17,6 +18,9 @@ struct tw_client_session {
     bool needs_start; /* it is deferred */
     bool has_started;
     bool is_being_read;
+    bool is_followed;        /* by the latest read */
+    uint64_t end_request_id; /* of the call that is answered when it ends */
+    struct tw_kept_events events;
     struct tw_error ending; /* the code is 0 unless it was refused or cut short */
 };
 
@@ -25,7 +29,8 @@ struct tw_consumer {
     struct tw_embed *private_service;
     struct tw_link link;
     struct tw_client_session session;
-    bool observes_events;
+    uint64_t subscribed_events; /* these two are masks of enum tw_consumer_event */
+    uint64_t kept_events;
     bool has_reported_failure;
     bool is_dispatching;
     bool is_blocked; /* the caller waits for an operation */
@@ -41,6 +46,9 @@ struct tw_consumer {
 /* Calls one of the callbacks in the consumer's options, if it is set. `error` may be NULL. */
 void tw_consumer_notify(const struct tw_consumer *consumer, tw_consumer_callback *callback,
                         const struct tw_error *error, struct tw_span data);
+
+/* Forgets all about the session, and has one in this phase instead. */
+void tw_consumer_reset_session(struct tw_consumer *consumer, enum tw_session_phase phase);
 
 /* Ends a live session, and tells `on_stop`. `error` is NULL for an orderly end. */
 void tw_consumer_end_session(struct tw_consumer *consumer, const struct tw_error *error);

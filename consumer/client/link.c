@@ -201,17 +201,26 @@ static void handle_binding(struct tw_link *link, const perfetto_Frame *frame) {
 
 /* ---- Calls ---- */
 
-void tw_link_call(struct tw_link *link, enum tw_method method, struct tw_message arguments,
-                  tw_reply_handler *handler, void *context) {
+uint64_t tw_link_call(struct tw_link *link, enum tw_method method, struct tw_message arguments,
+                      tw_reply_handler *handler, void *context) {
     struct tw_call *call = malloc(sizeof *call);
     if (!call) {
         tw_link_fail_no_memory(link);
-        return;
+        return 0;
     }
     *call = (struct tw_call){
         .request_id = ++link->last_request_id, .handler = handler, .context = context};
     DL_APPEND(link->calls, call);
     tw_frame_put_call(&link->output, &link->binding, call->request_id, method, arguments);
+    return call->request_id;
+}
+
+void tw_link_forget(struct tw_link *link, uint64_t request_id) {
+    struct tw_call *call;
+    DL_SEARCH_SCALAR(link->calls, call, request_id, request_id);
+    if (call)
+        DL_DELETE(link->calls, call);
+    free(call);
 }
 
 void tw_link_pass_fd(struct tw_link *link, int fd) {

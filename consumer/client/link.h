@@ -62,9 +62,13 @@ void tw_link_fail_malformed(struct tw_link *link, const char *what);
 
 void tw_link_fail_no_memory(struct tw_link *link);
 
-/* Queues a call of a method that the service has. Running out of memory fails the link. */
-void tw_link_call(struct tw_link *link, enum tw_method method, struct tw_message arguments,
-                  tw_reply_handler *handler, void *context);
+/* Queues a call of a method that the service has. Running out of memory fails the link. Returns
+ * the request's id. */
+uint64_t tw_link_call(struct tw_link *link, enum tw_method method, struct tw_message arguments,
+                      tw_reply_handler *handler, void *context);
+
+/* Ignores any further reply to a request. Not for use in that request's own handler. */
+void tw_link_forget(struct tw_link *link, uint64_t request_id);
 
 /* Takes over a descriptor to send with the next call. Only one may be on its way. */
 void tw_link_pass_fd(struct tw_link *link, int fd);

@@ -1,9 +1,12 @@
 #include "consumer/client/operation.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <utlist.h>
+
+#include "common/base/text.h"
 
 static void release(struct tw_operation *operation) {
     tw_bytes_deinit(&operation->bytes);
@@ -74,6 +77,42 @@ void tw_operation_fail(struct tw_operation *operation, int code, const char *for
     tw_operation_finish(operation);
 }
 
+void tw_operation_fail_quoting(struct tw_operation *operation, int code, const char *lead,
+                               struct tw_span reason) {
+    TW_AUTO_BYTES struct tw_bytes text = {0};
+    tw_text_append_printable(&text, reason.size ? reason : tw_span_of_text("see its log"));
+    tw_operation_fail(operation, code, "%s%.*s", lead, TW_SPAN_FORMAT(tw_bytes_span(&text)));
+}
+
+void tw_operation_fail_orphaned(struct tw_operation *operation) {
+    tw_operation_fail(operation, -ECANCELED, "the session was freed or detached");
+}
+
+void tw_operation_copy_fd(struct tw_operation *request, const int *fd) {
+    if (!fd)
+        return;
+    request->has_fd = true;
+    request->fd = fcntl(*fd, F_DUPFD_CLOEXEC, 0);
+    if (request->fd < 0)
+        tw_error_set(&request->error, -errno, "cannot duplicate `output_fd`: %s", strerror(errno));
+}
+
+void tw_operation_copy_arguments(struct tw_operation *request, struct tw_message arguments) {
+    tw_message_encode(&request->bytes, arguments);
+    if (request->bytes.size > TW_FRAME_MAX_PAYLOAD)
+        tw_error_set(&request->error, -EINVAL,
+                     "the names take %zu bytes and the protocol carries %d; shorten them",
+                     request->bytes.size, TW_FRAME_MAX_PAYLOAD);
+}
+
+void tw_operation_call_copied(struct tw_operation *operation, enum tw_method method,
+                              struct tw_message scratch, tw_reply_handler *handler) {
+    if (tw_message_decode(scratch, tw_bytes_span(&operation->bytes)))
+        tw_operation_call(operation, method, scratch, handler);
+    else
+        tw_operation_fail(operation, -EINVAL, "the arguments cannot be encoded");
+}
+
 void tw_operation_call(struct tw_operation *operation, enum tw_method method,
                        struct tw_message arguments, tw_reply_handler *handler) {
     struct tw_link *link = &operation->consumer->link;
@@ -85,11 +124,35 @@ void tw_operation_call(struct tw_operation *operation, enum tw_method method,
                           tw_method_name(method));
 }
 
+static void on_second_echo(void *context, enum tw_reply_kind kind, struct tw_span reply) {
+    (void)reply;
+    struct tw_operation *operation = context;
+    if (kind != TW_REPLY_MORE)
+        operation->when_settled(operation);
+}
+
+static void on_first_echo(void *context, enum tw_reply_kind kind, struct tw_span reply) {
+    (void)reply;
+    if (kind != TW_REPLY_MORE)
+        tw_operation_call(context, TW_RPC_QUERY_CAPABILITIES, TW_NO_MESSAGE, on_second_echo);
+}
+
+/* Perfetto's service sends refusals and events a turn of its loop late, which takes a second round
+ * trip to rule out. */
+void tw_operation_settle(struct tw_operation *operation, tw_step *next) {
+    operation->when_settled = next;
+    tw_operation_call(operation, TW_RPC_QUERY_CAPABILITIES, TW_NO_MESSAGE, on_first_echo);
+}
+
 static void begin(struct tw_operation *operation) {
+    const bool has_session = operation->consumer->session.phase != TW_PHASE_NONE;
     if (operation->error.code < 0)
         tw_operation_finish(operation);
-    else if (operation->needs_session && operation->consumer->session.phase == TW_PHASE_NONE)
+    else if (operation->needs_session && !has_session)
         tw_operation_fail(operation, -ENOENT, "there is no session; set one up first");
+    else if (operation->needs_no_session && has_session)
+        tw_operation_fail(operation, -EBUSY,
+                          "this consumer has a session already; free or detach it first");
     else
         operation->begin(operation);
 }

@@ -17,6 +17,7 @@ struct tw_operation {
     tw_consumer_callback *done;
     void *user;
     bool needs_session;
+    bool needs_no_session;
     bool holds_queue;      /* later operations wait until it has finished */
     struct tw_error error; /* if set, it fails with this in its turn and never begins */
     uint64_t number;       /* arguments, as its kind needs them */
@@ -28,6 +29,7 @@ struct tw_operation {
     struct tw_consumer *consumer;
     tw_step *resume; /* tried after each step of the link; clears itself when it moves on */
     uint64_t resume_at_ms;
+    tw_step *when_settled;
     struct tw_bytes result;
     struct tw_operation *prev, *next;
 };
@@ -40,11 +42,31 @@ int tw_operation_submit(struct tw_consumer *consumer, struct tw_operation *reque
 void tw_operation_call(struct tw_operation *operation, enum tw_method method,
                        struct tw_message arguments, tw_reply_handler *handler);
 
+/* Goes on with `next` once all that the service has to say about the earlier calls has come. */
+void tw_operation_settle(struct tw_operation *operation, tw_step *next);
+
+/* For a request that is not submitted yet: these set its error if they fail. `fd` may be NULL. */
+void tw_operation_copy_fd(struct tw_operation *request, const int *fd);
+
+void tw_operation_copy_arguments(struct tw_operation *request, struct tw_message arguments);
+
+/* Calls the method with what tw_operation_copy_arguments() kept. `scratch` is an empty message of
+ * the same type, which must have no repeated field. */
+void tw_operation_call_copied(struct tw_operation *operation, enum tw_method method,
+                              struct tw_message scratch, tw_reply_handler *handler);
+
 /* These tell the caller and free the operation. */
 void tw_operation_finish(struct tw_operation *operation);
 
 void tw_operation_fail(struct tw_operation *operation, int code, const char *format, ...)
     TW_PRINTF(3, 4);
+
+/* Fails with the service's own words, made safe to print. */
+void tw_operation_fail_quoting(struct tw_operation *operation, int code, const char *lead,
+                               struct tw_span reason);
+
+/* For one that was waiting on a session which the consumer no longer has. */
+void tw_operation_fail_orphaned(struct tw_operation *operation);
 
 /* Resumes the operations that wait, and begins those whose turn has come. */
 void tw_operations_advance(struct tw_consumer *consumer);

@@ -108,6 +108,7 @@ static void begin_read(struct tw_operation *operation) {
         return;
     }
     consumer->session.is_being_read = true;
+    consumer->session.is_followed = follows(operation);
     const tracewire_ReadTraceRequest request = {.has_follow = true, .follow = follows(operation)};
     if (tw_binding_has(&consumer->link.binding, TW_RPC_READ_TRACE))
         tw_link_call(&consumer->link, TW_RPC_READ_TRACE,

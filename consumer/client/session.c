@@ -1,48 +1,19 @@
-/* The operations that take a session from set-up to its end. */
+#include "consumer/client/session.h"
+
 #include <errno.h>
-#include <fcntl.h>
 
 #include "common/base/options.h"
 #include "common/base/text.h"
 #include "common/config/config.h"
 #include "common/wire/reader.h"
-#include "consumer/client/operation.h"
 #include "proto/perfetto/config/trace_config.pb.h"
-#include "proto/perfetto/consumer_port.pb.h"
-
-/* ---- What the service says unasked ---- */
-
-static void on_events(void *context, enum tw_reply_kind kind, struct tw_span reply) {
-    struct tw_consumer *consumer = context;
-    if (kind != TW_REPLY_MORE)
-        return;
-    const struct tw_span events =
-        tw_wire_find(reply, perfetto_ObserveEventsResponse_events_tag).bytes;
-    tw_consumer_notify(consumer, consumer->options.on_events, NULL, events);
-    if (tw_wire_find(events, perfetto_ObservableEvents_all_data_sources_started_tag).value &&
-        !consumer->session.has_started) {
-        consumer->session.has_started = true;
-        tw_consumer_notify(consumer, consumer->options.on_start, NULL, (struct tw_span){0});
-    }
-}
-
-static void observe_events(struct tw_consumer *consumer) {
-    uint64_t types[] = {perfetto_EventType_EVENT_ALL_STARTED,
-                        perfetto_EventType_EVENT_INSTANCE_STATES,
-                        perfetto_EventType_EVENT_CLONE_TRIGGER_HIT};
-    const perfetto_ObserveEventsRequest request = {
-        .events_to_observe = {types, consumer->options.on_events ? TW_COUNT(types) : 1}};
-    tw_link_call(&consumer->link, TW_RPC_OBSERVE_EVENTS,
-                 TW_MESSAGE(perfetto_ObserveEventsRequest, &request), on_events, consumer);
-    consumer->observes_events = true;
-}
 
 /* The reply to EnableTracing, which comes when the session is refused or over. */
 static void on_session_over(void *context, enum tw_reply_kind kind, struct tw_span reply) {
     struct tw_consumer *consumer = context;
     struct tw_client_session *session = &consumer->session;
     struct tw_span reason = tw_wire_find(reply, perfetto_EnableTracingResponse_error_tag).bytes;
-    if (kind == TW_REPLY_MORE)
+    if (kind == TW_REPLY_MORE || session->phase == TW_PHASE_ENDED)
         return;
     if (kind == TW_REPLY_FAILED)
         reason = tw_span_of_text("it gave no reason; see its log");
@@ -62,52 +33,36 @@ static void on_session_over(void *context, enum tw_reply_kind kind, struct tw_sp
     }
 }
 
+void tw_session_call_enable(struct tw_consumer *consumer,
+                            const perfetto_EnableTracingRequest *request) {
+    consumer->session.end_request_id =
+        tw_link_call(&consumer->link, TW_RPC_ENABLE_TRACING,
+                     TW_MESSAGE(perfetto_EnableTracingRequest, request), on_session_over, consumer);
+}
+
 /* ---- Setting up ---- */
 
-static void on_setup_handled(void *context, enum tw_reply_kind kind, struct tw_span reply) {
-    (void)reply;
-    struct tw_operation *operation = context;
+/* Acceptance is silent, so it shows only as a later reply with no refusal before it. */
+static void finish_setup(struct tw_operation *operation) {
     struct tw_client_session *session = &operation->consumer->session;
-    if (kind == TW_REPLY_MORE)
-        return;
     if (session->phase == TW_PHASE_REQUESTED)
         session->phase = TW_PHASE_LIVE;
     operation->error = session->ending;
     tw_operation_finish(operation);
 }
 
-/* Acceptance is silent, so it shows only as a later reply with no refusal before it. Perfetto's
- * service refuses a turn of its loop late, which takes a second round trip to rule out. */
-static void on_setup_received(void *context, enum tw_reply_kind kind, struct tw_span reply) {
-    (void)reply;
-    struct tw_operation *operation = context;
-    if (kind != TW_REPLY_MORE)
-        tw_link_call(&operation->consumer->link, TW_RPC_QUERY_CAPABILITIES, TW_NO_MESSAGE,
-                     on_setup_handled, operation);
-}
-
 static void begin_setup(struct tw_operation *operation) {
     struct tw_consumer *consumer = operation->consumer;
-    if (consumer->session.phase != TW_PHASE_NONE) {
-        tw_operation_fail(operation, -EBUSY,
-                          "this consumer has a session already; make a consumer for each one");
-        return;
-    }
-    const perfetto_EnableTracingRequest request = {.trace_config =
-                                                       tw_bytes_span(&operation->bytes)};
-    consumer->session = (struct tw_client_session){
-        .phase = TW_PHASE_REQUESTED,
-        .needs_start =
-            tw_wire_find(request.trace_config, perfetto_TraceConfig_deferred_start_tag).value,
-    };
-    if (!consumer->observes_events)
-        observe_events(consumer);
-    if (operation->has_fd)
+    const struct tw_span config = tw_bytes_span(&operation->bytes);
+    tw_consumer_reset_session(consumer, TW_PHASE_REQUESTED);
+    consumer->session.needs_start =
+        tw_wire_find(config, perfetto_TraceConfig_deferred_start_tag).value;
+    tw_events_subscribe(consumer);
+    /* The service would keep a descriptor that it has no use for, and give it to a later call. */
+    if (operation->has_fd && tw_wire_find(config, perfetto_TraceConfig_write_into_file_tag).value)
         tw_link_pass_fd(&consumer->link, tw_take_fd(&operation->fd));
-    tw_link_call(&consumer->link, TW_RPC_ENABLE_TRACING,
-                 TW_MESSAGE(perfetto_EnableTracingRequest, &request), on_session_over, consumer);
-    tw_link_call(&consumer->link, TW_RPC_QUERY_CAPABILITIES, TW_NO_MESSAGE, on_setup_received,
-                 operation);
+    tw_session_call_enable(consumer, &(perfetto_EnableTracingRequest){.trace_config = config});
+    tw_operation_settle(operation, finish_setup);
 }
 
 static int copy_setup(struct tw_operation *request, const struct tw_consumer_setup_options *given) {
@@ -127,20 +82,48 @@ static int copy_setup(struct tw_operation *request, const struct tw_consumer_set
         return tw_error_set(error, -EINVAL,
                             "the config takes %zu bytes and the protocol carries %d; shorten it",
                             request->bytes.size, TW_FRAME_MAX_PAYLOAD);
-    if (!options.output_fd)
-        return 0;
-    request->has_fd = true;
-    request->fd = fcntl(*options.output_fd, F_DUPFD_CLOEXEC, 0);
-    if (request->fd < 0)
-        return tw_error_set(error, -errno, "cannot duplicate `output_fd`: %s", strerror(errno));
-    return 0;
+    tw_operation_copy_fd(request, options.output_fd);
+    return error->code;
 }
 
 int tw_consumer_setup(struct tw_consumer *consumer, const struct tw_consumer_setup_options *options,
                       tw_consumer_callback *done, void *user) {
-    struct tw_operation request = {
-        .begin = begin_setup, .done = done, .user = user, .holds_queue = true};
+    struct tw_operation request = {.begin = begin_setup,
+                                   .done = done,
+                                   .user = user,
+                                   .needs_no_session = true,
+                                   .holds_queue = true};
     copy_setup(&request, options);
+    return tw_operation_submit(consumer, &request);
+}
+
+/* ---- Changing the config ---- */
+
+static void on_config_changed(void *context, enum tw_reply_kind kind, struct tw_span reply) {
+    (void)reply;
+    if (kind == TW_REPLY_FAILED)
+        tw_operation_fail(context, -EINVAL,
+                          "the service refused the change; check the config's producer filters");
+    else if (kind == TW_REPLY_LAST)
+        tw_operation_finish(context);
+}
+
+static void begin_change_config(struct tw_operation *operation) {
+    const perfetto_ConfigHolder request = {tw_bytes_span(&operation->bytes)};
+    if (operation->consumer->session.phase == TW_PHASE_ENDED)
+        tw_operation_fail(operation, -EINVAL, "the session has ended; free it and set up another");
+    else
+        tw_operation_call(operation, TW_RPC_CHANGE_TRACE_CONFIG,
+                          TW_MESSAGE(perfetto_ConfigHolder, &request), on_config_changed);
+}
+
+int tw_consumer_change_config(struct tw_consumer *consumer,
+                              const struct tw_consumer_setup_options *options,
+                              tw_consumer_callback *done, void *user) {
+    struct tw_operation request = {
+        .begin = begin_change_config, .done = done, .user = user, .needs_session = true};
+    if (copy_setup(&request, options) == 0 && request.has_fd)
+        tw_error_set(&request.error, -EINVAL, "a session's file cannot change; omit `output_fd`");
     return tw_operation_submit(consumer, &request);
 }
 
@@ -148,7 +131,9 @@ int tw_consumer_setup(struct tw_consumer *consumer, const struct tw_consumer_set
 
 static void await_start(struct tw_operation *operation) {
     const struct tw_client_session *session = &operation->consumer->session;
-    if (session->has_started)
+    if (session->phase == TW_PHASE_NONE)
+        tw_operation_fail_orphaned(operation);
+    else if (session->has_started)
         tw_operation_finish(operation);
     else if (session->phase == TW_PHASE_ENDED)
         tw_operation_fail(operation, -ECANCELED,
@@ -222,7 +207,9 @@ int tw_consumer_flush(struct tw_consumer *consumer, uint32_t timeout_ms, tw_cons
 static void await_end(struct tw_operation *operation) {
     const struct tw_client_session *session = &operation->consumer->session;
     operation->resume = await_end;
-    if (session->phase == TW_PHASE_ENDED) {
+    if (session->phase == TW_PHASE_NONE) {
+        tw_operation_fail_orphaned(operation);
+    } else if (session->phase == TW_PHASE_ENDED) {
         operation->error = session->ending;
         tw_operation_finish(operation);
     }

@@ -148,12 +148,13 @@ int tw_consumer_read(struct tw_consumer *consumer, uint64_t flags, tw_consumer_s
 int tw_consumer_get_stats(struct tw_consumer *consumer, tw_consumer_callback *done, void *user);
 
 /* Discards the session and its unread data, so that the consumer can have another. One that is
- * still running ends at once, and `on_stop` gets -ECANCELED. Fails with -EBUSY during a read. */
+ * still running ends at once, and `on_stop` gets -ECANCELED. Waits for a read to finish, but fails
+ * with -EBUSY if that follows a session which is still running. */
 int tw_consumer_free_session(struct tw_consumer *consumer, tw_consumer_callback *done, void *user);
 
 /* Leaves the session running in the service under `key`, and the consumer without one. `on_stop` is
  * not called, and operations that wait on the session fail with -ECANCELED. Fails with -EEXIST if
- * this user has a session under that key, and with -EBUSY during a read. */
+ * this user has a session under that key. Treats a read as tw_consumer_free_session() does. */
 int tw_consumer_detach(struct tw_consumer *consumer, const char *key, tw_consumer_callback *done,
                        void *user);
 

@@ -1,0 +1,274 @@
+/* The operations by which a consumer gives up its session, or gets one that it did not set up:
+ * free, detach, attach and clone. Each holds the queue, so nothing sees a session half changed. */
+#include <errno.h>
+
+#include "common/base/options.h"
+#include "common/base/text.h"
+#include "common/wire/reader.h"
+#include "consumer/client/session.h"
+#include "proto/perfetto/config/trace_config.pb.h"
+#include "proto/perfetto/service_state.pb.h"
+
+/* ---- Giving a session up ---- */
+
+/* Returns true if no read is under way. Otherwise `step` is tried again, or the operation fails. */
+static bool is_clear_of_reads(struct tw_operation *operation, tw_step *step) {
+    const struct tw_client_session *session = &operation->consumer->session;
+    operation->resume = session->is_being_read ? step : NULL;
+    if (!session->is_being_read)
+        return true;
+    if (session->is_followed && session->phase == TW_PHASE_LIVE)
+        tw_operation_fail(operation, -EBUSY, "a read is following the session; stop it first");
+    return false;
+}
+
+static void finish_giving_up(struct tw_operation *operation) {
+    tw_consumer_reset_session(operation->consumer, TW_PHASE_NONE);
+    tw_operation_finish(operation);
+}
+
+static void finish_freeing(struct tw_operation *operation) {
+    if (operation->consumer->session.phase == TW_PHASE_LIVE) {
+        struct tw_error error;
+        tw_error_set(&error, -ECANCELED, "the session was freed");
+        tw_consumer_end_session(operation->consumer, &error);
+    }
+    finish_giving_up(operation);
+}
+
+/* Settling keeps this session's last events from being taken for the next one's. */
+static void on_freed(void *context, enum tw_reply_kind kind, struct tw_span reply) {
+    (void)reply;
+    if (kind != TW_REPLY_MORE)
+        tw_operation_settle(context, finish_freeing);
+}
+
+static void begin_free_session(struct tw_operation *operation) {
+    struct tw_consumer *consumer = operation->consumer;
+    if (!is_clear_of_reads(operation, begin_free_session))
+        return;
+    /* The service would report an orderly end. */
+    tw_link_forget(&consumer->link, consumer->session.end_request_id);
+    tw_operation_call(operation, TW_RPC_FREE_BUFFERS, TW_NO_MESSAGE, on_freed);
+}
+
+int tw_consumer_free_session(struct tw_consumer *consumer, tw_consumer_callback *done, void *user) {
+    struct tw_operation request = {.begin = begin_free_session,
+                                   .done = done,
+                                   .user = user,
+                                   .needs_session = true,
+                                   .holds_queue = true};
+    return tw_operation_submit(consumer, &request);
+}
+
+static void copy_key(struct tw_operation *request, const char *key) {
+    const perfetto_KeyRequest arguments = {tw_span_of_text(key)};
+    if (arguments.key.size == 0)
+        tw_error_set(&request->error, -EINVAL, "the key is empty; give it a character at least");
+    else
+        tw_operation_copy_arguments(request, TW_MESSAGE(perfetto_KeyRequest, &arguments));
+}
+
+static struct tw_printable key_of(const struct tw_operation *operation) {
+    return tw_printable(
+        tw_wire_find(tw_bytes_span(&operation->bytes), perfetto_KeyRequest_key_tag).bytes);
+}
+
+static void call_with_key(struct tw_operation *operation, enum tw_method method,
+                          tw_reply_handler *handler) {
+    perfetto_KeyRequest scratch = {0};
+    tw_operation_call_copied(operation, method, TW_MESSAGE(perfetto_KeyRequest, &scratch), handler);
+}
+
+static void on_detached(void *context, enum tw_reply_kind kind, struct tw_span reply) {
+    (void)reply;
+    if (kind == TW_REPLY_FAILED)
+        tw_operation_fail(context, -EEXIST,
+                          "a session is detached under the key '%s' already; choose another",
+                          key_of(context).text);
+    else if (kind == TW_REPLY_LAST)
+        tw_operation_settle(context, finish_giving_up);
+}
+
+static void begin_detach(struct tw_operation *operation) {
+    if (is_clear_of_reads(operation, begin_detach))
+        call_with_key(operation, TW_RPC_DETACH, on_detached);
+}
+
+int tw_consumer_detach(struct tw_consumer *consumer, const char *key, tw_consumer_callback *done,
+                       void *user) {
+    struct tw_operation request = {.begin = begin_detach,
+                                   .done = done,
+                                   .user = user,
+                                   .needs_session = true,
+                                   .holds_queue = true};
+    copy_key(&request, key);
+    return tw_operation_submit(consumer, &request);
+}
+
+/* ---- Attaching ----
+ *
+ * Attach does not say how far the session has got, no service repeats "all started", and Perfetto's
+ * does not repeat the end either. So the session is looked up in the service's state, by its name.
+ * Among several without one, it is taken for waiting or over only if that cannot be wrong. */
+
+enum sighting {
+    SEEN_WAITING = 1,
+    SEEN_RUNNING = 2,
+};
+
+static uint64_t sight(struct tw_span state, struct tw_span name) {
+    uint64_t seen = 0;
+    struct tw_wire_reader reader = tw_wire_reader_of(state);
+    for (struct tw_wire_field each; tw_wire_next(&reader, &each);) {
+        if (each.number != perfetto_ServiceState_tracing_sessions_tag ||
+            !tw_span_equal(
+                tw_wire_find(each.bytes, perfetto_SessionState_unique_session_name_tag).bytes,
+                name))
+            continue;
+        const struct tw_span word = tw_wire_find(each.bytes, perfetto_SessionState_state_tag).bytes;
+        if (tw_span_is(word, "CONFIGURED"))
+            seen |= SEEN_WAITING;
+        else if (!tw_span_is(word, "DISABLED") && !tw_span_is(word, "CLONED_READ_ONLY"))
+            seen |= SEEN_RUNNING;
+    }
+    return seen;
+}
+
+static void on_state_for_attach(void *context, enum tw_reply_kind kind, struct tw_span reply) {
+    struct tw_operation *operation = context;
+    struct tw_client_session *session = &operation->consumer->session;
+    const struct tw_span config = tw_bytes_span(&operation->result);
+    operation->number |=
+        sight(tw_wire_find(reply, perfetto_QueryServiceStateResponse_service_state_tag).bytes,
+              tw_wire_find(config, perfetto_TraceConfig_unique_session_name_tag).bytes);
+    if (kind == TW_REPLY_MORE)
+        return;
+    const uint64_t seen = kind == TW_REPLY_FAILED ? SEEN_WAITING | SEEN_RUNNING : operation->number;
+    session->has_started |= (seen & SEEN_RUNNING) != 0;
+    session->needs_start = (seen & SEEN_WAITING) &&
+                           tw_wire_find(config, perfetto_TraceConfig_deferred_start_tag).value;
+    if (!seen && session->phase == TW_PHASE_LIVE)
+        tw_consumer_end_session(operation->consumer, NULL);
+    tw_operation_finish(operation);
+}
+
+static void on_attached(void *context, enum tw_reply_kind kind, struct tw_span reply) {
+    struct tw_operation *operation = context;
+    if (kind == TW_REPLY_FAILED)
+        tw_operation_fail(operation, -ENOENT,
+                          "this user has no session detached under the key '%s'; it may have run "
+                          "out, or be attached elsewhere",
+                          key_of(operation).text);
+    if (kind != TW_REPLY_LAST)
+        return;
+    const struct tw_span config = tw_wire_find(reply, perfetto_ConfigHolder_trace_config_tag).bytes;
+    tw_bytes_append(&operation->result, config.data, config.size);
+    tw_consumer_reset_session(operation->consumer, TW_PHASE_LIVE);
+    perfetto_EnableTracingRequest await_end = {0};
+    TW_SET(await_end, attach_notification_only, true);
+    tw_session_call_enable(operation->consumer, &await_end);
+    perfetto_QueryServiceStateRequest query = {0};
+    TW_SET(query, sessions_only, true);
+    tw_operation_call(operation, TW_RPC_QUERY_SERVICE_STATE,
+                      TW_MESSAGE(perfetto_QueryServiceStateRequest, &query), on_state_for_attach);
+}
+
+static void begin_attach(struct tw_operation *operation) {
+    tw_events_subscribe(operation->consumer);
+    call_with_key(operation, TW_RPC_ATTACH, on_attached);
+}
+
+int tw_consumer_attach(struct tw_consumer *consumer, const char *key, tw_consumer_callback *done,
+                       void *user) {
+    struct tw_operation request = {.begin = begin_attach,
+                                   .done = done,
+                                   .user = user,
+                                   .needs_no_session = true,
+                                   .holds_queue = true};
+    copy_key(&request, key);
+    return tw_operation_submit(consumer, &request);
+}
+
+/* ---- Cloning ---- */
+
+static void on_cloned(void *context, enum tw_reply_kind kind, struct tw_span reply) {
+    struct tw_operation *operation = context;
+    if (kind == TW_REPLY_MORE)
+        return;
+    if (!tw_wire_find(reply, perfetto_CloneSessionResponse_success_tag).value) {
+        tw_operation_fail_quoting(
+            operation, -EINVAL, "the service refused the clone: ",
+            tw_wire_find(reply, perfetto_CloneSessionResponse_error_tag).bytes);
+        return;
+    }
+    tw_consumer_reset_session(operation->consumer, TW_PHASE_ENDED);
+    tw_bytes_append(&operation->result, reply.data, reply.size);
+    tw_operation_finish(operation);
+}
+
+static void begin_clone(struct tw_operation *operation) {
+    struct tw_link *link = &operation->consumer->link;
+    if (operation->has_fd && tw_binding_has(&link->binding, TW_RPC_CLONE_SESSION))
+        tw_link_pass_fd(link, tw_take_fd(&operation->fd));
+    perfetto_CloneSessionRequest scratch = {0};
+    tw_operation_call_copied(operation, TW_RPC_CLONE_SESSION,
+                             TW_MESSAGE(perfetto_CloneSessionRequest, &scratch), on_cloned);
+}
+
+/* The source and the trigger, whichever way the options give them. */
+static bool describe_hit(const struct tw_consumer_clone_options *options,
+                         perfetto_CloneTriggerHit *hit) {
+    *hit = (perfetto_CloneTriggerHit){0};
+    if (options->events) {
+        const struct tw_span encoded =
+            tw_wire_find(tw_span_of(options->events, options->events_size),
+                         perfetto_ObservableEvents_clone_trigger_hit_tag)
+                .bytes;
+        return encoded.data &&
+               tw_message_decode(TW_MESSAGE(perfetto_CloneTriggerHit, hit), encoded);
+    }
+    hit->tracing_session_id = (int64_t)options->id;
+    hit->trigger_name = tw_span_of_text(options->trigger_name);
+    hit->producer_name = tw_span_of_text(options->trigger_producer_name);
+    hit->producer_uid = (uint32_t)options->trigger_producer_uid;
+    hit->boot_time_ns = options->trigger_boot_time_ns;
+    hit->trigger_delay_ms = options->trigger_delay_ms;
+    return true;
+}
+
+static int copy_clone(struct tw_operation *request, const struct tw_consumer_clone_options *given) {
+    struct tw_consumer_clone_options options;
+    const int rc = tw_options_import(&options, sizeof options, given);
+    if (rc < 0 || !!options.name + !!options.id + !!options.events != 1)
+        return tw_error_set(&request->error, rc < 0 ? rc : -EINVAL,
+                            "bad clone options; set `size`, and one of `name`, `id` and `events`");
+    perfetto_CloneTriggerHit hit;
+    if (!describe_hit(&options, &hit))
+        return tw_error_set(&request->error, -EINVAL,
+                            "`events` holds no clone_trigger_hit; clone by `name` or `id` instead");
+    perfetto_CloneSessionRequest arguments = {.unique_session_name = tw_span_of_text(options.name)};
+    if (!options.name)
+        TW_SET(arguments, session_id, (uint64_t)hit.tracing_session_id);
+    if (hit.trigger_name.size > 0) {
+        arguments.clone_trigger_name = hit.trigger_name;
+        arguments.clone_trigger_producer_name = hit.producer_name;
+        TW_SET(arguments, clone_trigger_trusted_producer_uid, (int32_t)hit.producer_uid);
+        TW_SET(arguments, clone_trigger_boot_time_ns, hit.boot_time_ns);
+        TW_SET(arguments, clone_trigger_delay_ms, hit.trigger_delay_ms);
+    }
+    tw_operation_copy_arguments(request, TW_MESSAGE(perfetto_CloneSessionRequest, &arguments));
+    tw_operation_copy_fd(request, options.output_fd);
+    return request->error.code;
+}
+
+int tw_consumer_clone(struct tw_consumer *consumer, const struct tw_consumer_clone_options *options,
+                      tw_consumer_callback *done, void *user) {
+    struct tw_operation request = {.begin = begin_clone,
+                                   .done = done,
+                                   .user = user,
+                                   .needs_no_session = true,
+                                   .holds_queue = true};
+    copy_clone(&request, options);
+    return tw_operation_submit(consumer, &request);
+}
