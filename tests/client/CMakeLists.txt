@@ -1,5 +1,7 @@
 tw_add_test(broken_service.c LINK tw_consumer)
-tw_add_test(session.c LINK tw_consumer tw_sdk THREADED)
+foreach(test control.c handover.c session.c)
+  tw_add_test(${test} SOURCES fixture.c LINK tw_consumer tw_sdk THREADED)
+endforeach()
 
 # The manual's example, built as it stands there.
 set(page ${PROJECT_SOURCE_DIR}/docs/consumer-library.md)
@@ -12,3 +14,10 @@ add_executable(client_example ${CMAKE_CURRENT_BINARY_DIR}/example.c)
 target_link_libraries(client_example PRIVATE tw_consumer)
 add_dependencies(client_session client_example)
 add_dependencies(client_broken_service tracewire)
+
+# A sanitized library loads only into a sanitized program.
+tw_add_test(install.c)
+add_dependencies(client_install tw_consumer tracewired)
+target_compile_definitions(client_install PRIVATE
+  TW_CMAKE="${CMAKE_COMMAND}" TW_EXAMPLE="${CMAKE_CURRENT_BINARY_DIR}/example.c"
+  TW_SANITIZE="$<$<BOOL:${TRACEWIRE_SANITIZE}>:-fsanitize=${TRACEWIRE_SANITIZE}>")

@@ -160,6 +160,51 @@ TW_TEST(damaged_replies_finish_an_operation_exactly_once) {
     }
 }
 
+static void reply_and_dispatch(struct tw_consumer *consumer, int service, uint64_t request_id,
+                               enum tw_reply_kind kind, struct tw_span first_field) {
+    TW_AUTO_BYTES struct tw_bytes out = {0};
+    const struct tw_open_reply reply = tw_frame_begin_reply(&out, request_id, kind);
+    tw_wire_put_bytes(&out, 1, first_field);
+    tw_frame_end_reply(&out, reply);
+    send_all(service, tw_bytes_span(&out));
+    ck_assert_int_eq(tw_consumer_dispatch(consumer, 0), 0);
+}
+
+TW_TEST(a_flood_of_events_is_kept_up_to_a_limit_and_the_gap_is_reported) {
+    enum {
+        OBSERVE_CALL = FIRST_CALL + 1,
+        SETUP_ECHO = FIRST_CALL + 4,
+        EVENT_BYTES = 1 << 16
+    };
+    struct tally other = {0}, seen = {0};
+    struct tw_consumer *consumer =
+        new_consumer((struct tw_consumer_options){.user = &seen, .on_events = note});
+    TW_AUTO_CLOSE int service = accept_query(consumer, &other);
+    const struct tw_consumer_setup_options setup = {.size = sizeof setup,
+                                                    .config_text = "buffers { size_kb: 4 }"};
+    tw_consumer_observe(consumer, TW_CONSUMER_EVENT_INSTANCES, note, &other);
+    tw_consumer_setup(consumer, &setup, note, &other);
+    tw_consumer_dispatch(consumer, 0);
+    reply_and_dispatch(consumer, service, SETUP_ECHO, TW_REPLY_LAST, tw_span_of_text(""));
+    reply_and_dispatch(consumer, service, SETUP_ECHO + 1, TW_REPLY_LAST, tw_span_of_text(""));
+    ck_assert(other.n_calls == 1 && other.code == 0);
+
+    TW_AUTO_BYTES struct tw_bytes event = {0};
+    tw_wire_put_bytes(&event, 1, tw_span_of_text(tw_text("%*s", EVENT_BYTES, "")));
+    for (int i = 0; i < 300; i++)
+        reply_and_dispatch(consumer, service, OBSERVE_CALL, TW_REPLY_MORE, tw_bytes_span(&event));
+    ck_assert_int_eq(seen.n_calls, 300);
+    int n_kept = 0;
+    while (tw_consumer_next_event(consumer, NULL, NULL) == 0)
+        n_kept++;
+    ck_assert_int_eq(tw_consumer_last_result(consumer)->code, -ENOBUFS);
+    ck_assert_int_eq(n_kept, (16 << 20) / EVENT_BYTES);
+    reply_and_dispatch(consumer, service, OBSERVE_CALL, TW_REPLY_MORE, tw_bytes_span(&event));
+    ck_assert_int_eq(tw_consumer_next_event(consumer, NULL, NULL), 0);
+    ck_assert_uint_eq(tw_consumer_last_result(consumer)->data_size, event.size);
+    tw_consumer_free(consumer);
+}
+
 static const struct {
     bool follows_greeting;
     const char *bytes;

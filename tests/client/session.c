@@ -1,116 +1,10 @@
 /* Whole sessions through the library, against tracewired, traced and a private service. The test
  * is its own producer. */
-#include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
-#include <tracewire-consumer.h>
-#include <tracewire.h>
 
-#include "common/base/bytes.h"
-#include "common/ipc/socket.h"
-#include "common/wire/reader.h"
 #include "common/wire/trace_fields.h"
-#include "tests/support/daemon.h"
-
-#define CONFIG "buffers { size_kb: 8192 } data_sources { config { name: 'track_event' } } "
-
-enum service {
-    OURS,
-    PERFETTOS,
-    PRIVATE,
-    N_SERVICES
-};
-
-static struct tw_process daemon_process;
-static struct tw_consumer *consumer;
-static struct tw_bytes trace;
-static struct tw_bytes story; /* the callbacks, in the order that they ran */
-
-static void tell(void *user, const struct tw_consumer_result *result) {
-    tw_bytes_printf(&story, "%s%s ", (const char *)user, result->code < 0 ? "-failed" : "");
-}
-
-static void tell_start(void *user, const struct tw_consumer_result *result) {
-    (void)user;
-    tell("on_start", result);
-}
-
-static void tell_stop(void *user, const struct tw_consumer_result *result) {
-    (void)user;
-    tell("on_stop", result);
-}
-
-static void tell_error(void *user, const struct tw_consumer_result *result) {
-    (void)user;
-    tell("on_error", result);
-}
-
-static bool story_has(const char *word) {
-    tw_consumer_dispatch(consumer, 0);
-    return story.size && strstr((const char *)story.data, word);
-}
-
-static int collect(void *user, const void *data, size_t size) {
-    (void)user;
-    tw_bytes_append(&trace, data, size);
-    return 0;
-}
-
-static size_t count_events(struct tw_span file) {
-    size_t n_events = 0;
-    struct tw_wire_reader reader = tw_wire_reader_of(file);
-    for (struct tw_wire_field packet; tw_wire_next(&reader, &packet);)
-        n_events += tw_wire_find(packet.bytes, TW_PACKET_TRACK_EVENT).number != 0;
-    return n_events;
-}
-
-static size_t count_collected(void) {
-    tw_consumer_dispatch(consumer, 0);
-    return count_events(tw_bytes_span(&trace));
-}
-
-static void start_service(enum service service) {
-    if (service != PRIVATE)
-        daemon_process = service == OURS ? tw_start_daemon("") : tw_start_traced();
-}
-
-static void open_consumer(enum service service) {
-    const struct tw_consumer_options options = {
-        .size = sizeof options,
-        .backend = service == PRIVATE ? TW_CONSUMER_PRIVATE : TW_CONSUMER_SYSTEM,
-        .flags = TW_CONSUMER_AWAIT_DAEMON,
-        .address = service == PRIVATE ? tw_producer_socket_name() : NULL,
-        .connect_timeout_ms = TW_TEST_PATIENCE_MS,
-        .on_start = tell_start,
-        .on_stop = tell_stop,
-        .on_error = tell_error,
-    };
-    ck_assert_int_eq(tw_consumer_new(&consumer, &options), 0);
-}
-
-static void begin(int service) {
-    start_service((enum service)service);
-    open_consumer((enum service)service);
-}
-
-static void end(void) {
-    tw_consumer_free(consumer);
-    if (daemon_process.pid)
-        tw_signal_and_wait(daemon_process, SIGTERM);
-}
-
-static int set_up(const char *config, tw_consumer_callback *done) {
-    const struct tw_consumer_setup_options options = {.size = sizeof options,
-                                                      .config_text = config};
-    return tw_consumer_setup(consumer, &options, done, "setup");
-}
-
-static void emit(int n_events) {
-    ck_assert_int_eq(tw_init(NULL), 0);
-    TW_WAIT_UNTIL(TW_ENABLED("test"));
-    for (int i = 0; i < n_events; i++)
-        TW_INSTANT("test", "tick");
-}
+#include "tests/client/fixture.h"
 
 TW_TEST_ROWS(blocking_calls_record_every_event, N_SERVICES) {
     begin(row);
@@ -191,9 +85,7 @@ TW_TEST_ROWS(the_service_writes_into_a_passed_file, N_SERVICES) {
     ck_assert_int_eq(tw_consumer_setup(consumer, &options, NULL, NULL), 0);
     emit(777);
     ck_assert_int_eq(tw_consumer_stop(consumer, NULL, NULL), 0);
-    size_t size;
-    const char *file = tw_read_file("trace", &size);
-    ck_assert_uint_eq(count_events(tw_span_of(file, size)), 777);
+    ck_assert_uint_eq(count_in_file("trace"), 777);
     end();
 }
 
