@@ -14,9 +14,10 @@ enum {
     WRAPPED_FIELD = perfetto_GetTraceStatsResponse_trace_stats_tag,
 };
 
-_Static_assert(WRAPPED_FIELD == perfetto_QueryServiceStateResponse_service_state_tag &&
-                   WRAPPED_FIELD == perfetto_QueryCapabilitiesResponse_capabilities_tag,
-               "these responses wrap their answer in the same field");
+_Static_assert(WRAPPED_FIELD == perfetto_QueryServiceStateResponse_service_state_tag,
+               "the state is wrapped as the statistics are");
+_Static_assert(WRAPPED_FIELD == perfetto_QueryCapabilitiesResponse_capabilities_tag,
+               "and so are the capabilities");
 
 static void add_part(struct tw_operation *operation, enum tw_reply_kind kind, struct tw_span part) {
     tw_bytes_append(&operation->result, part.data, part.size);

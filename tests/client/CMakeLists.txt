@@ -16,8 +16,12 @@ add_dependencies(client_session client_example)
 add_dependencies(client_broken_service tracewire)
 
 # A sanitized library loads only into a sanitized program.
+set(sanitize "")
+if(TRACEWIRE_SANITIZE)
+  set(sanitize -fsanitize=${TRACEWIRE_SANITIZE})
+endif()
 tw_add_test(install.c)
 add_dependencies(client_install tw_consumer tracewired)
 target_compile_definitions(client_install PRIVATE
   TW_CMAKE="${CMAKE_COMMAND}" TW_EXAMPLE="${CMAKE_CURRENT_BINARY_DIR}/example.c"
-  TW_SANITIZE="$<$<BOOL:${TRACEWIRE_SANITIZE}>:-fsanitize=${TRACEWIRE_SANITIZE}>")
+  TW_SANITIZE="${sanitize}")
