@@ -49,6 +49,12 @@ static int check_name(const struct tw_broker *broker, const perfetto_TraceConfig
                                 "a session named '%s' already exists; end it, or choose another "
                                 "unique_session_name",
                                 tw_printable(name).text);
+    return 0;
+}
+
+static int check_guarded_name(const struct tw_broker *broker, const perfetto_TraceConfig *config,
+                              struct tw_error *error) {
+    const struct tw_span name = config->unique_session_name;
     if (config->enable_extra_guardrails &&
         tw_history_count(&broker->guarded_names, name, GUARDED_INTERVAL_S) > 0)
         return tw_error_set(error, -EAGAIN,
@@ -88,6 +94,8 @@ int tw_admit(struct tw_broker *broker, const struct tw_plan *plan, struct tw_err
         return tw_error_set(error, -E2BIG, "the config has %u session_semaphores; use at most %d",
                             config->session_semaphores_count, MAX_SEMAPHORES);
     int rc = check_exclusive(broker, config, error);
+    if (rc == 0)
+        rc = check_guarded_name(broker, config, error);
     /* An exclusive session is about to have no rivals. */
     if (rc < 0 || (config->exclusive_prio > 0 && !broker->is_closing))
         return rc;
