@@ -156,13 +156,20 @@ static void start_tick(struct tw_timer *timer, uint32_t period_ms) {
         tw_timer_start_aligned(timer, period_ms);
 }
 
+static void start_deadline(struct tw_session *session) {
+    /* A stop trigger that came before a deferred start has already set it. */
+    if (session->plan.trigger_mode == TW_TRIGGERS_STOP && session->was_triggered)
+        return;
+    tw_timer_stop(&session->deadline);
+    if (session->plan.duration_ms > 0)
+        tw_timer_start(&session->deadline, session->plan.duration_ms);
+}
+
 static void enter_started(struct tw_session *session) {
     const struct tw_plan *plan = &session->plan;
     on_snapshot_tick(&session->snapshot_tick);
     TW_JOURNAL_FLAG(&session->journal, tracing_started);
-    tw_timer_stop(&session->deadline);
-    if (plan->duration_ms > 0)
-        tw_timer_start(&session->deadline, plan->duration_ms);
+    start_deadline(session);
     tw_timer_start(&session->slow_start, SLOW_START_MS);
     start_tick(&session->flush_tick, plan->flush_period_ms);
     start_tick(&session->write_tick, plan->write_period_ms);
