@@ -10,9 +10,10 @@
 #define SESSION_OF(pump_source) TW_CONTAINER_OF(pump_source, struct tw_session, readback.source)
 
 /* Moves `payload` into a packet. */
-static void put_payload(struct tw_bytes *out, uint32_t field, struct tw_bytes *payload) {
+static void put_payload(struct tw_bytes *out, uint64_t boot_ns, uint32_t field,
+                        struct tw_bytes *payload) {
     out->failed |= payload->failed;
-    tw_put_service_packet(out, 0, field, tw_bytes_span(payload));
+    tw_put_service_packet(out, boot_ns, field, tw_bytes_span(payload));
     tw_bytes_clear(payload);
 }
 
@@ -21,17 +22,17 @@ static void put_header(const struct tw_session *session, struct tw_bytes *out) {
     TW_AUTO_BYTES struct tw_bytes payload = {0};
     if (!switches->disable_trace_config) {
         tw_plan_write_config(&session->plan, &payload);
-        put_payload(out, TW_PACKET_TRACE_CONFIG, &payload);
+        put_payload(out, 0, TW_PACKET_TRACE_CONFIG, &payload);
     }
     perfetto_TraceUuid uuid = {0};
     TW_SET(uuid, msb, session->uuid_msb);
     TW_SET(uuid, lsb, session->uuid_lsb);
     tw_put_service_message(out, 0, TW_PACKET_TRACE_UUID, TW_MESSAGE(perfetto_TraceUuid, &uuid));
     tw_tally_write_provenance(&session->tally, session->n_targets, &payload);
-    put_payload(out, TW_PACKET_PROVENANCE, &payload);
+    put_payload(out, tw_clock_ns(CLOCK_BOOTTIME), TW_PACKET_PROVENANCE, &payload);
     if (!switches->disable_system_info) {
         tw_machine_describe(&payload);
-        put_payload(out, TW_PACKET_SYSTEM_INFO, &payload);
+        put_payload(out, 0, TW_PACKET_SYSTEM_INFO, &payload);
     }
 }
 
@@ -64,7 +65,7 @@ static void end_pass(struct tw_session *session, struct tw_bytes *out) {
     if (readback->are_stats_due || readback->saw_end) {
         TW_AUTO_BYTES struct tw_bytes stats = {0};
         tw_session_write_stats(session, &stats);
-        put_payload(out, TW_PACKET_TRACE_STATS, &stats);
+        put_payload(out, 0, TW_PACKET_TRACE_STATS, &stats);
         readback->are_stats_due = false;
     }
 }
