@@ -129,6 +129,15 @@ static int open_output(struct tw_session *session, int *passed_fd, struct tw_err
     return tw_readback_into_file(session, &fd) < 0 ? tw_error_no_memory(error) : 0;
 }
 
+/* The file of a refused config would be in the way of the corrected one. */
+static void remove_created_output(const struct tw_session *session) {
+    const struct tw_span path = session->plan.config.output_path;
+    TW_AUTO_FREE char *text =
+        session->readback.pump && path.size > 0 ? tw_span_to_text(path) : NULL;
+    if (text)
+        unlink(text);
+}
+
 static void note_ignored_fields(struct tw_session *session) {
     TW_AUTO_BYTES struct tw_bytes names = {0}, notice = {0};
     tw_plan_list_ignored(&session->plan, &names);
@@ -167,6 +176,7 @@ int tw_session_create(struct tw_client *consumer, struct tw_span config, int *fi
         rc = tw_admit_effects(session, error);
     }
     if (rc < 0) {
+        remove_created_output(session);
         tw_session_free(session);
         if (is_boosted)
             tw_boost_update(broker, NULL);
