@@ -8,6 +8,7 @@
 #include "common/ipc/socket.h"
 
 static uid_t next_uid;
+static struct link *links;
 
 static void wait_for(const struct link *link, short events) {
     if (poll(&(struct pollfd){.fd = link->fd, .events = events}, 1, TW_TEST_PATIENCE_MS) != 1)
@@ -145,6 +146,7 @@ struct link *link_adopt(int fd, enum tw_port port) {
         ck_abort_msg("cannot connect: %s", strerror(-fd));
     struct link *link = tw_test_keep(malloc(sizeof *link));
     *link = (struct link){.fd = fd, .received_fd = -1};
+    LL_PREPEND(links, link);
     bind_port(link, port);
     bind_port(link, port == TW_PORT_PRODUCER ? TW_PORT_OWN_PRODUCER : TW_PORT_OWN_CONSUMER);
     return link;
@@ -174,4 +176,9 @@ struct link *link_open(const char *socket_name, enum tw_port port) {
 
 void link_close(struct link *link) {
     tw_close_slot(&link->fd);
+}
+
+void link_close_all(void) {
+    for (struct link *link = links; link; link = link->next)
+        link_close(link);
 }

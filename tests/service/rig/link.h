@@ -13,6 +13,7 @@ struct reply {
 };
 
 struct link {
+    struct link *next; /* of all that the test has opened */
     int fd;
     struct tw_binding binding;
     uint64_t last_request_id;
@@ -31,6 +32,8 @@ struct link *link_adopt(int fd, enum tw_port port);
 void link_next_as(uid_t uid);
 
 void link_close(struct link *link);
+
+void link_close_all(void);
 
 void link_send_raw(struct link *link, struct tw_span bytes);
 
