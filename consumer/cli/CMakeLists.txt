@@ -1,20 +1,29 @@
 add_executable(tracewire
+  config.c
   main.c
+  record/background.c
+  record/categories.c
   record/config.c
+  record/flags.c
   record/signals.c
   record/record.c
   record/recording.c
+  record/snapshots.c
   record/sources.c
   record/summary.c
   report.c
+  running.c
   sessions.c
   status.c
+  support/config_file.c
   support/json.c
   support/message.c
   support/output.c
   support/service.c
   support/table.c
+  support/triggers.c
   support/usage.c
+  trigger.c
 )
 target_link_libraries(tracewire PRIVATE tw_consumer tw_report tw_config tw_common
   PkgConfig::jansson)

@@ -1,10 +1,18 @@
 /* The subcommands. Each gets its own name as argv[0], and returns the exit status. */
 #pragma once
 
+int tw_command_config(int argc, char **argv);
+
+int tw_command_flush(int argc, char **argv);
+
 int tw_command_record(int argc, char **argv);
 
 int tw_command_report(int argc, char **argv);
 
 int tw_command_sessions(int argc, char **argv);
 
+int tw_command_stats(int argc, char **argv);
+
 int tw_command_status(int argc, char **argv);
+
+int tw_command_trigger(int argc, char **argv);

@@ -18,6 +18,10 @@ static const struct command {
     {"report", tw_command_report, "Show where the time went in a trace"},
     {"status", tw_command_status, "Show the daemon's producers, data sources and sessions"},
     {"sessions", tw_command_sessions, "List past and present recordings"},
+    {"flush", tw_command_flush, "Make a session's producers hand over their events"},
+    {"stats", tw_command_stats, "Show what a session has recorded and lost so far"},
+    {"trigger", tw_command_trigger, "Tell the daemon's sessions that something has happened"},
+    {"config", tw_command_config, "Explain a config, or write its binary form"},
 };
 
 enum {

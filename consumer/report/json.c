@@ -102,8 +102,7 @@ static json_t *process_json(const void *item) {
     return object_of(members, TW_COUNT(members));
 }
 
-static json_t *loss_json(const void *item) {
-    const struct tw_loss *loss = item;
+json_t *tw_loss_json(const struct tw_loss *loss) {
     const struct member members[] = {
         {"cause", json_string(tw_loss_key(loss))},
         {"count", number(loss->count)},
@@ -116,6 +115,10 @@ static json_t *loss_json(const void *item) {
         {"remedy", json_string(tw_loss_remedy(loss).text)},
     };
     return object_of(members, TW_COUNT(members));
+}
+
+static json_t *loss_json(const void *item) {
+    return tw_loss_json(item);
 }
 
 static json_t *notice_json(const void *item) {

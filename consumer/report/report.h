@@ -1,6 +1,7 @@
 /* Where a trace's time went: by slice name and by process, with what the recording lost. */
 #pragma once
 
+#include <jansson.h>
 #include <stdio.h>
 
 #include "consumer/report/durations.h"
@@ -61,3 +62,6 @@ void tw_report_print(const struct tw_report *report, size_t max_rows, FILE *out)
 
 /* Returns 0 or -ENOMEM. As with the tables, check `out` for errors afterwards. */
 int tw_report_print_json(const struct tw_report *report, FILE *out);
+
+/* One entry of its `losses`: a new reference, or NULL without memory. */
+json_t *tw_loss_json(const struct tw_loss *loss);

@@ -1,23 +1,27 @@
 /* From what the command line asks for to the config that the service gets. */
 #pragma once
 
-#include "common/base/bytes.h"
-#include "common/base/error.h"
+#include "consumer/cli/support/config_file.h"
 
 /* All zeros asks for every track event, streamed. */
 struct tw_config_request {
     const char *path; /* "-" for standard input */
+    bool is_text;
+    bool has_duration;
     uint32_t duration_ms;
     uint32_t buffer_kib;
-    const char *const *ftrace_events;
-    size_t n_ftrace_events;
-    const char *default_name; /* for the session, unless the config names it */
+    uint64_t max_file_bytes;
+    struct tw_bytes categories;    /* a TrackEventConfig that enables them */
+    struct tw_bytes ftrace_events; /* an FtraceConfig */
+    const char *default_name;      /* for the session, unless the config names it */
 };
 
 struct tw_session_config {
     struct tw_bytes encoded;
+    enum tw_config_triggers triggers;
+    uint32_t start_delay_ms;
+    bool only_activates;     /* its activate_triggers are sent, and nothing is recorded */
     bool is_streamed;        /* read it while it records */
-    bool awaits_trigger;     /* it starts on a trigger */
     bool service_writes;     /* the service writes the file */
     struct tw_span own_path; /* of that file, if the config names it; points into `encoded` */
 };

@@ -1,5 +1,7 @@
-/* tracewire record: its command line, and what becomes of the file and the exit status. */
+/* tracewire record: what becomes of the file and the exit status. */
 #include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <time.h>
@@ -7,110 +9,11 @@
 #include "common/base/units.h"
 #include "common/wire/reader.h"
 #include "consumer/cli/commands.h"
+#include "consumer/cli/record/flags.h"
 #include "consumer/cli/record/recording.h"
 #include "consumer/cli/record/signals.h"
 #include "consumer/cli/support/message.h"
-#include "consumer/cli/support/usage.h"
-
-static const struct tw_usage usage = {
-    .name = "record",
-    .synopsis = "[FLAG...] [GROUP/EVENT...] [-- COMMAND...]",
-    .about = "Records from the daemon until the time is up, or until SIGINT or SIGTERM. With a\n"
-             "COMMAND, records it and its descendants on a private service: no daemon, no root.\n"
-             "Without -c or -b it streams every track event to the file, so none is overwritten.\n"
-             "Each GROUP/EVENT adds an ftrace event.",
-    .flags =
-        (const struct tw_flag[]){
-            {'o', "out", "FILE", "Write here, or to standard output for '-'"},
-            {'c', "config", "FILE", "Use this Perfetto config, text or binary"},
-            {'t', "time", "DURATION", "Stop after this long, such as 500ms, 10s or 5m"},
-            {'b', "buffer", "SIZE", "Keep only the latest SIZE, such as 64mb"},
-            {0},
-        },
-    .examples = "  tracewire record -o app.pftrace -- ./app --port 8080\n"
-                "  tracewire record -t 10s\n"
-                "  tracewire record -b 64mb sched/sched_switch\n"
-                "  tracewire record -c system.txtpb -o system.pftrace\n",
-    .takes_command = true,
-};
-
-struct request {
-    struct tw_config_request config;
-    const char *output_path;
-    char **command;
-};
-
-/* ---- The command line ---- */
-
-static uint32_t parse_duration_ms(const char *text) {
-    struct tw_error error;
-    uint64_t ms;
-    if (tw_parse_duration(text, &ms, &error) < 0)
-        tw_usage_fail(&usage, "-t: %s", error.text);
-    if (ms == 0 || ms > UINT32_MAX)
-        tw_usage_fail(&usage, "-t is out of range; leave it out to record until stopped");
-    return (uint32_t)ms;
-}
-
-static uint32_t parse_buffer_kib(const char *text) {
-    struct tw_error error;
-    uint64_t bytes;
-    if (tw_parse_size(text, &bytes, &error) < 0)
-        tw_usage_fail(&usage, "-b: %s", error.text);
-    if (bytes < 16 * TW_KIB || bytes > UINT32_MAX)
-        tw_usage_fail(&usage, "-b must be at least 16kb and less than 4gb");
-    return (uint32_t)(bytes / TW_KIB);
-}
-
-static const char *parse_ftrace_event(const char *text) {
-    static const char letters[] =
-        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-*";
-    const char *slash = text + strspn(text, letters);
-    const bool has_form =
-        slash > text && *slash == '/' && slash[1] && !slash[1 + strspn(slash + 1, letters)];
-    if (!has_form || access(text, X_OK) == 0)
-        tw_usage_fail(&usage,
-                      "'%s' is not an ftrace event such as sched/sched_switch; put a command "
-                      "after --, and the output file after -o",
-                      tw_printable(tw_span_of_text(text)).text);
-    return text;
-}
-
-/* `events` has room for every argument. */
-static struct request parse(int argc, char **argv, const char **events) {
-    struct request request = {.config.ftrace_events = events};
-    struct tw_arguments arguments = tw_arguments_of(&usage, argc, argv);
-    for (int key; (key = tw_arguments_next(&arguments)) != TW_ARGUMENT_END;) {
-        if (key == 'o')
-            request.output_path = arguments.value;
-        else if (key == 'c')
-            request.config.path = arguments.value;
-        else if (key == 't')
-            request.config.duration_ms = parse_duration_ms(arguments.value);
-        else if (key == 'b')
-            request.config.buffer_kib = parse_buffer_kib(arguments.value);
-        else
-            events[request.config.n_ftrace_events++] = parse_ftrace_event(arguments.value);
-    }
-    if (arguments.has_separator) {
-        request.command = argv + arguments.index;
-        if (!request.command[0])
-            tw_usage_fail(&usage, "there is no command after --");
-        request.config.default_name = basename(request.command[0]);
-    }
-    return request;
-}
-
-static void check_output_path(const struct request *request) {
-    if (!request->output_path[0])
-        tw_usage_fail(&usage, "the path after -o is empty");
-    if (!tw_output_is_stdout(request->output_path))
-        return;
-    if (request->command)
-        tw_usage_fail(&usage, "standard output is the command's; give -o a file");
-    if (isatty(STDOUT_FILENO))
-        tw_usage_fail(&usage, "a trace is binary and standard output is a terminal; redirect it");
-}
+#include "consumer/cli/support/triggers.h"
 
 /* ---- The file ---- */
 
@@ -125,7 +28,20 @@ static void choose_name(char *name, size_t size, const char *stem) {
         snprintf(name, size, "%.100s-%s-%u.pftrace", stem, moment, attempt);
 }
 
-static int open_output(struct tw_recording *recording, const struct request *request) {
+static int prepare_snapshots(struct tw_recording *recording, const char *stem, bool keeps_files) {
+    if (recording->command)
+        return tw_error_set(&recording->error, -EINVAL,
+                            "snapshot triggers need a daemon; start tracewired and run the command "
+                            "apart, or use STOP_TRACING");
+    if (tw_output_is_stdout(stem))
+        return tw_error_set(&recording->error, -EINVAL,
+                            "each snapshot is a file of its own; give -o a name for them");
+    snprintf(recording->output.name.text, sizeof recording->output.name.text, "%.200s.0, .1, ...",
+             tw_printable(tw_span_of_text(stem)).text);
+    return tw_snapshots_init(&recording->snapshots, stem, keeps_files, &recording->error);
+}
+
+static int open_output(struct tw_recording *recording, const struct tw_record_request *request) {
     const struct tw_span own_path = recording->config.own_path;
     if (own_path.size > 0) {
         recording->output.name = tw_printable(own_path);
@@ -135,11 +51,13 @@ static int open_output(struct tw_recording *recording, const struct request *req
                                 "both -o and the config's output_path name a file; drop one");
         return 0;
     }
-    if (request->output_path)
-        return tw_output_open(&recording->output, request->output_path, &recording->error);
     char name[NAME_MAX];
     choose_name(name, sizeof name, request->command ? request->config.default_name : "trace");
-    return tw_output_open(&recording->output, name, &recording->error);
+    const char *path = request->output_path ? request->output_path : name;
+    if (recording->config.triggers == TW_CONFIG_SNAPSHOT_TRIGGERS)
+        return prepare_snapshots(recording, path, request->keeps_files);
+    return (request->keeps_files ? tw_output_open_new : tw_output_open)(&recording->output, path,
+                                                                        &recording->error);
 }
 
 static uint64_t output_size(const struct tw_recording *recording) {
@@ -179,14 +97,34 @@ static int salvage(struct tw_recording *recording) {
                    tw_printable(tw_span_of_text(path)).text);
 }
 
-static int conclude(struct tw_recording *recording) {
+/* ---- The verdict ---- */
+
+static void explain_unused_categories(struct tw_recording *recording) {
+    const struct tw_output *output = &recording->output;
+    TW_AUTO_FREE char *own_path = tw_span_to_text(recording->config.own_path);
+    TW_AUTO_CLOSE int fd = -1;
+    if (!output->is_direct)
+        fd = dup(output->fd);
+    else if (own_path && own_path[0])
+        fd = open(own_path, O_RDONLY | O_CLOEXEC);
+    const bool was_read = fd >= 0 && tw_categories_note_trace(&recording->categories, fd);
+    /* Perfetto's service forgets what a producer declared when it leaves. */
+    if (was_read || recording->summary.stats.has_summary)
+        tw_categories_explain(&recording->categories);
+}
+
+static int judge_strictly(const struct tw_recording *recording) {
+    if (tw_sources_count_run(&recording->sources) < recording->sources.count)
+        return tw_fail("--strict: a requested data source never ran");
+    if (!recording->summary.is_known)
+        return tw_fail("--strict: the service gave no statistics, so data may have been lost");
+    if (recording->summary.losses.count > 0)
+        return tw_fail("--strict: data was lost");
+    return TW_EXIT_SUCCESS;
+}
+
+static int keep_trace(struct tw_recording *recording) {
     struct tw_output *output = &recording->output;
-    if (recording->outcome == TW_RECORDING_FAILED)
-        return tw_fail("%s", recording->error.text);
-    tw_summary_print_problems(&recording->summary);
-    if (recording->outcome == TW_RECORDING_CUT_SHORT)
-        return salvage(recording);
-    tw_sources_explain(&recording->sources, recording->command != NULL);
     const bool is_empty = tw_sources_count_run(&recording->sources) == 0;
     if (is_empty && output->replaces_data)
         return tw_fail("no requested data source ever ran, so %s is left as it was",
@@ -196,24 +134,75 @@ static int conclude(struct tw_recording *recording) {
     if (is_empty)
         return tw_fail("no requested data source ever ran, so %s holds no events",
                        output->name.text);
+    explain_unused_categories(recording);
     tw_summary_print_totals(&recording->summary, output->name.text, output_size(recording),
                             recording->elapsed_ms);
     return TW_EXIT_SUCCESS;
 }
 
+#define NO_TRIGGER                                                                                 \
+    "none of the config's triggers came, so nothing was kept; send one with 'tracewire trigger'"
+
+static int conclude_snapshots(struct tw_recording *recording) {
+    if (recording->outcome == TW_RECORDING_CUT_SHORT)
+        return tw_fail("%s", recording->error.text);
+    if (recording->snapshots.n_begun == 0)
+        tw_warn(NO_TRIGGER);
+    tw_sources_explain(&recording->sources, false);
+    if (tw_sources_count_run(&recording->sources) == 0)
+        return tw_fail("no requested data source ever ran");
+    explain_unused_categories(recording);
+    if (recording->snapshots.n_failed > 0)
+        return tw_fail("not every snapshot was saved");
+    return TW_EXIT_SUCCESS;
+}
+
+static int conclude(struct tw_recording *recording) {
+    if (recording->outcome == TW_RECORDING_FAILED)
+        return tw_fail("%s", recording->error.text);
+    tw_summary_print_problems(&recording->summary);
+    const enum tw_config_triggers triggers = recording->config.triggers;
+    if (triggers == TW_CONFIG_SNAPSHOT_TRIGGERS)
+        return conclude_snapshots(recording);
+    if (recording->outcome == TW_RECORDING_CUT_SHORT)
+        return salvage(recording);
+    if (triggers != TW_CONFIG_NO_TRIGGERS && !recording->config.service_writes &&
+        recording->received_bytes == 0)
+        tw_warn(NO_TRIGGER);
+    tw_sources_explain(&recording->sources, recording->command != NULL);
+    return keep_trace(recording);
+}
+
+/* ---- The command ---- */
+
+static int activate_triggers(const struct tw_recording *recording) {
+    if (recording->command)
+        return tw_fail("a config with activate_triggers records nothing; remove that field, or "
+                       "the command");
+    struct tw_error error;
+    if (tw_triggers_send(tw_bytes_span(&recording->config.encoded),
+                         perfetto_TraceConfig_activate_triggers_tag, &error) < 0)
+        return tw_fail("%s", error.text);
+    return TW_EXIT_SUCCESS;
+}
+
 int tw_command_record(int argc, char **argv) {
-    const char *events[argc];
-    const struct request request = parse(argc, argv, events);
-    if (request.output_path)
-        check_output_path(&request);
+    TW_AUTO(tw_record_request_deinit) struct tw_record_request request = {0};
+    tw_record_request_parse(&request, argc, argv);
 
     TW_AUTO(tw_recording_deinit)
     struct tw_recording recording = {.command = request.command, .output.fd = -1};
-    if (tw_session_config_build(&recording.config, &request.config, &recording.error) < 0 ||
-        open_output(&recording, &request) < 0)
+    if (tw_session_config_build(&recording.config, &request.config, &recording.error) < 0)
+        return tw_fail("%s", recording.error.text);
+    if (recording.config.only_activates)
+        return activate_triggers(&recording);
+    if (open_output(&recording, &request) < 0 ||
+        tw_background_enter(request.placement, &recording.error) < 0)
         return tw_fail("%s", recording.error.text);
     tw_recording_run(&recording);
-    const int status = conclude(&recording);
+    int status = conclude(&recording);
+    if (status == TW_EXIT_SUCCESS && request.is_strict)
+        status = judge_strictly(&recording);
     tw_output_deinit(&recording.output);
     if (recording.is_command_running) {
         tw_say("The recording is over; waiting for the command to end.");

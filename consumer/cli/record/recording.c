@@ -7,6 +7,7 @@
 #include <sys/resource.h>
 
 #include "common/base/random.h"
+#include "consumer/cli/record/background.h"
 #include "consumer/cli/record/signals.h"
 #include "consumer/cli/support/message.h"
 #include "consumer/cli/support/service.h"
@@ -68,7 +69,7 @@ static void on_set_up(void *user, const struct tw_consumer_result *result) {
 static void on_start(void *user, const struct tw_consumer_result *result) {
     (void)result;
     const struct tw_recording *recording = user;
-    if (!recording->command)
+    if (!tw_background_note_start() && !recording->command)
         tw_say("Recording to %s; press Ctrl-C to stop.", recording->output.name.text);
 }
 
@@ -83,6 +84,7 @@ static void on_stop(void *user, const struct tw_consumer_result *result) {
 static void on_events(void *user, const struct tw_consumer_result *result) {
     struct tw_recording *recording = user;
     tw_sources_note_events(&recording->sources, tw_result_span(result));
+    tw_snapshots_note_events(&recording->snapshots, tw_result_span(result));
 }
 
 /* A live line would garble the output of a command that writes to the terminal too. */
@@ -103,6 +105,7 @@ static void on_stats(void *user, const struct tw_consumer_result *result) {
     for (size_t i = 0; i < summary->data_sources_count; i++)
         if (summary->data_sources[i].instances_started > 0)
             tw_sources_note_run(&recording->sources, summary->data_sources[i].name);
+    tw_categories_note_stats(&recording->categories, tw_result_span(result));
     if (shows_progress(recording))
         tw_summary_show_progress(&recording->summary, tw_monotonic_ms() - recording->began_ms);
 }
@@ -111,6 +114,7 @@ static void on_state(void *user, const struct tw_consumer_result *result) {
     struct tw_recording *recording = user;
     recording->n_queries--;
     tw_sources_note_state(&recording->sources, tw_result_span(result));
+    tw_categories_note_state(&recording->categories, tw_result_span(result));
 }
 
 /* Blocks, which is the back-pressure on the service. */
@@ -153,8 +157,9 @@ static void ask_for_stats(struct tw_recording *recording) {
           tw_consumer_get_stats(recording->consumer, on_stats, recording));
 }
 
-static void ask_about_absent_sources(struct tw_recording *recording) {
-    if (tw_sources_count_run(&recording->sources) < recording->sources.count)
+static void ask_about_absent_names(struct tw_recording *recording) {
+    if (tw_sources_count_run(&recording->sources) < recording->sources.count ||
+        recording->categories.n_unknown > 0)
         track(recording, &recording->n_queries,
               tw_consumer_get_state(recording->consumer, on_state, recording));
 }
@@ -168,7 +173,7 @@ static void tick(struct tw_recording *recording) {
         ask_for_stats(recording);
     /* A command's producers, and the names that they had, are gone by the end. */
     if (recording->command)
-        ask_about_absent_sources(recording);
+        ask_about_absent_names(recording);
 }
 
 /* Returns whether there is a point in going on. */
@@ -176,6 +181,7 @@ static bool turn(struct tw_recording *recording) {
     struct pollfd ready[] = {
         {.fd = recording->signal_fd, .events = POLLIN},
         {.fd = tw_consumer_fd(recording->consumer), .events = POLLIN},
+        {.fd = tw_snapshots_fd(&recording->snapshots), .events = POLLIN},
     };
     poll(ready, TW_COUNT(ready), TICK_MS);
     if (ready[0].revents) {
@@ -183,13 +189,15 @@ static bool turn(struct tw_recording *recording) {
         check_on_command(recording);
     }
     tw_consumer_dispatch(recording->consumer, 0);
+    tw_snapshots_advance(&recording->snapshots);
     if (tw_signals_want_to_give_up())
         give_up(recording);
     return !tw_signals_want_to_give_up() && recording->outcome != TW_RECORDING_FAILED;
 }
 
 static bool finish_operations(struct tw_recording *recording) {
-    while (recording->n_pending + recording->n_queries > 0)
+    while (recording->n_pending + recording->n_queries > 0 ||
+           tw_snapshots_fd(&recording->snapshots) >= 0)
         if (!turn(recording))
             return false;
     return recording->outcome != TW_RECORDING_FAILED;
@@ -214,11 +222,29 @@ static bool connect_to_service(struct tw_recording *recording) {
     }
     struct tw_error *error = &recording->error;
     recording->signal_fd = tw_signals_catch(recording->command != NULL, error);
-    if (tw_sources_init(&recording->sources, tw_bytes_span(&recording->config.encoded)) < 0)
+    const struct tw_span config = tw_bytes_span(&recording->config.encoded);
+    if (tw_sources_init(&recording->sources, config) < 0 ||
+        tw_categories_init(&recording->categories, config) < 0)
         tw_error_no_memory(error);
     if (error->code < 0 || tw_service_open(&recording->consumer, options, error) < 0)
         recording->outcome = TW_RECORDING_FAILED;
     return recording->consumer != NULL;
+}
+
+static bool sit_out_start_delay(struct tw_recording *recording) {
+    const uint64_t until_ms = tw_monotonic_ms() + recording->config.start_delay_ms;
+    struct pollfd signals = {.fd = recording->signal_fd, .events = POLLIN};
+    for (uint64_t now_ms; (now_ms = tw_monotonic_ms()) < until_ms;) {
+        poll(&signals, 1, (int)TW_MIN(until_ms - now_ms, (uint64_t)TICK_MS));
+        tw_signals_acknowledge();
+        tw_consumer_dispatch(recording->consumer, 0);
+        if (tw_signals_want_stop()) {
+            fail(recording, TW_RECORDING_FAILED,
+                 "stopped during the config's cmd_trace_start_delay, so nothing was recorded");
+            return false;
+        }
+    }
+    return true;
 }
 
 static void read_trace(struct tw_recording *recording, uint64_t flags) {
@@ -241,7 +267,7 @@ static bool begin_session(struct tw_recording *recording) {
           tw_consumer_setup(recording->consumer, &options, on_set_up, recording));
     if (!finish_operations(recording) || recording->outcome != TW_RECORDING_WHOLE)
         return false;
-    if (config->awaits_trigger)
+    if (config->triggers == TW_CONFIG_START_TRIGGERS)
         tw_say("Waiting for the config's start trigger.");
     else
         track(recording, &recording->n_pending,
@@ -281,16 +307,18 @@ static bool record_until_stopped(struct tw_recording *recording) {
     if (recording->is_live)
         track(recording, &recording->n_pending,
               tw_consumer_stop(recording->consumer, on_done, recording));
-    if (!recording->config.is_streamed && !recording->config.service_writes)
+    if (!recording->config.is_streamed && !recording->config.service_writes &&
+        recording->config.triggers != TW_CONFIG_SNAPSHOT_TRIGGERS)
         read_trace(recording, 0);
     return finish_operations(recording);
 }
 
 void tw_recording_run(struct tw_recording *recording) {
-    if (connect_to_service(recording) && begin_session(recording) &&
-        (!recording->command || start_command(recording)) && record_until_stopped(recording)) {
+    if (connect_to_service(recording) && sit_out_start_delay(recording) &&
+        begin_session(recording) && (!recording->command || start_command(recording)) &&
+        record_until_stopped(recording)) {
         ask_for_stats(recording);
-        ask_about_absent_sources(recording);
+        ask_about_absent_names(recording);
         finish_operations(recording);
     }
     tw_consumer_drop(&recording->consumer);
@@ -300,6 +328,8 @@ void tw_recording_run(struct tw_recording *recording) {
 void tw_recording_deinit(struct tw_recording *recording) {
     tw_summary_deinit(&recording->summary);
     tw_sources_deinit(&recording->sources);
+    tw_categories_deinit(&recording->categories);
+    tw_snapshots_deinit(&recording->snapshots);
     tw_output_deinit(&recording->output);
     tw_bytes_deinit(&recording->config.encoded);
 }

@@ -4,7 +4,9 @@
  * whatever it is waiting for. */
 #pragma once
 
+#include "consumer/cli/record/categories.h"
 #include "consumer/cli/record/config.h"
+#include "consumer/cli/record/snapshots.h"
 #include "consumer/cli/record/sources.h"
 #include "consumer/cli/record/summary.h"
 #include "consumer/cli/support/output.h"
@@ -19,12 +21,14 @@ struct tw_recording {
     /* Set by the caller. */
     struct tw_session_config config;
     struct tw_output output;
-    char *const *command; /* NULL to record from the daemon */
+    struct tw_snapshots snapshots; /* in place of the output, for snapshot triggers */
+    char *const *command;          /* NULL to record from the daemon */
 
     /* The results. */
     enum tw_recording_outcome outcome;
     struct tw_error error; /* unless it is whole */
     struct tw_sources sources;
+    struct tw_categories categories;
     struct tw_summary summary;
     uint64_t received_bytes;
     uint64_t elapsed_ms;

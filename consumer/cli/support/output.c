@@ -29,6 +29,8 @@ static const char *remedy_for(int code) {
     case EROFS:
         return "the file and its folder must be writable, so change that or choose another path "
                "with -o";
+    case EEXIST:
+        return "--no-clobber keeps it, so remove it or choose another path with -o";
     case EPIPE:
         return "the program that was reading it has ended";
     default:
@@ -132,6 +134,17 @@ int tw_output_open(struct tw_output *output, const char *path, struct tw_error *
     return rc < 0 ? tw_output_explain(output, rc, error) : 0;
 }
 
+int tw_output_open_new(struct tw_output *output, const char *path, struct tw_error *error) {
+    struct stat old;
+    if (!tw_output_is_stdout(path) && lstat(path, &old) == 0) {
+        *output = (struct tw_output){.fd = -1, .name = tw_printable(tw_span_of_text(path))};
+        return tw_output_explain(output, -EEXIST, error);
+    }
+    const int rc = tw_output_open(output, path, error);
+    output->must_be_new = true;
+    return rc;
+}
+
 void tw_output_deinit(struct tw_output *output) {
     tw_close_slot(&output->fd);
     if (output->temporary[0])
@@ -149,36 +162,36 @@ static int rename_to(struct tw_output *output, const char *path) {
     return rc;
 }
 
+/* Claims the name with an empty file, which every file system can do atomically. */
+static int rename_to_new(struct tw_output *output, const char *path) {
+    TW_AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, NEW_FILE_MODE);
+    if (fd < 0)
+        return -errno;
+    const int rc = rename_to(output, path);
+    if (rc < 0)
+        unlink(path);
+    return rc;
+}
+
 int tw_output_commit(struct tw_output *output, struct tw_error *error) {
     if (output->is_direct)
         return 0;
     /* A power cut must leave the old data or the new. */
-    const int rc = output->replaces_data && fdatasync(output->fd) < 0
-                       ? -errno
-                       : rename_to(output, output->target);
+    if (output->replaces_data && fdatasync(output->fd) < 0)
+        return tw_output_explain(output, -errno, error);
+    const int rc = (output->must_be_new ? rename_to_new : rename_to)(output, output->target);
     return rc < 0 ? tw_output_explain(output, rc, error) : 0;
 }
 
-/* Takes the first free name by making an empty file. */
-static int claim_partial_name(const struct tw_output *output, char path[PATH_MAX]) {
-    for (unsigned attempt = 1;; attempt++) {
+int tw_output_set_aside(struct tw_output *output, char path[PATH_MAX], struct tw_error *error) {
+    int rc = -EEXIST;
+    for (unsigned attempt = 1; rc == -EEXIST; attempt++) {
         char number[16] = "";
         if (attempt > 1)
             snprintf(number, sizeof number, "-%u", attempt);
-        if (snprintf(path, PATH_MAX, "%s.partial%s", output->target, number) >= PATH_MAX)
-            return -ENAMETOOLONG;
-        TW_AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, NEW_FILE_MODE);
-        if (fd >= 0 || errno != EEXIST)
-            return fd >= 0 ? 0 : -errno;
-    }
-}
-
-int tw_output_set_aside(struct tw_output *output, char path[PATH_MAX], struct tw_error *error) {
-    int rc = claim_partial_name(output, path);
-    if (rc == 0) {
-        rc = rename_to(output, path);
-        if (rc < 0)
-            unlink(path);
+        const bool fits =
+            snprintf(path, PATH_MAX, "%s.partial%s", output->target, number) < PATH_MAX;
+        rc = fits ? rename_to_new(output, path) : -ENAMETOOLONG;
     }
     return rc < 0 ? tw_output_explain(output, rc, error) : 0;
 }

@@ -12,6 +12,7 @@ struct tw_output {
     int fd;                   /* -1 if there is no output */
     struct tw_printable name; /* for messages */
     bool is_direct;
+    bool must_be_new;
     bool replaces_data;       /* a file that is not empty has the name now */
     char target[PATH_MAX];    /* with symbolic links followed */
     char temporary[PATH_MAX]; /* empty while the file has no name at all */
@@ -22,6 +23,9 @@ bool tw_output_is_stdout(const char *path);
 
 /* Call tw_output_deinit() even after a failure. */
 int tw_output_open(struct tw_output *output, const char *path, struct tw_error *error);
+
+/* The same, but neither this nor the commit replaces a file. */
+int tw_output_open_new(struct tw_output *output, const char *path, struct tw_error *error);
 
 /* Discards whatever was neither committed nor set aside. */
 void tw_output_deinit(struct tw_output *output);

@@ -23,7 +23,7 @@ static void print_flag(const struct tw_flag *flag, FILE *out) {
     if (flag->key < TW_FLAG_LONG_ONLY)
         snprintf(letter, sizeof letter, "-%c,", flag->key);
     snprintf(name, sizeof name, "%s %s", flag->name, flag->value_name ? flag->value_name : "");
-    fprintf(out, "  %s --%-15s %s\n", letter, name, flag->help);
+    fprintf(out, "  %s --%-16s %s\n", letter, name, flag->help);
 }
 
 void tw_usage_print(const struct tw_usage *usage, FILE *out) {
@@ -61,6 +61,9 @@ static struct tw_span name_in(const char *word) {
 
 static _Noreturn void fail_unknown_flag(const struct tw_usage *usage, const char *word) {
     const struct tw_printable typed = tw_printable(tw_span_of(word, strcspn(word, "=")));
+    for (const struct tw_foreign_flag *flag = usage->foreign_flags; flag && flag->name; flag++)
+        if (tw_span_is(name_in(word), flag->name))
+            tw_usage_fail(usage, "there is no '%s' here; %s", typed.text, flag->advice);
     struct tw_suggestion suggestion = tw_suggestion_for(name_in(word));
     for (const struct tw_flag *flag = NULL; (flag = next_flag(usage, flag));)
         tw_suggestion_offer(&suggestion, tw_span_of_text(flag->name));

@@ -26,12 +26,19 @@ struct tw_flag {
     const char *help;
 };
 
+/* A flag that people know from another program, and what to do here instead. */
+struct tw_foreign_flag {
+    const char *name; /* without dashes */
+    const char *advice;
+};
+
 struct tw_usage {
     const char *name; /* NULL for the program itself */
     const char *synopsis;
     const char *about;
-    void (*print_more)(FILE *out); /* may be NULL */
-    const struct tw_flag *flags;   /* ends with a key of 0; --help is implied */
+    void (*print_more)(FILE *out);               /* may be NULL */
+    const struct tw_flag *flags;                 /* ends with a key of 0; --help is implied */
+    const struct tw_foreign_flag *foreign_flags; /* ends with a NULL name; may be NULL */
     const char *examples;
     bool takes_command; /* "--" ends the arguments, rather than just the flags */
 };

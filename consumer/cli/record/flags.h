@@ -1,0 +1,19 @@
+/* The command line of `tracewire record`, whose flags are spelt as Perfetto's are. */
+#pragma once
+
+#include "consumer/cli/record/background.h"
+#include "consumer/cli/record/config.h"
+
+struct tw_record_request {
+    struct tw_config_request config;
+    const char *output_path; /* NULL to choose a name */
+    char **command;          /* NULL to record from the daemon */
+    enum tw_placement placement;
+    bool is_strict;
+    bool keeps_files;
+};
+
+/* Fills in a request of all zeros. Help and bad usage end the process. */
+void tw_record_request_parse(struct tw_record_request *request, int argc, char **argv);
+
+void tw_record_request_deinit(struct tw_record_request *request);

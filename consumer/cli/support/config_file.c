@@ -1,0 +1,81 @@
+#include "consumer/cli/support/config_file.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+
+#include "common/base/text.h"
+#include "common/config/config.h"
+#include "common/wire/reader.h"
+
+enum {
+    READ_BYTES = 64 * 1024
+};
+
+/* Stops just past the parser's limit, which then refuses the file. */
+static int read_file(const char *path, struct tw_bytes *content) {
+    TW_AUTO_CLOSE int fd = strcmp(path, "-") == 0 ? dup(STDIN_FILENO) : open(path, O_RDONLY);
+    if (fd < 0)
+        return -errno;
+    while (content->size <= TW_CONFIG_MAX_TEXT_BYTES) {
+        uint8_t *room = tw_bytes_reserve(content, READ_BYTES);
+        if (!room)
+            return -ENOMEM;
+        const ssize_t got = read(fd, room, READ_BYTES);
+        if (got <= 0)
+            return got < 0 ? -errno : 0;
+        content->size += (size_t)got;
+    }
+    return 0;
+}
+
+int tw_config_file_load(const char *path, bool is_text, struct tw_bytes *binary,
+                        struct tw_error *error) {
+    const char *name = strcmp(path, "-") == 0 ? "standard input" : path;
+    TW_AUTO_BYTES struct tw_bytes content = {0};
+    int rc = read_file(path, &content);
+    if (rc < 0)
+        return tw_error_set(error, rc, "cannot read the config %s: %s; check its path",
+                            tw_printable(tw_span_of_text(name)).text, strerror(-rc));
+    TW_AUTO_BYTES struct tw_bytes warnings = {0};
+    rc = (is_text ? tw_config_load_text : tw_config_load)(tw_bytes_span(&content), name, binary,
+                                                          &warnings, error);
+    fprintf(stderr, "%.*s", TW_SPAN_FORMAT(tw_bytes_span(&warnings)));
+    return rc;
+}
+
+enum tw_config_triggers tw_config_triggers_of(struct tw_span config) {
+    const struct tw_span triggers =
+        tw_wire_find(config, perfetto_TraceConfig_trigger_config_tag).bytes;
+    if (tw_wire_find(triggers,
+                     perfetto_TraceConfig_TriggerConfig_use_clone_snapshot_if_available_tag)
+            .value)
+        return TW_CONFIG_SNAPSHOT_TRIGGERS;
+    switch (tw_wire_find(triggers, perfetto_TraceConfig_TriggerConfig_trigger_mode_tag).value) {
+    case perfetto_TraceConfig_TriggerConfig_TriggerMode_START_TRACING:
+        return TW_CONFIG_START_TRIGGERS;
+    case perfetto_TraceConfig_TriggerConfig_TriggerMode_STOP_TRACING:
+        return TW_CONFIG_STOP_TRIGGERS;
+    case perfetto_TraceConfig_TriggerConfig_TriggerMode_CLONE_SNAPSHOT:
+        return TW_CONFIG_SNAPSHOT_TRIGGERS;
+    default:
+        return TW_CONFIG_NO_TRIGGERS;
+    }
+}
+
+int tw_config_check_recordable(struct tw_span config, struct tw_error *error) {
+    if (!tw_wire_find(config, perfetto_TraceConfig_data_sources_tag).number)
+        return tw_error_set(error, -EINVAL,
+                            "the config asks for no data source; add one, such as "
+                            "data_sources { config { name: \"track_event\" } }");
+    const struct tw_span delay =
+        tw_wire_find(config, perfetto_TraceConfig_cmd_trace_start_delay_tag).bytes;
+    const struct tw_wire_field least =
+        tw_wire_find(delay, perfetto_TraceConfig_CmdTraceStartDelay_min_delay_ms_tag);
+    const struct tw_wire_field most =
+        tw_wire_find(delay, perfetto_TraceConfig_CmdTraceStartDelay_max_delay_ms_tag);
+    if (!least.number != !most.number || (uint32_t)least.value > (uint32_t)most.value)
+        return tw_error_set(error, -EINVAL,
+                            "cmd_trace_start_delay is no range; set both min_delay_ms and a "
+                            "max_delay_ms that is no smaller");
+    return 0;
+}

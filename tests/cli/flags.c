@@ -1,0 +1,107 @@
+/* record's flags for scripts, and flush and stats. */
+#include "tests/cli/rig.h"
+
+static const struct {
+    const char *list;
+    size_t n_events;
+    const char *warning;
+} selections[] = {
+    {"test", 5, NULL},
+    {"'other, te*'", 5, "category 'other'; the nearest in use is 'test'"},
+    {"tesst", 0, "category 'tesst'; did you mean 'test'?"},
+};
+
+TW_TEST_ROWS(only_the_named_categories_are_recorded, TW_COUNT(selections)) {
+    const struct tw_outcome outcome = TW_ASSERT_STATUS(
+        tw_run("tracewire record --categories %s -o trace -- cli_emit 5 now", selections[row].list),
+        0);
+    ck_assert_uint_eq(tw_count_events("trace"), selections[row].n_events);
+    if (selections[row].warning)
+        TW_ASSERT_CONTAINS(outcome.err, selections[row].warning);
+    ck_assert(!strstr(outcome.err, "category 'test'") && !strstr(outcome.err, "category 'te*'"));
+}
+
+TW_TEST(against_traced_the_trace_shows_which_categories_were_used) {
+    const struct tw_process daemon = tw_start_traced();
+    const struct tw_process cli = tw_start_recording("--categories test,tesst -o trace");
+    tw_run_ok("cli_emit 5");
+    const struct tw_outcome outcome = TW_ASSERT_STATUS(tw_signal_and_wait(cli, SIGINT), 0);
+    TW_ASSERT_CONTAINS(outcome.err, "category 'tesst'; did you mean 'test'?");
+    ck_assert_ptr_null(strstr(outcome.err, "category 'test'"));
+    tw_signal_and_wait(daemon, SIGTERM);
+}
+
+TW_TEST(strict_fails_on_loss_or_absence_and_still_writes) {
+    tw_run_ok("tracewire record --strict -t 0 -o whole -- cli_emit 5");
+    struct tw_outcome outcome =
+        tw_run("tracewire record --strict -b 64kb -o ring -- cli_emit 50000");
+    TW_ASSERT_CONTAINS(TW_ASSERT_STATUS(outcome, 1).err, "data was lost");
+    ck_assert_uint_gt(tw_count_events("ring"), 0);
+    tw_write_file("config", TW_TRACK_EVENT_CONFIG "data_sources{config{name:'linux.ftrac'}}");
+    outcome = tw_run("tracewire record --strict --txt -c - -o part -- cli_emit 5 <config");
+    TW_ASSERT_CONTAINS(TW_ASSERT_STATUS(outcome, 1).err, "did you mean 'linux.ftrace'?");
+    ck_assert_uint_eq(tw_count_events("part"), 5);
+}
+
+TW_TEST(no_clobber_keeps_a_file_that_is_there_or_appears) {
+    tw_write_file("old", "old");
+    TW_ASSERT_CONTAINS(
+        TW_ASSERT_STATUS(tw_run("tracewire record --no-clobber -o old -- touch ran"), 1).err,
+        "--no-clobber");
+    ck_assert_int_ne(access("ran", F_OK), 0);
+    TW_ASSERT_STATUS(
+        tw_run("tracewire record --no-clobber -o new -- sh -c 'cli_emit 5; cp old new'"), 1);
+    ck_assert_str_eq(tw_run_ok("cat old new"), "oldold");
+    ck_assert_uint_eq(tw_count_events("new.partial"), 5);
+    tw_run_ok("tracewire record --no-clobber -o free -- cli_emit 5");
+    ck_assert_uint_eq(tw_count_events("free"), 5);
+}
+
+TW_TEST(a_size_limit_bounds_the_file) {
+    tw_run_ok("tracewire record -s 100kb -o trace -- cli_emit 50000");
+    size_t size;
+    tw_read_file("trace", &size);
+    ck_assert(size > 90 * 1024UL && size <= 100 * 1024UL);
+    ck_assert_uint_gt(tw_count_events("trace"), 1000);
+}
+
+/* Each has a duration because it leaves the test's process group. */
+TW_TEST_ROWS(a_background_recording_ends_on_sigterm, 2) {
+    const struct tw_process daemon = tw_start_daemon("");
+    const char *printed = tw_run_ok("echo $(tracewire record %s -t 60s -o trace 2>&1)",
+                                    row ? "--background-wait" : "-d");
+    const pid_t pid = (pid_t)strtol(printed, NULL, 10);
+    if (row)
+        TW_ASSERT_CONTAINS(tw_run_ok("tracewire status"), "STARTED");
+    ck_assert_int_gt(pid, 1);
+    tw_run_ok("cli_emit 7");
+    kill(pid, SIGTERM);
+    TW_WAIT_UNTIL(access("trace", F_OK) == 0);
+    ck_assert_uint_eq(tw_count_events("trace"), 7);
+    tw_stop_daemon(daemon);
+}
+
+TW_TEST(background_wait_fails_with_the_recording) {
+    TW_ASSERT_CONTAINS(TW_ASSERT_STATUS(tw_run("tracewire record -D -o trace"), 1).err,
+                       "start tracewired");
+}
+
+TW_TEST(flush_and_stats_reach_a_session_by_name_or_id) {
+    const struct tw_process daemon = tw_start_daemon("");
+    tw_write_file("config", TW_TRACK_EVENT_CONFIG "unique_session_name: 'nightly'");
+    const struct tw_process cli = tw_start_recording("-c config -o trace");
+    const struct tw_process emitter = tw_start_emitter(10);
+    tw_run_ok("tracewire flush nightly && tracewire flush 1");
+    json_auto_t *stats = tw_run_json("tracewire stats nightly --json");
+    int flushes, written, lost;
+    ck_assert_int_eq(json_unpack(stats, "{si si s[{si}!]}", "flushes_succeeded", &flushes,
+                                 "lost_events", &lost, "buffers", "bytes_written", &written),
+                     0);
+    ck_assert(flushes == 2 && lost == 0 && written > 0);
+    TW_ASSERT_CONTAINS(tw_run_ok("tracewire stats 1"), "'track_event': 1 started");
+    TW_ASSERT_CONTAINS(TW_ASSERT_STATUS(tw_run("tracewire flush nigthly"), 1).err,
+                       "did you mean 'nightly'?");
+    TW_ASSERT_STATUS(tw_signal_and_wait(cli, SIGINT), 0);
+    tw_signal_and_wait(emitter, SIGTERM);
+    tw_stop_daemon(daemon);
+}
