@@ -9,6 +9,7 @@ add_library(tw_service STATIC
   catalog/store.c
   clients/consumer.c
   clients/producer.c
+  config/history.c
   config/pattern.c
   config/plan.c
   config/rules.c
@@ -26,7 +27,6 @@ add_library(tw_service STATIC
   sessions/broker.c
   sessions/clone.c
   sessions/flush.c
-  sessions/history.c
   sessions/inspect.c
   sessions/intake.c
   sessions/lifecycle.c
@@ -35,6 +35,7 @@ add_library(tw_service STATIC
   sessions/setup.c
   sessions/throttle.c
   sessions/triggers.c
+  sessions/turning.c
   shm/memory.c
   transport/connection.c
   transport/consumer_port.c

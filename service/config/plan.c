@@ -280,8 +280,9 @@ void tw_plan_list_ignored(const struct tw_plan *plan, struct tw_bytes *out) {
         {"allow_user_build_tracing", config->allow_user_build_tracing},
         {"incident_report_config", config->incident_report_config.data},
         {"android_report_config", config->android_report_config.data},
-        {"statsd_logging", config->statsd_logging != 0},
-        /* Perfetto's command line adds an empty one to every config. */
+        /* Perfetto's command line adds these two, switched off and empty, to every config. */
+        {"statsd_logging",
+         config->statsd_logging == perfetto_TraceConfig_StatsdLogging_STATSD_LOGGING_ENABLED},
         {"statsd_metadata", config->statsd_metadata.size > 0},
         {"max_upload_per_day_bytes", config->guardrail_overrides.max_upload_per_day_bytes > 0},
     };

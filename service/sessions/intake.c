@@ -6,7 +6,6 @@
 enum {
     MAX_PATCHES_PER_CHUNK = 1024,
     MAX_SCRAPE_ROUNDS = 4,
-    TURNS_PER_LAP = 16, /* a wrapped ring begins with at most this fraction of undecodable data */
 };
 
 /* Where a producer's chunk may go. All zeros if nowhere. */
@@ -36,15 +35,6 @@ static struct route find_route(const struct tw_producer *producer, struct tw_tar
     return (struct route){target, member};
 }
 
-static void watch_ring_turn(struct tw_target *target) {
-    const uint64_t written = tw_buffer_bytes_written(target->buffer);
-    if (written - target->last_turn_at < tw_buffer_capacity(target->buffer) / TURNS_PER_LAP ||
-        target->config->fill_policy == perfetto_TraceConfig_BufferConfig_FillPolicy_DISCARD)
-        return;
-    target->last_turn_at = written;
-    tw_timer_soon(&target->session->ring_turn);
-}
-
 static void store(struct route route, struct tw_chunk chunk) {
     const struct tw_producer *producer = route.member->producer;
     struct tw_session *session = route.target->session;
@@ -56,8 +46,7 @@ static void store(struct route route, struct tw_chunk chunk) {
         return;
     tw_tally_count_chunk(&session->tally, producer->identity.producer_id,
                          (size_t)(route.target - session->targets), stored);
-    route.member->has_written |= !producer->identity.has_ledger;
-    watch_ring_turn(route.target);
+    tw_turning_note_store(route.target, route.member, stored.bytes);
     if (session->readback.kind == TW_READ_FOLLOW)
         tw_readback_wake(session);
 }

@@ -94,15 +94,6 @@ static void on_clear_tick(struct tw_timer *timer) {
         tw_member_clear_state(member);
 }
 
-/* Perfetto's writers describe themselves once, so a ring soon overwrites what the rest of their
- * data depends on. Ours repeat it unasked. */
-static void on_ring_turn(struct tw_timer *timer) {
-    struct tw_session *session = SESSION_OF(timer, ring_turn);
-    for (struct tw_member *member = session->members; member; member = member->next)
-        if (member->has_written && session->state == TW_SESSION_STARTED)
-            tw_member_clear_state(member);
-}
-
 static void on_snapshot_tick(struct tw_timer *timer) {
     struct tw_session *session = SESSION_OF(timer, snapshot_tick);
     tw_timer_start(timer, session->plan.snapshot_period_ms);
@@ -122,7 +113,6 @@ static const struct {
     {offsetof(struct tw_session, write_tick), on_write_tick},
     {offsetof(struct tw_session, clear_tick), on_clear_tick},
     {offsetof(struct tw_session, snapshot_tick), on_snapshot_tick},
-    {offsetof(struct tw_session, ring_turn), on_ring_turn},
 };
 
 static struct tw_timer *timer_at(struct tw_session *session, size_t index) {
@@ -141,6 +131,8 @@ void tw_session_init_timers(struct tw_session *session) {
 void tw_session_stop_timers(struct tw_session *session) {
     for (size_t i = 0; i < TW_COUNT(timers); i++)
         tw_timer_stop(timer_at(session, i));
+    tw_timer_stop(&session->ring_turn);
+    tw_timer_stop(&session->ring_watch);
 }
 
 static void enter_configured(struct tw_session *session) {

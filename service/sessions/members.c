@@ -60,6 +60,7 @@ static void send_config(const struct tw_instance *instance, bool is_start) {
 
 void tw_instance_start(struct tw_instance *instance) {
     tw_tally_count_start(&instance->member->session->tally, instance->wanted);
+    tw_turning_note_start(instance);
     send_config(instance, true);
     tw_instance_set_state(instance,
                           instance->acks_start ? TW_INSTANCE_STARTING : TW_INSTANCE_STARTED);
@@ -95,7 +96,6 @@ void tw_member_clear_state(struct tw_member *member) {
     for (const struct tw_instance *each = member->instances; each; each = each->next)
         if (each->takes_clears)
             tw_bytes_append(&ids, &each->id, sizeof each->id);
-    member->has_written = false;
     if (ids.size > 0)
         send_command(member,
                      &(perfetto_Command){.has_clear_incremental_state = true,

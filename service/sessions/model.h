@@ -11,12 +11,12 @@
 
 #include "proto/perfetto/consumer_port.pb.h"
 #include "proto/perfetto/data_source_descriptor.pb.h"
+#include "service/config/history.h"
 #include "service/config/plan.h"
 #include "service/loop/loop.h"
 #include "service/output/journal.h"
 #include "service/output/pump.h"
 #include "service/output/tally.h"
-#include "service/sessions/history.h"
 #include "service/shm/memory.h"
 
 struct tw_session;
@@ -109,8 +109,9 @@ struct tw_member {
     struct tw_instance *instances;
     struct tw_flush_wait *flush_waits; /* oldest first */
     bool may_write[TW_MAX_BUFFERS];
-    bool is_slowed;   /* some of its committed chunks are kept from it */
-    bool has_written; /* since it was last asked to clear its state */
+    bool is_slowed;    /* some of its committed chunks are kept from it */
+    size_t turn_bytes; /* how much it may write between clears; 0 for any amount */
+    uint64_t bytes_stored, bytes_at_clear;
 };
 
 struct tw_target {
@@ -188,7 +189,8 @@ struct tw_session {
     struct tw_readback readback;
     struct tw_throttle throttle;
     struct tw_timer deadline, stop_timeout, slow_start;
-    struct tw_timer flush_tick, write_tick, clear_tick, snapshot_tick, ring_turn;
+    struct tw_timer flush_tick, write_tick, clear_tick, snapshot_tick;
+    struct tw_timer ring_turn, ring_watch;
 };
 
 /* How the service answers a consumer later. None of these calls back. */

@@ -128,6 +128,12 @@ void tw_intake_scrape(struct tw_producer *producer, const struct tw_session *ses
 
 void tw_session_scrape(struct tw_session *session);
 
+/* ---- turning.c ---- */
+
+void tw_turning_note_start(const struct tw_instance *instance);
+
+void tw_turning_note_store(struct tw_target *target, struct tw_member *member, size_t bytes);
+
 /* ---- throttle.c ---- */
 
 /* Whether a chunk that was just stored is to be kept from its producer for now. */

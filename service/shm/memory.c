@@ -218,6 +218,18 @@ void tw_memory_release_kept(const struct tw_memory *memory, uint32_t buffer_id) 
     visit_chunks(memory, 1U << TW_CHUNK_READING, release_visitor, &buffer_id);
 }
 
+static void measure_visitor(const struct tw_memory *memory, const struct tw_found_chunk *found,
+                            void *context) {
+    (void)memory;
+    *(size_t *)context += found->chunk.payload.size;
+}
+
+size_t tw_memory_uncommitted_bytes(const struct tw_memory *memory) {
+    size_t bytes = 0;
+    visit_chunks(memory, 1U << TW_CHUNK_COMPLETE, measure_visitor, &bytes);
+    return bytes;
+}
+
 struct scraped {
     struct tw_found_chunk found;
     uint32_t n_later; /* chunks of the same writer */

@@ -48,6 +48,9 @@ void tw_memory_release_kept(const struct tw_memory *memory, uint32_t buffer_id);
  * the order in which a ring should get them. Changes nothing. */
 void tw_memory_scrape(const struct tw_memory *memory, struct tw_bytes *out);
 
+/* The size of the chunks that await their commit. */
+size_t tw_memory_uncommitted_bytes(const struct tw_memory *memory);
+
 /* Adds the events that were dropped on their way to one buffer, by cause. */
 void tw_memory_add_drops(const struct tw_memory *memory, uint16_t buffer_id, uint64_t session_id,
                          uint64_t dropped[TW_N_DROP_CAUSES]);

@@ -58,7 +58,8 @@ static struct tw_process start_chromium(void) {
     return chromium;
 }
 
-static void record(struct tw_process service, const char *trace, const char *buffer_kb) {
+static void record(struct tw_process service, const char *trace, const char *buffer_kb,
+                   int n_tasks) {
     const struct tw_process chromium = start_chromium();
     tw_write_file("config", tw_text("buffers { size_kb: %s }\n"
                                     "data_sources { config { name: \"track_event\" } }\n",
@@ -66,7 +67,7 @@ static void record(struct tw_process service, const char *trace, const char *buf
     const struct tw_process recorder =
         tw_spawn("exec perfetto --txt -c config -o %s --notify-fd 3 3>started$$", trace);
     TW_WAIT_UNTIL(tw_run("test -s started%d", recorder.pid).status == 0);
-    tw_run_ok("echo 'run(%d)' >next.js && mv next.js go.js", N_TASKS);
+    tw_run_ok("echo 'run(%d)' >next.js && mv next.js go.js", n_tasks);
     TW_WAIT_UNTIL(tw_has_printed(chromium, "page is done"));
     TW_ASSERT_STATUS(tw_signal_and_wait(recorder, SIGINT), 0);
     tw_signal_and_wait(chromium, SIGTERM);
@@ -83,8 +84,8 @@ static void require_chromium(void) {
 
 TW_TEST(chromium_records_as_it_does_through_traced) {
     require_chromium();
-    record(tw_start_daemon(""), "ours", "131072");
-    record(tw_start_traced(), "theirs", "131072");
+    record(tw_start_daemon(""), "ours", "131072", N_TASKS);
+    record(tw_start_traced(), "theirs", "131072", N_TASKS);
 
     /* Its extension fields are unknown to the reader under either service. */
     static const char sql[] =
@@ -106,9 +107,9 @@ TW_TEST(chromium_records_as_it_does_through_traced) {
 
 TW_TEST(a_ring_that_chromium_wrapped_still_decodes) {
     require_chromium();
-    record(tw_start_daemon(""), "ring", "512");
+    record(tw_start_daemon(""), "ring", "2048", 4 * N_TASKS);
     const struct tw_reported report = tw_run_report("ring");
-    ck_assert_uint_gt(tw_reported_loss(report, "buffer_overwritten"), 128);
+    ck_assert_uint_gt(tw_reported_loss(report, "buffer_overwritten"), 1024);
     ck_assert_uint_gt(report.events, 3 * report.undecodable_events);
     ck_assert_int_gt(strtol(tw_query("ring", "SELECT count(*) FROM slice"), NULL, 10), 1000);
 }

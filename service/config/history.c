@@ -1,4 +1,4 @@
-#include "service/sessions/history.h"
+#include "service/config/history.h"
 
 #include <zlib.h>
 
