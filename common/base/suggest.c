@@ -36,7 +36,12 @@ static size_t edit_distance(struct tw_span a, struct tw_span b) {
 }
 
 void tw_suggestion_offer(struct tw_suggestion *suggestion, struct tw_span name) {
-    const size_t distance = edit_distance(suggestion->typed, name);
+    const struct tw_span typed = suggestion->typed;
+    size_t distance = edit_distance(typed, name);
+    /* A word that was cut short is as near as one with a single slip. */
+    if (typed.size >= 3 && name.size > typed.size &&
+        edit_distance(typed, tw_span_of(name.data, typed.size)) == 0)
+        distance = 1;
     if (distance < suggestion->distance) {
         suggestion->distance = distance;
         suggestion->best = name;

@@ -155,6 +155,10 @@ int tw_pump_continue_from(struct tw_pump *pump, const struct tw_pump *original) 
     return pump->batch.failed ? -ENOMEM : 0;
 }
 
+const struct tw_file *tw_pump_file(const struct tw_pump *pump) {
+    return &pump->file;
+}
+
 void tw_pump_wake(struct tw_pump *pump) {
     pump->was_woken = true;
     if (!pump->is_busy)

@@ -45,6 +45,9 @@ void tw_pump_into_file(struct tw_pump *pump, int fd, uint64_t max_bytes, bool sy
 /* Makes the pump's file begin with all that `original` has gathered for its own. */
 int tw_pump_continue_from(struct tw_pump *pump, const struct tw_pump *original);
 
+/* For a source that has been told `finished`. */
+const struct tw_file *tw_pump_file(const struct tw_pump *pump);
+
 void tw_pump_wake(struct tw_pump *pump);
 
 /* From now on a pipe that takes nothing for some seconds is a failure. */

@@ -55,6 +55,8 @@ void tw_session_write_stats(const struct tw_session *session, struct tw_bytes *o
     TW_SET(stats, chunks_discarded, broker->chunks_refused);
     TW_SET(stats, patches_discarded, broker->patches_refused);
     TW_SET(stats.summary, was_streamed, session->readback.kind == TW_READ_FOLLOW);
+    TW_SET(stats.summary, file_bytes, session->readback.file_bytes);
+    TW_SET(stats.summary, is_file_cut, session->readback.is_file_cut);
     TW_SET(stats.summary, producers_active, session->n_members);
 
     TW_AUTO(tw_tally_deinit) struct tw_tally tally;

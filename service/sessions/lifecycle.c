@@ -45,8 +45,18 @@ static void on_deadline(struct tw_timer *timer) {
                                            .done = on_final_flush});
 }
 
+static void note_if_unstopped(struct tw_instance *instance) {
+    if (instance->state == TW_INSTANCE_STOPPING)
+        tw_tally_add_notice(
+            &instance->member->session->tally, instance->member->producer->name,
+            tw_span_of_text("did not answer the stop in time, so its last data may be missing; see "
+                            "whether it is frozen, or raise data_source_stop_timeout_ms"));
+}
+
 static void on_stop_timeout(struct tw_timer *timer) {
-    tw_session_advance(SESSION_OF(timer, stop_timeout), TW_INPUT_STOP_NOW);
+    struct tw_session *session = SESSION_OF(timer, stop_timeout);
+    tw_session_for_instances(session, note_if_unstopped);
+    tw_session_advance(session, TW_INPUT_STOP_NOW);
 }
 
 static void on_slow_start(struct tw_timer *timer) {

@@ -145,6 +145,8 @@ struct tw_readback {
     bool wants_pass, is_in_pass, is_last_pass;
     bool saw_end; /* the pass began after the session stopped, so it closes with statistics */
     size_t target_index;
+    uint64_t file_bytes; /* once the file is closed, like the next */
+    bool is_file_cut;
     bool has_read_header, are_stats_due;
 };
 
@@ -191,6 +193,7 @@ struct tw_session {
     struct tw_timer deadline, stop_timeout, slow_start;
     struct tw_timer flush_tick, write_tick, clear_tick, snapshot_tick;
     struct tw_timer ring_turn, ring_watch;
+    size_t turned_bytes; /* the largest turn that `ring_turn` is due for */
 };
 
 /* How the service answers a consumer later. None of these calls back. */

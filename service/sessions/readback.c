@@ -98,6 +98,12 @@ static enum tw_batch_end gather(struct tw_pump_source *source, struct tw_bytes *
 static void on_finished(struct tw_pump_source *source, const struct tw_error *failure) {
     struct tw_session *session = SESSION_OF(source);
     const bool is_file = session->readback.kind == TW_READ_FILE;
+    session->readback.file_bytes = tw_pump_file(session->readback.pump)->bytes;
+    session->readback.is_file_cut = tw_pump_file(session->readback.pump)->is_full;
+    if (session->readback.is_file_cut)
+        tw_tally_add_notice(&session->tally, NULL,
+                            tw_span_of_text("the file reached its size limit, so later events are "
+                                            "missing; raise -s or max_file_size_bytes"));
     tw_readback_cancel(session);
     if (failure) {
         tw_log(session->broker->loop, "%s", failure->text);

@@ -138,6 +138,18 @@ static void remove_created_output(const struct tw_session *session) {
         unlink(text);
 }
 
+static void note_odd_output_path(struct tw_session *session) {
+    const struct tw_span path = session->plan.config.output_path;
+    const char *text = NULL;
+    if (path.size > 0 && !session->plan.config.write_into_file)
+        text = "output_path was ignored; add write_into_file: true";
+    else if (path.size > 0 && path.data[0] != '/')
+        text = "output_path is relative, so the file is in the service's working folder; begin it "
+               "with /";
+    if (text)
+        tw_tally_add_notice(&session->tally, NULL, tw_span_of_text(text));
+}
+
 static void note_ignored_fields(struct tw_session *session) {
     TW_AUTO_BYTES struct tw_bytes names = {0}, notice = {0};
     tw_plan_list_ignored(&session->plan, &names);
@@ -183,6 +195,7 @@ int tw_session_create(struct tw_client *consumer, struct tw_span config, int *fi
         return rc;
     }
     note_ignored_fields(session);
+    note_odd_output_path(session);
     tw_session_advance(session, TW_INPUT_CONFIGURE);
     if (!session->plan.config.deferred_start && session->plan.trigger_mode != TW_TRIGGERS_START)
         tw_session_advance(session, TW_INPUT_START);

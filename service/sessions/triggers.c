@@ -62,6 +62,11 @@ static void schedule_hit(struct tw_session *session, const trigger_rule *rule,
 }
 
 void tw_trigger_cancel_hits(struct tw_session *session) {
+    if (session->trigger_hits)
+        tw_tally_add_notice(
+            &session->tally, NULL,
+            tw_span_of_text("the session ended during a snapshot trigger's stop_delay_ms, so that "
+                            "snapshot was not taken; record for longer, or shorten the delay"));
     while (session->trigger_hits)
         free_hit(session->trigger_hits);
 }

@@ -34,11 +34,13 @@ static bool is_watched(const struct tw_member *member) {
 static void on_turn(struct tw_timer *timer) {
     struct tw_session *session = TW_CONTAINER_OF(timer, struct tw_session, ring_turn);
     for (struct tw_member *member = session->members; member; member = member->next) {
-        if (member->turn_bytes > 0 && member->bytes_stored > member->bytes_at_clear) {
+        if (member->turn_bytes > 0 && member->turn_bytes <= session->turned_bytes &&
+            member->bytes_stored > member->bytes_at_clear) {
             member->bytes_at_clear = member->bytes_stored;
             tw_member_clear_state(member);
         }
     }
+    session->turned_bytes = 0;
 }
 
 static void on_watch(struct tw_timer *timer) {
@@ -50,6 +52,8 @@ static void on_watch(struct tw_timer *timer) {
         n_watched++;
         const uint64_t bytes =
             member->bytes_stored + tw_memory_uncommitted_bytes(&member->producer->memory);
+        /* The count falls when what was uncommitted turns out to be another session's. */
+        member->bytes_at_clear = TW_MIN(member->bytes_at_clear, bytes);
         if (bytes >= member->bytes_at_clear + member->turn_bytes) {
             member->bytes_at_clear = bytes;
             tw_member_clear_state(member);
@@ -75,10 +79,12 @@ void tw_turning_note_store(struct tw_target *target, struct tw_member *member, s
     struct tw_timer *turn = &member->session->ring_turn;
     const uint64_t written = tw_buffer_bytes_written(target->buffer);
     member->bytes_stored += bytes;
-    if (written - target->last_turn_at < tw_buffer_capacity(target->buffer) / TURNS_PER_LAP ||
-        member->session->state != TW_SESSION_STARTED || tw_timer_is_started(turn))
+    const size_t turn_bytes = tw_buffer_capacity(target->buffer) / TURNS_PER_LAP;
+    if (written - target->last_turn_at < turn_bytes || member->session->state != TW_SESSION_STARTED)
         return;
     target->last_turn_at = written;
-    tw_timer_init(turn, member->session->broker->loop, on_turn);
+    member->session->turned_bytes = TW_MAX(member->session->turned_bytes, turn_bytes);
+    if (!tw_timer_is_started(turn))
+        tw_timer_init(turn, member->session->broker->loop, on_turn);
     tw_timer_soon(turn);
 }

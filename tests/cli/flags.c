@@ -58,6 +58,11 @@ TW_TEST(no_clobber_keeps_a_file_that_is_there_or_appears) {
 }
 
 TW_TEST(a_size_limit_bounds_the_file) {
+    const struct tw_outcome outcome = TW_ASSERT_STATUS(
+        tw_run("tracewire record --strict -s 100kb -o trace -- cli_emit 50000"), 1);
+    TW_ASSERT_CONTAINS(outcome.err,
+                       "reached its size limit, so later events are missing; raise -s");
+    TW_ASSERT_CONTAINS(outcome.err, "cut at its size limit");
     tw_run_ok("tracewire record -s 100kb -o trace -- cli_emit 50000");
     size_t size;
     tw_read_file("trace", &size);

@@ -59,6 +59,18 @@ TW_TEST_ROWS(each_snapshot_trigger_saves_a_file, 2) {
     tw_signal_and_wait(daemon, SIGTERM);
 }
 
+TW_TEST(a_trigger_that_never_came_wipes_no_file) {
+    tw_write_file("trace", "precious");
+    tw_write_file("config",
+                  "buffers { size_kb: 64 } data_sources { config { name: 'track_event' } }"
+                  " output_path: '/absent/elsewhere' trigger_config { trigger_mode: STOP_TRACING"
+                  " trigger_timeout_ms: 600000 triggers { name: 'a' } }");
+    const struct tw_outcome outcome = tw_run("tracewire record -c config -o trace -- cli_emit 5");
+    TW_ASSERT_CONTAINS(TW_ASSERT_STATUS(outcome, 1).err, "trace is left as it was");
+    TW_ASSERT_CONTAINS(outcome.err, "output_path was ignored");
+    ck_assert_str_eq(tw_read_file("trace", NULL), "precious");
+}
+
 TW_TEST(a_trigger_that_never_came_is_named) {
     write_config("STOP_TRACING", 600000);
     const struct tw_outcome outcome = tw_run("tracewire record -c config -o trace -- cli_emit 5");

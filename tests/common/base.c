@@ -52,6 +52,13 @@ TW_TEST(the_nearest_name_is_suggested) {
     ck_assert_uint_eq(typo.distance, 2);
 }
 
+TW_TEST(a_name_that_was_cut_short_beats_a_short_one) {
+    struct tw_suggestion cut = tw_suggestion_for(tw_span_of_text("RING"));
+    tw_suggestion_offer(&cut, tw_span_of_text("DISCARD"));
+    tw_suggestion_offer(&cut, tw_span_of_text("RING_BUFFER"));
+    ck_assert(tw_span_is(cut.best, "RING_BUFFER") && tw_suggestion_is_close(&cut));
+}
+
 TW_TEST(hostile_names_become_inert_text) {
     const char raw[] = "caf\xc3\xa9\x1b[2J\n\xff\xc2\x9b\xed\xa0\x80";
     ck_assert_str_eq(tw_text("%s", tw_printable(tw_span_of(raw, sizeof raw)).text),

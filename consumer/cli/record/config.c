@@ -131,6 +131,10 @@ int tw_session_config_build(struct tw_session_config *config,
     if (tw_config_check_recordable(encoded, error) < 0)
         return error->code;
     config->triggers = tw_config_triggers_of(encoded);
+    if (config->triggers != TW_CONFIG_NO_TRIGGERS && request->duration_ms > 0)
+        return tw_error_set(
+            error, -EINVAL,
+            "-t cannot go with a config that has triggers; set its trigger_timeout_ms instead");
     config->start_delay_ms = choose_start_delay_ms(encoded);
     config->service_writes = tw_wire_find(encoded, perfetto_TraceConfig_write_into_file_tag).value;
     config->is_streamed = !request->path && !request->buffer_kib && !config->service_writes;

@@ -121,8 +121,8 @@ static const char *parse_ftrace_event(const char *text) {
         slash > text && *slash == '/' && slash[1] && !slash[1 + strspn(slash + 1, letters)];
     if (!has_form || access(text, X_OK) == 0)
         tw_usage_fail(&usage,
-                      "'%s' is not an ftrace event such as sched/sched_switch; put a command "
-                      "after --, and the output file after -o",
+                      "'%s' is not an ftrace event such as sched/sched_switch; put a command after "
+                      "--, the output file after -o, and atrace categories in a config",
                       tw_printable(tw_span_of_text(text)).text);
     return text;
 }

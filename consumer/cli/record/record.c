@@ -63,6 +63,8 @@ static int open_output(struct tw_recording *recording, const struct tw_record_re
 static uint64_t output_size(const struct tw_recording *recording) {
     const struct tw_output *output = &recording->output;
     struct stat status;
+    if (recording->summary.stats.summary.file_bytes > 0)
+        return recording->summary.stats.summary.file_bytes;
     if (recording->config.service_writes &&
         (output->fd >= 0 ? fstat(output->fd, &status) : stat(output->name.text, &status)) == 0)
         return (uint64_t)status.st_size;
@@ -118,7 +120,7 @@ static int judge_strictly(const struct tw_recording *recording) {
         return tw_fail("--strict: a requested data source never ran");
     if (!recording->summary.is_known)
         return tw_fail("--strict: the service gave no statistics, so data may have been lost");
-    if (recording->summary.losses.count > 0)
+    if (recording->summary.losses.count > 0 || recording->summary.stats.summary.is_file_cut)
         return tw_fail("--strict: data was lost");
     return TW_EXIT_SUCCESS;
 }
@@ -147,7 +149,8 @@ static int conclude_snapshots(struct tw_recording *recording) {
     if (recording->outcome == TW_RECORDING_CUT_SHORT)
         return tw_fail("%s", recording->error.text);
     if (recording->snapshots.n_begun == 0)
-        tw_warn(NO_TRIGGER);
+        tw_warn("no snapshot was taken: none of the config's triggers came in time; send one with "
+                "'tracewire trigger'");
     tw_sources_explain(&recording->sources, false);
     if (tw_sources_count_run(&recording->sources) == 0)
         return tw_fail("no requested data source ever ran");
@@ -167,8 +170,12 @@ static int conclude(struct tw_recording *recording) {
     if (recording->outcome == TW_RECORDING_CUT_SHORT)
         return salvage(recording);
     if (triggers != TW_CONFIG_NO_TRIGGERS && !recording->config.service_writes &&
-        recording->received_bytes == 0)
+        recording->received_bytes == 0) {
         tw_warn(NO_TRIGGER);
+        if (recording->output.replaces_data)
+            return tw_fail("the trace is empty, so %s is left as it was",
+                           recording->output.name.text);
+    }
     tw_sources_explain(&recording->sources, recording->command != NULL);
     return keep_trace(recording);
 }

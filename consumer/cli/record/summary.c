@@ -111,5 +111,7 @@ void tw_summary_print_totals(const struct tw_summary *summary, const char *file_
         snprintf(origin, sizeof origin, " from %s",
                  count_of(summary->stats.summary.producers_joined, "producer").text);
     tw_say("Wrote %s: %s%s in %s, %s.", file_name, tw_format_size(file_bytes).text, origin,
-           tw_format_duration(elapsed_ms * TW_NS_PER_MS).text, describe_losses(summary).text);
+           tw_format_duration(elapsed_ms * TW_NS_PER_MS).text,
+           summary->stats.summary.is_file_cut ? "cut at its size limit"
+                                              : describe_losses(summary).text);
 }
