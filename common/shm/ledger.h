@@ -5,7 +5,8 @@
  * so all of it survives the producer's death without a message having been sent.
  *
  * A producer with a ledger uses one chunk per page and need not register its writers. Within one
- * generation of a writer id, chunk ids count up from 0 with no gap and all go to one buffer. */
+ * generation of a writer id, chunk ids count up from 0 with no gap and all go to one buffer.
+ * They may be committed out of order. */
 #pragma once
 
 #include "common/shm/layout.h"
@@ -47,7 +48,10 @@ struct tw_ledger {
     uint32_t version;
     uint64_t token;              /* random; names this shared memory across connections */
     _Atomic uint32_t pages_used; /* raised before a page at or past it is acquired */
-    uint32_t reserved[11];
+    /* Start-up tracing writes before it has a buffer, under id 0. Once a session has adopted that
+     * data, this is the buffer that pages and the tally with id 0 belong to. */
+    _Atomic uint32_t early_buffer_id;
+    uint32_t reserved[10];
     struct tw_ledger_tally tallies[TW_MAX_BUFFER_ID + 1]; /* by buffer id */
     struct tw_ledger_page pages[TW_LEDGER_MAX_PAGES];
 };

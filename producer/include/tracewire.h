@@ -1,241 +1,90 @@
-/* libtracewire: trace points for C11 and C++17, built with GCC or Clang.
+/* libtracewire: tracing for C11 and C++17, built with GCC or Clang.
  *
  *     tw_init(NULL);
  *     TW_SLICE("db", "query");
  *     TW_INSTANT("net", "accepted", TW_INT("fd", fd));
  *     TW_COUNTER("net", "queue depth", depth);
  *
- * Every trace point may be used on any thread, in a signal handler, before tw_init() and after
- * fork(). It leaves errno alone, and evaluates its arguments only if a session wants its category.
- * An event is safe once its macro has returned: there is nothing to flush. Names that end in an
- * underscore belong to the macros. */
+ * This file starts and stops the library. Everything in it was added in version 0.1. */
 #ifndef TRACEWIRE_H
 #define TRACEWIRE_H
 
-#include <stddef.h>
-#include <stdint.h>
+#include "tracewire/data_source.h"
+#include "tracewire/events.h"
+#include "tracewire/interceptor.h"
 
 #ifdef __cplusplus
 extern "C" {
 #endif
 
-/* ---- Setting up ---- */
+enum tw_backend_kind {
+    TW_BACKEND_SYSTEM = 0,    /* the machine's daemon */
+    TW_BACKEND_IN_PROCESS = 1 /* a service that came through tw_connect() */
+};
+
+/* A session that wants one of this process's data sources. Later versions may append fields. */
+struct tw_session_request {
+    void *user;
+    uint64_t backend; /* an enum tw_backend_kind */
+    uint64_t session_id;
+    const char *data_source;
+    const void *config; /* an encoded DataSourceConfig */
+    size_t config_size;
+};
+
+enum tw_init_flag {
+    TW_INIT_NO_SYSTEM_BACKEND = 1 /* never connect to the daemon */
+};
 
 /* Zero in any field but `size` chooses the default. */
 struct tw_options {
     size_t size;        /* sizeof(struct tw_options) */
     const char *name;   /* of this process in traces; copied. Default: the program's */
     uint64_t shm_bytes; /* 32 KiB to 256 MiB. Default: 16 MiB. TRACEWIRE_SHM_SIZE overrides it */
-    int64_t wait_ms;    /* how long tw_init() may wait. Default: 2000. Negative: not at all */
+    int64_t wait_ms;    /* how long to wait for running sessions. Default: 2000. Negative: never */
+    uint64_t flags;     /* of enum tw_init_flag */
+
+    /* Start-up tracing: record track events at once, and keep them this long for the daemon's first
+     * session that wants them all. */
+    uint64_t startup_ms;
+
+    /* Called on the library's thread. Returns 0 to refuse, which the consumer is told. */
+    int (*allow_session)(const struct tw_session_request *request);
+    void *user;
 };
 
 /* Connects to the tracing service, now or whenever there is one, and waits until the sessions that
  * are already running have started here. `options` may be NULL. Any thread may call it, any number
- * of times; the first success fixes the options.
+ * of times; the first success fixes the options until tw_shutdown().
  *
  * Returns 0, also when there is no service, or a negative errno: -EINVAL or -ENOTSUP for the
  * options, -EINVAL, -ENAMETOOLONG or -EAFNOSUPPORT for PERFETTO_PRODUCER_SOCK_NAME, and -EAGAIN or
- * -ENOMEM when the process is out of resources. Since 0.1. */
+ * -ENOMEM when the process is out of resources. */
 int tw_init(const struct tw_options *options);
 
-/* Tells the service that `name` has happened, for sessions that start or stop on that trigger.
+/* Also records for the service at the other end of `socket_fd`, until that closes, and waits as
+ * tw_init() does. It takes the descriptor over, even on failure. The consumer library calls this
+ * for a program that records itself.
+ *
+ * Returns 0, -ENOTCONN before tw_init(), -ENOSPC with seven such services, -EBADF or -ENOMEM. */
+int tw_connect(int socket_fd);
+
+/* Stops every instance, unregisters every data source and interceptor, disconnects, and ends the
+ * library's thread. What was written is kept by the service. Other threads may go on calling trace
+ * points, which are off until the next tw_init(). No program needs this before it exits.
+ *
+ * Returns 0, or -EDEADLK from one of the library's callbacks. */
+int tw_shutdown(void);
+
+/* Tells every service that `name` has happened, for sessions that start or stop on that trigger.
  * Never blocks; safe on any thread and in a signal handler.
  *
  * Returns 0 once it is sent, -ENOTCONN with no service, -EAGAIN if the service has stopped
- * reading, and -EINVAL unless the name has 1 to 255 bytes. Since 0.1. */
+ * reading, and -EINVAL unless the name has 1 to 255 bytes. */
 int tw_trigger(const char *name);
 
-/* ---- Trace points ----
- *
- * A category and a name are constants: string literals, or __func__. */
-
-/* TW_SLICE(category, name, arguments...): a slice from here to the end of the scope. */
-#define TW_SLICE(...)                                                                              \
-    __attribute__((cleanup(tw_scope_leave_), unused)) const uint32_t TW_JOIN_(                     \
-        tw_scope_, __COUNTER__) = TW_EVENT_(TW_SITE_BEGIN, __VA_ARGS__, tw_arg_none_())
-
-/* TW_BEGIN(category, name, arguments...) opens a slice, and TW_END(category) closes the innermost
- * one of its thread. Give both the same category. */
-#define TW_BEGIN(...) ((void)TW_EVENT_(TW_SITE_BEGIN, __VA_ARGS__, tw_arg_none_()))
-#define TW_END(category)                                                                           \
-    ((void)__extension__({                                                                         \
-        TW_SITE_(TW_SITE_CATEGORY, category, "");                                                  \
-        if (tw_site_is_wanted_(&tw_site_))                                                         \
-            tw_scope_end(tw_site_gate_(&tw_site_));                                                \
-    }))
-
-/* TW_INSTANT(category, name, arguments...) */
-#define TW_INSTANT(...) ((void)TW_EVENT_(TW_SITE_INSTANT, __VA_ARGS__, tw_arg_none_()))
-
-/* The present value, integer or floating-point, of a quantity of this process. */
-#define TW_COUNTER(category, name, value)                                                          \
-    ((void)TW_EVENT_(TW_SITE_COUNTER, category, name, TW_NUMBER_(value), tw_arg_none_()))
-
-/* Whether a session is recording this category. */
-#define TW_ENABLED(category)                                                                       \
-    (__extension__({                                                                               \
-        TW_SITE_(TW_SITE_CATEGORY, category, "");                                                  \
-        tw_site_gate_(&tw_site_) != 0 && tw_site_query(&tw_site_);                                 \
-    }))
-
-/* Arguments. Names and strings are copied before the trace point returns. */
-#define TW_INT(name, value) tw_arg_bits_(name, TW_ARG_INT, TW_CAST_(uint64_t, value))
-#define TW_STR(name, value) tw_arg_string_(name, value)
-
-/* ---- What the macros are made of ----
- *
- * Compiled programs depend on these layouts and functions, so they never change; new abilities
- * come as new types. Since 0.1. */
-
-enum tw_site_type {
-    TW_SITE_CATEGORY = 0, /* has a gate, and no event of its own */
-    TW_SITE_BEGIN = 1,
-    TW_SITE_INSTANT = 3,
-    TW_SITE_COUNTER = 4
-};
-
-/* A gate is 0 for off and less than this for on. Otherwise, tw_site_query() knows. */
-#define TW_GATE_ASK UINT32_C(0x80000000)
-
-/* One per trace point. It points into the library and never the reverse, so the code that holds
- * it may be unloaded at any time. */
-struct tw_site {
-    const uint32_t *gate; /* its category's, or `first_gate` until it has run */
-    const void *symbol;   /* the library's record of this trace point */
-    const char *category;
-    const char *name;
-    uint32_t type;
-    uint32_t first_gate;
-};
-
-/* The library skips an argument whose type it does not know. */
-enum tw_arg_type {
-    TW_ARG_NONE = 0,
-    TW_ARG_INT = 1,
-    TW_ARG_DOUBLE = 2,
-    TW_ARG_STRING = 3
-};
-
-struct tw_arg {
-    const char *name;
-    const void *data; /* of a string */
-    uint64_t bits;    /* a number, or the size of `data` */
-    uint32_t name_size;
-    uint32_t type;
-};
-
-/* Saves a jump in each event, and keeps the dynamic linker out of signal handlers. */
-#if __has_attribute(noplt)
-#define TW_DIRECT_ __attribute__((noplt))
-#else
-#define TW_DIRECT_
-#endif
-
-/* For a site that is on. Both return the sessions that the event was meant for, which is what
- * tw_scope_end() takes. A counter has one argument, its value. */
-TW_DIRECT_ uint32_t tw_site_emit(struct tw_site *site);
-TW_DIRECT_ uint32_t tw_site_emit_args(struct tw_site *site, const struct tw_arg *args,
-                                      size_t n_args);
-
-TW_DIRECT_ int tw_site_query(struct tw_site *site);
-
-TW_DIRECT_ void tw_scope_end(uint32_t sessions);
-
 #ifdef __cplusplus
 }
-#define TW_CAST_(type, value) static_cast<type>(value)
-#define TW_NULL_ nullptr
-#else
-#define TW_CAST_(type, value) ((type)(value))
-#define TW_NULL_ NULL
 #endif
-
-#define TW_INLINE_ static inline __attribute__((always_inline, unused))
-#define TW_PASTE_(a, b) a##b
-#define TW_JOIN_(a, b) TW_PASTE_(a, b)
-
-TW_INLINE_ uint32_t tw_site_gate_(const struct tw_site *site) {
-    /* Acquire, paired with the library's release when it points the gate at a category. */
-    return __atomic_load_n(__atomic_load_n(&site->gate, __ATOMIC_ACQUIRE), __ATOMIC_RELAXED);
-}
-
-TW_INLINE_ int tw_site_is_wanted_(struct tw_site *site) {
-    const uint32_t gate = tw_site_gate_(site);
-    return __builtin_expect(gate != 0, 0) && (gate < TW_GATE_ASK || tw_site_query(site));
-}
-
-TW_INLINE_ void tw_scope_leave_(const uint32_t *sessions) {
-    if (__builtin_expect(*sessions != 0, 0))
-        tw_scope_end(*sessions);
-}
-
-TW_INLINE_ struct tw_arg tw_arg_bits_(const char *name, uint32_t type, uint64_t bits) {
-    const struct tw_arg arg = {name ? name : "", TW_NULL_, bits,
-                               name ? TW_CAST_(uint32_t, __builtin_strlen(name)) : 0, type};
-    return arg;
-}
-
-TW_INLINE_ struct tw_arg tw_arg_none_(void) {
-    return tw_arg_bits_("", TW_ARG_NONE, 0);
-}
-
-TW_INLINE_ struct tw_arg tw_arg_double_(const char *name, double value) {
-    uint64_t bits;
-    __builtin_memcpy(&bits, &value, sizeof bits);
-    return tw_arg_bits_(name, TW_ARG_DOUBLE, bits);
-}
-
-TW_INLINE_ struct tw_arg tw_arg_string_(const char *name, const char *value) {
-    const char *text = value ? value : "(null)";
-    struct tw_arg arg = tw_arg_bits_(name, TW_ARG_STRING, __builtin_strlen(text));
-    arg.data = text;
-    return arg;
-}
-
-/* Every list of arguments ends in tw_arg_none_(), so that it is never empty. */
-TW_INLINE_ uint32_t tw_emit_(struct tw_site *site, const struct tw_arg *args, size_t n_listed) {
-    return n_listed == 1 ? tw_site_emit(site) : tw_site_emit_args(site, args, n_listed - 1);
-}
-
-#ifdef __cplusplus
-extern "C++" {
-/* The list is part of the call's own expression, so temporaries in it outlive the event. */
-template <size_t n_listed>
-TW_INLINE_ uint32_t tw_emit_list_(tw_site *site, const tw_arg (&args)[n_listed]) {
-    return tw_emit_(site, args, n_listed);
-}
-
-template <typename Number> TW_INLINE_ tw_arg tw_arg_number_(const Number &value) {
-    if constexpr (static_cast<decltype(+value)>(0.5) > 0)
-        return tw_arg_double_("", static_cast<double>(value));
-    else
-        return TW_INT("", value);
-}
-}
-#define TW_EMIT_(...) tw_emit_list_(&tw_site_, {__VA_ARGS__})
-#define TW_NUMBER_(value) tw_arg_number_(value)
-/* C++ would initialise the site from a variable, once, and keep a stale name. C refuses to. */
-#define TW_REQUIRE_CONSTANT_(category, name)                                                       \
-    [[maybe_unused]] constexpr const char *tw_must_be_constant_[] = {category, name};
-#else
-#define TW_EMIT_(...)                                                                              \
-    tw_emit_(&tw_site_, (const struct tw_arg[]){__VA_ARGS__},                                      \
-             sizeof((const struct tw_arg[]){__VA_ARGS__}) / sizeof(struct tw_arg))
-#define TW_NUMBER_(value)                                                                          \
-    __builtin_choose_expr(__builtin_classify_type(value) == __builtin_classify_type(0.5),          \
-                          tw_arg_double_("", (double)(value)), TW_INT("", value))
-#define TW_REQUIRE_CONSTANT_(category, name)
-#endif
-
-#define TW_SITE_(kind, category, name)                                                             \
-    TW_REQUIRE_CONSTANT_(category, name)                                                           \
-    static struct tw_site tw_site_ = {&tw_site_.first_gate, TW_NULL_, category, name, kind,        \
-                                      TW_GATE_ASK}
-
-#define TW_EVENT_(kind, category, name, ...)                                                       \
-    __extension__({                                                                                \
-        TW_SITE_(kind, category, name);                                                            \
-        tw_site_is_wanted_(&tw_site_) ? TW_EMIT_(__VA_ARGS__) : 0;                                 \
-    })
 
 #endif

@@ -6,15 +6,22 @@ tw_add_public_library(tw_sdk
   SOURCES
     api.c
     runtime.c
+    custom/data_source.c
+    custom/fields.c
+    custom/packet.c
     guest/clock.c
     guest/descriptor.c
     guest/doorbell.c
     guest/identity.c
+    guest/lock.c
     link/arbiter.c
     link/connection.c
     link/writer.c
     source/backend.c
+    source/commands.c
+    source/interceptor.c
     source/protocol.c
+    source/registry.c
     source/source.c
     source/thread.c
     track/event.c
@@ -24,6 +31,7 @@ tw_add_public_library(tw_sdk
     track/symbols.c
     track/track_source.c
   LINK tw_common Threads::Threads)
+install(DIRECTORY ../include/tracewire TYPE INCLUDE)
 
 # The library stays loaded, since its thread and the call sites of other modules point into it.
 # It binds its imports at load time, so that a signal handler never runs the dynamic linker.

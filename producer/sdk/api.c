@@ -4,6 +4,7 @@
 
 #include "common/base/options.h"
 #include "common/base/units.h"
+#include "producer/sdk/guest/lock.h"
 #include "producer/sdk/runtime.h"
 #include "producer/sdk/track/track_source.h"
 #include "proto/perfetto/producer_port.pb.h"
@@ -13,7 +14,6 @@
 enum {
     MIN_SHM_BYTES = 4 * TW_PAGE_BYTES,
     DEFAULT_SHM_BYTES = 16 << 20,
-    DEFAULT_WAIT_MS = 2000,
     MAX_TRIGGER_BYTES = 255,
 };
 
@@ -38,21 +38,47 @@ static void choose_shm_size(struct tw_runtime_settings *settings, uint64_t optio
 }
 
 int tw_init(const struct tw_options *options) {
-    struct tw_options chosen;
-    int rc = tw_options_import(&chosen, sizeof chosen, options);
+    struct tw_runtime_settings settings = {.track_source = &tw_track_source};
+    const struct tw_options *chosen = &settings.options;
+    int rc = tw_options_import(&settings.options, sizeof settings.options, options);
     if (rc < 0)
         return rc;
-    if (chosen.shm_bytes != 0 && !is_valid_shm_size(chosen.shm_bytes))
+    if (chosen->flags & ~(uint64_t)TW_INIT_NO_SYSTEM_BACKEND)
+        return -ENOTSUP;
+    const bool has_system = !(chosen->flags & TW_INIT_NO_SYSTEM_BACKEND);
+    if ((chosen->shm_bytes != 0 && !is_valid_shm_size(chosen->shm_bytes)) ||
+        chosen->startup_ms > (has_system ? UINT32_MAX : 0))
         return -EINVAL;
 
-    struct tw_runtime_settings settings = {.name = chosen.name, .first_source = &tw_track_source};
-    choose_shm_size(&settings, chosen.shm_bytes);
-    rc = tw_address_parse(&settings.address, tw_producer_socket_name());
+    choose_shm_size(&settings, chosen->shm_bytes);
+    rc = has_system ? tw_address_parse(&settings.address, tw_producer_socket_name()) : 0;
     if (rc == 0)
         rc = tw_runtime_start(&settings);
-    if (rc == 0 && chosen.wait_ms >= 0)
-        tw_runtime_await_sessions(chosen.wait_ms ? (uint64_t)chosen.wait_ms : DEFAULT_WAIT_MS);
+    if (rc == 0)
+        tw_runtime_await_services();
     return rc;
+}
+
+int tw_connect(int socket_fd) {
+    const int rc = tw_runtime_connect(socket_fd);
+    if (rc == 0)
+        tw_runtime_await_services();
+    return rc;
+}
+
+int tw_shutdown(void) {
+    return tw_runtime_shut_down();
+}
+
+int tw_interceptor_register(const struct tw_interceptor_options *options) {
+    struct tw_interceptor_options chosen;
+    int rc = tw_options_import(&chosen, sizeof chosen, options);
+    if (rc == 0)
+        rc = tw_runtime_prepare();
+    if (rc < 0)
+        return rc;
+    TW_LOCKED_SCOPE;
+    return tw_interceptors_add(&tw_runtime_producer()->interceptors, &chosen);
 }
 
 int tw_trigger(const char *name) {

@@ -4,92 +4,156 @@
 #include <limits.h>
 #include <linux/futex.h>
 #include <pthread.h>
-#include <signal.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
 #include "common/base/clock.h"
 #include "producer/sdk/guest/clock.h"
+#include "producer/sdk/guest/lock.h"
 #include "producer/sdk/source/thread.h"
+
+enum {
+    MAX_BACKENDS = 8, /* the first is the system's */
+    DEFAULT_WAIT_MS = 2000,
+};
 
 enum state {
     STATE_UNSTARTED,
     STATE_RUNNING,
     STATE_FORKED, /* a child that has not traced: it has no thread, socket or shared memory */
     STATE_RESUMING,
-};
-
-/* What a host's thread puts aside while it holds the lock. */
-struct host_context {
-    sigset_t signals;
-    int cancel_state;
+    STATE_CLOSING,
 };
 
 static struct {
-    /* Held by the SDK's thread except while it polls, so that fork() copies a settled state. No
-     * trace point takes it but the first in a forked child, which finds it free. */
-    pthread_mutex_t lock;
     _Atomic enum state state;
-    _Atomic uint32_t is_settled; /* a futex */
     bool has_fork_handlers;
-    struct host_context forker;
+    struct tw_host_context forker;
     bool was_forker_outside;
+
+    pthread_t thread;
+    bool has_thread;
+    _Atomic uint32_t n_turns; /* a futex, for threads that wait for the SDK's to get somewhere */
+    uint32_t n_waiters;
+    int64_t wait_ms;
+    bool is_impatient;
 
     struct tw_producer producer;
     struct tw_doorbell doorbell;
-    struct tw_backend system;
-} runtime = {.lock = PTHREAD_MUTEX_INITIALIZER};
+    struct tw_backend backends[MAX_BACKENDS];
+} runtime;
 
-static struct host_context suspend_host(void) {
-    struct host_context context;
-    sigset_t all;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &context.signals);
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &context.cancel_state);
-    return context;
+#define FOR_EACH_BACKEND(backend)                                                                  \
+    for (struct tw_backend * (backend) = runtime.backends;                                         \
+         (backend) < runtime.backends + MAX_BACKENDS; (backend)++)
+
+static bool are_services_settled(void) {
+    FOR_EACH_BACKEND(backend) {
+        if (!tw_backend_is_settled(backend))
+            return false;
+    }
+    return true;
 }
 
-static void restore_host(const struct host_context *context) {
-    pthread_setcancelstate(context->cancel_state, NULL);
-    pthread_sigmask(SIG_SETMASK, &context->signals, NULL);
+/* ---- Waiting for the thread ---- */
+
+static void end_turn(void) {
+    atomic_fetch_add(&runtime.n_turns, 1);
+    if (runtime.n_waiters > 0)
+        syscall(SYS_futex, &runtime.n_turns, FUTEX_WAKE_PRIVATE, INT_MAX);
+}
+
+/* Lets go of the lock, and lets the host's signals in, until a turn has ended or the time is up. */
+static void await_turn(const struct tw_host_context *context, const struct timespec *deadline) {
+    const uint32_t n_turns = atomic_load(&runtime.n_turns);
+    runtime.n_waiters++;
+    tw_unlock_as_host(context);
+    syscall(SYS_futex, &runtime.n_turns, FUTEX_WAIT_BITSET_PRIVATE, n_turns, deadline, NULL,
+            FUTEX_BITSET_MATCH_ANY);
+    tw_lock_as_host();
+    runtime.n_waiters--;
+}
+
+void tw_runtime_await_services(void) {
+    tw_runtime_wake();
+    TW_LOCKED_SCOPE;
+    if (!runtime.has_thread || tw_self.is_sdk_thread || runtime.wait_ms < 0)
+        return;
+    const uint64_t deadline_ms = tw_monotonic_ms() + (uint64_t)runtime.wait_ms;
+    const struct timespec deadline = {(time_t)(deadline_ms / 1000),
+                                      (long)(deadline_ms % 1000 * TW_NS_PER_MS)};
+    while (!runtime.is_impatient && !are_services_settled()) {
+        await_turn(&host_context, &deadline);
+        runtime.is_impatient = tw_monotonic_ms() >= deadline_ms;
+    }
+}
+
+void tw_runtime_remove_source(struct tw_source *source) {
+    tw_runtime_resume();
+    TW_LOCKED_SCOPE;
+    struct tw_registry *registry = &runtime.producer.registry;
+    const uint64_t id = source->id;
+    source->is_leaving = true;
+    tw_runtime_wake();
+    if (!runtime.has_thread)
+        tw_registry_step(registry);
+    while (runtime.has_thread && !tw_self.is_sdk_thread && registry->sources[source->index] &&
+           source->id == id)
+        await_turn(&host_context, NULL);
 }
 
 /* ---- The thread ---- */
 
-static void announce_settled(void) {
-    if (!atomic_exchange(&runtime.is_settled, true))
-        syscall(SYS_futex, &runtime.is_settled, FUTEX_WAKE_PRIVATE, INT_MAX);
+/* The button is only there to be found closed: see "What the host sees" in the manual. */
+struct watched {
+    struct pollfd bell, button, services[MAX_BACKENDS];
+};
+
+/* Returns how long to poll for. */
+static int take_turn(struct watched *watched) {
+    if (watched->bell.revents)
+        tw_doorbell_silence(&runtime.doorbell);
+    watched->bell = (struct pollfd){.fd = tw_doorbell_prepare(&runtime.doorbell), .events = POLLIN};
+    watched->button = (struct pollfd){.fd = watched->bell.fd < 0 ? -1 : runtime.doorbell.button.fd,
+                                      .events = POLLIN};
+    for (size_t i = 0; i < MAX_BACKENDS; i++)
+        tw_backend_listen(&runtime.backends[i], watched->services[i].revents);
+    int wait_ms = tw_registry_step(&runtime.producer.registry);
+    for (size_t i = 0; i < MAX_BACKENDS; i++) {
+        tw_backend_speak(&runtime.backends[i]);
+        wait_ms = tw_sooner(wait_ms, tw_backend_watch(&runtime.backends[i], &watched->services[i]));
+    }
+    runtime.is_impatient &= !are_services_settled();
+    end_turn();
+    /* Without a bell nobody can wake the thread, so it must look for itself. */
+    return watched->bell.fd < 0 ? tw_sooner(wait_ms, 1000) : wait_ms;
+}
+
+static bool is_finished(void) {
+    return atomic_load(&runtime.state) == STATE_CLOSING &&
+           !tw_registry_next_instance(&runtime.producer.registry, NULL, NULL);
 }
 
 static void *run(void *unused) {
-    (void)unused;
     prctl(PR_SET_NAME, "tracewire");
-    struct pollfd watched[2] = {0};
-    struct pollfd *const bell = &watched[0];
-    struct pollfd *const service = &watched[1];
-    for (;;) {
-        pthread_mutex_lock(&runtime.lock);
-        if (bell->revents)
-            tw_doorbell_silence(&runtime.doorbell);
-        *bell = (struct pollfd){.fd = tw_doorbell_prepare(&runtime.doorbell), .events = POLLIN};
-        tw_backend_step(&runtime.system, service->revents);
-        if (tw_backend_is_settled(&runtime.system))
-            announce_settled();
-        const int timeout_ms = tw_backend_watch(&runtime.system, service);
-        pthread_mutex_unlock(&runtime.lock);
+    tw_self.is_sdk_thread = true;
+    struct watched watched = {0};
+    tw_lock();
+    for (int wait_ms; wait_ms = take_turn(&watched), !is_finished();) {
+        tw_unlock();
         /* A sandbox that allows no descriptors makes poll() fail at once, every time. */
-        if (poll(watched, TW_COUNT(watched), timeout_ms) < 0 && errno != EINTR)
+        if (poll((struct pollfd *)&watched, 2 + MAX_BACKENDS, wait_ms) < 0 && errno != EINTR)
             sleep(1);
+        tw_lock();
     }
-    return NULL;
+    tw_unlock();
+    return unused;
 }
 
 /* The caller has blocked every signal, and the thread inherits that. */
 static int start_thread(void) {
-    pthread_t thread;
-    const int error = pthread_create(&thread, NULL, run, NULL);
-    if (error == 0)
-        pthread_detach(thread);
+    const int error = pthread_create(&runtime.thread, NULL, run, NULL);
+    runtime.has_thread = error == 0;
     return -error;
 }
 
@@ -97,18 +161,16 @@ static int start_thread(void) {
 
 /* The guard keeps other fork handlers from tracing into the parent's chunk from the child. */
 static void before_fork(void) {
-    const struct host_context context = suspend_host();
-    pthread_mutex_lock(&runtime.lock);
+    const struct tw_host_context context = tw_lock_as_host();
     runtime.forker = context;
     runtime.was_forker_outside = tw_thread_enter();
 }
 
 static void after_fork(void) {
-    const struct host_context context = runtime.forker;
+    const struct tw_host_context context = runtime.forker;
     if (runtime.was_forker_outside)
         tw_thread_leave();
-    pthread_mutex_unlock(&runtime.lock);
-    restore_host(&context);
+    tw_unlock_as_host(&context);
 }
 
 /* Most children go on to exec, and some must stay single-threaded, so this only lets go. */
@@ -118,9 +180,12 @@ static void after_fork_in_child(void) {
         tw_thread_disown();
         tw_latch_forget_borrowers(&runtime.doorbell.latch);
         tw_doorbell_close(&runtime.doorbell);
-        tw_backend_disown(&runtime.system);
+        FOR_EACH_BACKEND(backend) {
+            tw_backend_disown(backend);
+        }
         tw_registry_disown(&runtime.producer.registry);
-        atomic_store(&runtime.is_settled, false);
+        runtime.has_thread = runtime.is_impatient = false;
+        runtime.n_waiters = 0;
         atomic_store(&runtime.state, STATE_FORKED);
     }
     after_fork();
@@ -130,71 +195,141 @@ static void after_fork_in_child(void) {
 /* Even without a thread the child keeps as many events as its memory holds, and counts the rest.
  * glibc gives the new thread the stack of the parent's, so creating it does not allocate. */
 static void resume_in_child(void) {
-    pthread_mutex_lock(&runtime.lock);
+    tw_lock();
     tw_identity_renew(&runtime.producer.identity);
-    tw_backend_resume(&runtime.system);
-    if (start_thread() < 0)
-        announce_settled();
+    tw_backend_resume(&runtime.backends[0]);
+    start_thread();
     atomic_store(&runtime.state, STATE_RUNNING);
-    pthread_mutex_unlock(&runtime.lock);
+    tw_unlock();
 }
 
 void tw_runtime_resume(void) {
     enum state state = atomic_load(&runtime.state);
     if (state != STATE_FORKED && state != STATE_RESUMING)
         return;
-    const struct host_context context = suspend_host();
+    const struct tw_host_context context = tw_suspend_host();
     state = STATE_FORKED;
     if (atomic_compare_exchange_strong(&runtime.state, &state, STATE_RESUMING))
         resume_in_child();
     while (atomic_load(&runtime.state) == STATE_RESUMING)
         tw_pause_briefly();
-    restore_host(&context);
+    tw_restore_host(&context);
 }
 
-/* ---- Starting ---- */
+/* ---- Starting and stopping ---- */
 
 static void install_fork_handlers(void) {
     runtime.has_fork_handlers = pthread_atfork(before_fork, after_fork, after_fork_in_child) == 0;
 }
 
-static int start_locked(const struct tw_runtime_settings *settings) {
+int tw_runtime_prepare(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, install_fork_handlers);
+    tw_runtime_resume();
+    return runtime.has_fork_handlers ? 0 : -ENOMEM;
+}
+
+static void apply(const struct tw_runtime_settings *settings) {
     struct tw_producer *producer = &runtime.producer;
-    if (atomic_load(&runtime.state) != STATE_UNSTARTED)
-        return 0;
-    *producer = (struct tw_producer){.shm_bytes = settings->shm_bytes, .notice = settings->notice};
+    producer->shm_bytes = settings->shm_bytes;
+    producer->notice = settings->notice ? settings->notice : producer->notice;
+    producer->allow_session = settings->options.allow_session;
+    producer->user = settings->options.user;
+    producer->interceptors.built_in = settings->console;
+    runtime.wait_ms = settings->options.wait_ms ? settings->options.wait_ms : DEFAULT_WAIT_MS;
+    runtime.is_impatient = false;
     tw_clock_probe();
-    tw_identity_init(&producer->identity, settings->name);
-    tw_registry_add(&producer->registry, settings->first_source);
-    tw_backend_init(&runtime.system, producer, &runtime.doorbell, &settings->address);
-    const int rc = start_thread();
-    if (rc == 0)
-        atomic_store(&runtime.state, STATE_RUNNING);
-    return rc;
+    tw_identity_init(&producer->identity, settings->options.name);
+    tw_registry_add(&producer->registry, settings->track_source);
+    FOR_EACH_BACKEND(backend) {
+        tw_backend_init(backend, producer, &runtime.doorbell);
+    }
+    if (!(settings->options.flags & TW_INIT_NO_SYSTEM_BACKEND))
+        tw_backend_set_address(&runtime.backends[0], &settings->address);
 }
 
 int tw_runtime_start(const struct tw_runtime_settings *settings) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, install_fork_handlers);
-    if (!runtime.has_fork_handlers)
-        return -ENOMEM;
-    tw_runtime_resume();
-    const struct host_context context = suspend_host();
-    pthread_mutex_lock(&runtime.lock);
-    const int rc = start_locked(settings);
-    pthread_mutex_unlock(&runtime.lock);
-    restore_host(&context);
-    return rc;
+    int rc = tw_runtime_prepare();
+    if (rc < 0)
+        return rc;
+    TW_LOCKED_SCOPE;
+    while (atomic_load(&runtime.state) == STATE_CLOSING && !tw_self.is_sdk_thread)
+        await_turn(&host_context, NULL);
+    if (atomic_load(&runtime.state) != STATE_UNSTARTED)
+        return 0;
+    apply(settings);
+    rc = start_thread();
+    if (rc < 0)
+        return rc;
+    atomic_store(&runtime.state, STATE_RUNNING);
+    if (settings->options.startup_ms > 0 &&
+        tw_backend_start_early(&runtime.backends[0], settings->track_source,
+                               settings->options.startup_ms) < 0)
+        runtime.producer.notice = "start-up events were not kept, for want of memory or "
+                                  "descriptors; raise the process's limits";
+    return 0;
 }
 
-void tw_runtime_await_sessions(uint64_t timeout_ms) {
-    const uint64_t deadline_ms = tw_monotonic_ms() + timeout_ms;
-    const struct timespec deadline = {(time_t)(deadline_ms / 1000),
-                                      (long)(deadline_ms % 1000 * TW_NS_PER_MS)};
-    while (!atomic_load(&runtime.is_settled) && tw_monotonic_ms() < deadline_ms)
-        syscall(SYS_futex, &runtime.is_settled, FUTEX_WAIT_BITSET_PRIVATE, false, &deadline, NULL,
-                FUTEX_BITSET_MATCH_ANY);
-    announce_settled();
+int tw_runtime_connect(int socket_fd) {
+    TW_AUTO_CLOSE int fd = socket_fd;
+    const int rc = tw_runtime_prepare();
+    if (rc < 0 || fd < 0)
+        return fd < 0 ? -EBADF : rc;
+    TW_LOCKED_SCOPE;
+    if (atomic_load(&runtime.state) != STATE_RUNNING)
+        return -ENOTCONN;
+    for (size_t i = 1; i < MAX_BACKENDS; i++)
+        if (!tw_backend_is_used(&runtime.backends[i]))
+            return tw_backend_set_socket(&runtime.backends[i], tw_take_fd(&fd));
+    return -ENOSPC;
+}
+
+static void dismiss_sources(void) {
+    for (size_t i = 0; i < TW_MAX_SOURCES; i++)
+        if (runtime.producer.registry.sources[i])
+            runtime.producer.registry.sources[i]->is_leaving = true;
+}
+
+static void close_all(void) {
+    dismiss_sources(); /* again, for any that a callback registered */
+    tw_registry_step(&runtime.producer.registry);
+    FOR_EACH_BACKEND(backend) {
+        tw_backend_close(backend);
+    }
+    tw_doorbell_close(&runtime.doorbell);
+    runtime.producer.interceptors.count = 0;
+    runtime.producer.notice = NULL;
+    runtime.has_thread = false;
+    atomic_store(&runtime.state, STATE_UNSTARTED);
+    end_turn();
+}
+
+int tw_runtime_shut_down(void) {
+    if (tw_self.is_sdk_thread)
+        return -EDEADLK;
+    if (tw_runtime_prepare() < 0)
+        return 0;
+    TW_LOCKED_SCOPE;
+    while (atomic_load(&runtime.state) == STATE_CLOSING)
+        await_turn(&host_context, NULL);
+    dismiss_sources();
+    if (runtime.has_thread) {
+        atomic_store(&runtime.state, STATE_CLOSING);
+        tw_runtime_wake();
+        const pthread_t thread = runtime.thread;
+        tw_unlock();
+        pthread_join(thread, NULL);
+        tw_lock();
+    }
+    close_all();
+    tw_thread_release();
+    return 0;
+}
+
+/* ---- From trace points ---- */
+
+struct tw_producer *tw_runtime_producer(void) {
+    return &runtime.producer;
 }
 
 void tw_runtime_wake(void) {
@@ -206,12 +341,15 @@ const struct tw_identity *tw_runtime_identity(void) {
 }
 
 int tw_runtime_send_now(enum tw_method method, struct tw_message arguments) {
-    if (atomic_load(&runtime.state) == STATE_UNSTARTED)
-        return -ENOTCONN;
     /* Not from inside the SDK, where this thread may hold the lock for a fork. */
     if (tw_thread_enter()) {
         tw_runtime_resume();
         tw_thread_leave();
     }
-    return tw_backend_send_now(&runtime.system, method, arguments);
+    int best = -ENOTCONN;
+    FOR_EACH_BACKEND(backend) {
+        const int rc = tw_backend_send_now(backend, method, arguments);
+        best = best == 0 || rc == -ENOTCONN ? best : rc;
+    }
+    return best;
 }

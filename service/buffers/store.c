@@ -109,7 +109,9 @@ static void count_stored(struct tw_buffer *buffer, const struct tw_sequence *seq
     stats->chunks_rewritten += record->first_fragment != 0;
     stats->chunks_committed_out_of_order +=
         tw_sequence_piece(sequence, sequence->n_pieces - 1)->chunk_id != record->chunk_id;
-    stats->trace_writer_packet_loss += record->gap_after == TW_GAP_ABANDONED;
+    /* A ledger has counted the packet already. */
+    stats->trace_writer_packet_loss +=
+        record->gap_after == TW_GAP_ABANDONED && !(record->flags & TW_RECORD_HAS_LEDGER);
     stats->abi_violations += record->gap_after == TW_GAP_CORRUPT_CHUNK;
 }
 

@@ -240,10 +240,15 @@ void tw_producer_acknowledge(struct tw_producer *producer, uint64_t instance_id,
 }
 
 void tw_producer_report_problem(struct tw_producer *producer, uint64_t instance_id,
-                                struct tw_span text) {
-    const struct tw_instance *instance = find_instance(producer, instance_id);
-    if (instance)
-        tw_tally_add_notice(&instance->member->session->tally, producer->name, text);
+                                struct tw_span text, bool is_refusal) {
+    struct tw_instance *instance = find_instance(producer, instance_id);
+    if (!instance)
+        return;
+    struct tw_tally *tally = &instance->member->session->tally;
+    tw_tally_add_notice(tally, producer->name, text);
+    if (is_refusal && !instance->is_refused && instance->state == TW_INSTANCE_STARTING)
+        tw_tally_count_start(tally, instance->wanted, -1);
+    instance->is_refused |= is_refusal;
 }
 
 void tw_producer_declare_category(struct tw_producer *producer, struct tw_span name) {

@@ -32,6 +32,6 @@ void tw_producer_acknowledge(struct tw_producer *producer, uint64_t instance_id,
                              enum tw_instance_state owed);
 
 void tw_producer_report_problem(struct tw_producer *producer, uint64_t instance_id,
-                                struct tw_span text);
+                                struct tw_span text, bool is_refusal);
 
 void tw_producer_declare_category(struct tw_producer *producer, struct tw_span name);

@@ -131,10 +131,10 @@ void tw_tally_add_categories(struct tw_tally *tally, struct tw_span descriptor) 
             tally, tw_wire_find(category.bytes, perfetto_TrackEventCategory_name_tag).bytes);
 }
 
-void tw_tally_count_start(struct tw_tally *tally, const struct tw_wanted *wanted) {
+void tw_tally_count_start(struct tw_tally *tally, const struct tw_wanted *wanted, int change) {
     uint64_t *count = item_at(&tally->n_started, wanted->first_namesake, sizeof *count);
     if (count)
-        ++*count;
+        *count += (uint64_t)change;
 }
 
 void tw_tally_count_chunk(struct tw_tally *tally, uint64_t producer_id, size_t buffer_index,

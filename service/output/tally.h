@@ -51,7 +51,8 @@ void tw_tally_add_category(struct tw_tally *tally, struct tw_span name);
 /* Adds those of a TrackEventDescriptor. */
 void tw_tally_add_categories(struct tw_tally *tally, struct tw_span descriptor);
 
-void tw_tally_count_start(struct tw_tally *tally, const struct tw_wanted *wanted);
+/* `change` is 1, or -1 for an instance that turns out to have been refused. */
+void tw_tally_count_start(struct tw_tally *tally, const struct tw_wanted *wanted, int change);
 
 void tw_tally_count_chunk(struct tw_tally *tally, uint64_t producer_id, size_t buffer_index,
                           struct tw_stored stored);

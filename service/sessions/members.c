@@ -59,7 +59,8 @@ static void send_config(const struct tw_instance *instance, bool is_start) {
 }
 
 void tw_instance_start(struct tw_instance *instance) {
-    tw_tally_count_start(&instance->member->session->tally, instance->wanted);
+    if (!instance->is_refused)
+        tw_tally_count_start(&instance->member->session->tally, instance->wanted, 1);
     tw_turning_note_start(instance);
     send_config(instance, true);
     tw_instance_set_state(instance,

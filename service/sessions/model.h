@@ -98,6 +98,7 @@ struct tw_instance {
     enum tw_instance_state state;
     uint32_t duration_ms; /* as it was told at setup */
     bool acks_start, acks_stop, takes_flushes, takes_clears;
+    bool is_refused; /* by its producer, which still acknowledges */
 };
 
 /* Lasts until the producer or the session goes, and with it the right to write. */

@@ -101,6 +101,11 @@ static struct tw_chunk_header *chunk_at(const struct tw_memory *memory, uint32_t
     return (struct tw_chunk_header *)(void *)(chunks + index * chunk_bytes(memory, word));
 }
 
+/* Relaxed: the producer stores it before the message that leads here. */
+static uint32_t early_buffer_of(const struct tw_memory *memory) {
+    return atomic_load_explicit(&ledger_of(memory)->early_buffer_id, memory_order_relaxed);
+}
+
 static struct tw_found_chunk describe(const struct tw_memory *memory, uint32_t page, uint32_t word,
                                       uint32_t index) {
     const struct tw_chunk_header *header = chunk_at(memory, page, word, index);
@@ -116,6 +121,8 @@ static struct tw_found_chunk describe(const struct tw_memory *memory, uint32_t p
     if (memory->ledger.base) {
         const struct tw_ledger_page *entry = &ledger_of(memory)->pages[page];
         found.buffer_id = atomic_load_explicit(&entry->buffer_id, memory_order_relaxed);
+        if (found.buffer_id == 0)
+            found.buffer_id = early_buffer_of(memory);
         found.chunk.generation = atomic_load_explicit(&entry->generation, memory_order_relaxed);
     }
     return found;
@@ -279,11 +286,8 @@ void tw_memory_scrape(const struct tw_memory *memory, struct tw_bytes *out) {
         tw_bytes_append(out, &all[i].found, sizeof all[i].found);
 }
 
-void tw_memory_add_drops(const struct tw_memory *memory, uint16_t buffer_id, uint64_t session_id,
-                         uint64_t dropped[TW_N_DROP_CAUSES]) {
-    if (!memory->ledger.base)
-        return;
-    const struct tw_ledger_tally *tally = &ledger_of(memory)->tallies[buffer_id];
+static void add_tally(const struct tw_ledger_tally *tally, uint64_t session_id,
+                      uint64_t dropped[TW_N_DROP_CAUSES]) {
     /* Acquire, paired with the release that follows the zeroing of the counts. */
     if (atomic_load_explicit(&tally->session_id, memory_order_acquire) != session_id)
         return;
@@ -292,6 +296,15 @@ void tw_memory_add_drops(const struct tw_memory *memory, uint16_t buffer_id, uin
             (int64_t)atomic_load_explicit(&tally->dropped[cause], memory_order_relaxed);
         dropped[cause] += count > 0 ? (uint64_t)TW_MIN(count, MAX_DROP_COUNT) : 0;
     }
+}
+
+void tw_memory_add_drops(const struct tw_memory *memory, uint16_t buffer_id, uint64_t session_id,
+                         uint64_t dropped[TW_N_DROP_CAUSES]) {
+    if (!memory->ledger.base)
+        return;
+    add_tally(&ledger_of(memory)->tallies[buffer_id], session_id, dropped);
+    if (early_buffer_of(memory) == buffer_id)
+        add_tally(&ledger_of(memory)->tallies[0], session_id, dropped);
 }
 
 bool tw_chunk_parse_inline(struct tw_chunk *chunk, struct tw_span data, bool is_complete) {

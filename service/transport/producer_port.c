@@ -170,7 +170,8 @@ static bool report_problem(struct port *port, const struct tw_call *call) {
     tracewire_ReportProblemRequest request = {0};
     if (!DECODE(tracewire_ReportProblemRequest, request))
         return false;
-    tw_producer_report_problem(&port->producer, request.instance_id, request.text);
+    tw_producer_report_problem(&port->producer, request.instance_id, request.text,
+                               request.is_refusal);
     return done(port, call);
 }
 

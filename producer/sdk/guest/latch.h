@@ -25,9 +25,19 @@ static inline void tw_latch_open(struct tw_latch *latch) {
     atomic_fetch_or(&latch->word, TW_LATCH_OPEN);
 }
 
-static inline void tw_latch_close(struct tw_latch *latch) {
+/* Turns new borrowers away, without waiting for those inside. */
+static inline void tw_latch_shut(struct tw_latch *latch) {
     atomic_fetch_and(&latch->word, ~TW_LATCH_OPEN);
-    while (atomic_load(&latch->word) != 0)
+}
+
+/* Of one that is shut. */
+static inline bool tw_latch_is_empty(struct tw_latch *latch) {
+    return atomic_load(&latch->word) == 0;
+}
+
+static inline void tw_latch_close(struct tw_latch *latch) {
+    tw_latch_shut(latch);
+    while (!tw_latch_is_empty(latch))
         tw_pause_briefly();
 }
 

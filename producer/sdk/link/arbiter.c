@@ -37,6 +37,7 @@ int tw_arbiter_init(struct tw_arbiter *arbiter, size_t memory_bytes,
     arbiter->batch_chunks = TW_MIN((n_pages + MIN_BATCHES - 1) / MIN_BATCHES, MAX_BATCH_CHUNKS);
     arbiter->n_pages = n_pages;
     atomic_init(&arbiter->last_finished, TW_NO_PAGE);
+    arbiter->first_parked = TW_NO_PAGE;
     return 0;
 }
 
@@ -164,6 +165,40 @@ uint32_t tw_arbiter_take_finished(struct tw_arbiter *arbiter) {
 
 uint32_t tw_arbiter_next_finished(const struct tw_arbiter *arbiter, uint32_t page) {
     return atomic_load_explicit(&arbiter->links[page], memory_order_relaxed);
+}
+
+void tw_arbiter_park(struct tw_arbiter *arbiter, uint32_t page) {
+    set_link(arbiter, page, TW_NO_PAGE);
+    if (arbiter->first_parked == TW_NO_PAGE)
+        arbiter->first_parked = page;
+    else
+        set_link(arbiter, arbiter->last_parked, page);
+    arbiter->last_parked = page;
+}
+
+uint32_t tw_arbiter_take_parked(struct tw_arbiter *arbiter) {
+    const uint32_t oldest = arbiter->first_parked;
+    arbiter->first_parked = TW_NO_PAGE;
+    return oldest;
+}
+
+void tw_arbiter_assign_early(struct tw_arbiter *arbiter, uint32_t buffer_id, uint64_t session_id) {
+    atomic_store(&ledger_of(arbiter)->tallies[0].session_id, session_id);
+    atomic_store(&ledger_of(arbiter)->early_buffer_id, buffer_id);
+}
+
+uint32_t tw_arbiter_resolve_buffer(const struct tw_arbiter *arbiter, uint32_t buffer_id) {
+    return buffer_id ? buffer_id : atomic_load(&ledger_of(arbiter)->early_buffer_id);
+}
+
+uint16_t tw_arbiter_next_early_writer(const struct tw_arbiter *arbiter, uint32_t *page) {
+    const uint32_t used = atomic_load(&ledger_of(arbiter)->pages_used);
+    while (*page < TW_MIN(used, arbiter->n_pages)) {
+        const uint16_t writer_id = atomic_load(&pages_of(arbiter)[*page].chunk.writer_id);
+        if (tw_arbiter_buffer_of(arbiter, (*page)++) == 0 && writer_id != 0)
+            return writer_id;
+    }
+    return 0;
 }
 
 uint32_t tw_arbiter_buffer_of(const struct tw_arbiter *arbiter, uint32_t page) {

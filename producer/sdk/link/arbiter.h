@@ -48,6 +48,7 @@ struct tw_arbiter {
 
     _Atomic uint32_t last_finished;       /* the top of a stack of pages, or TW_NO_PAGE */
     _Atomic uint32_t links[TW_MAX_PAGES]; /* for each page on it, the one below */
+    uint32_t first_parked, last_parked;   /* a queue in the same links, for the SDK's thread */
 };
 
 struct tw_arbiter_files {
@@ -61,7 +62,7 @@ int tw_arbiter_init(struct tw_arbiter *arbiter, size_t memory_bytes,
 
 void tw_arbiter_deinit(struct tw_arbiter *arbiter);
 
-/* In a forked child: nothing written from now on reaches the parent's memory. */
+/* Lets go of the shared memory, but leaves every pointer into it harmless. */
 void tw_arbiter_disown(struct tw_arbiter *arbiter);
 
 /* Where a session's drops are counted. For one thread at a time, before that session writes. */
@@ -95,4 +96,18 @@ uint32_t tw_arbiter_take_finished(struct tw_arbiter *arbiter);
 /* The page of the next oldest, or TW_NO_PAGE. Ask both of these before committing `page`. */
 uint32_t tw_arbiter_next_finished(const struct tw_arbiter *arbiter, uint32_t page);
 
+/* Sets a taken page aside. The second function takes them all again, and returns the oldest. */
+void tw_arbiter_park(struct tw_arbiter *arbiter, uint32_t page);
+uint32_t tw_arbiter_take_parked(struct tw_arbiter *arbiter);
+
+/* Says which buffer the chunks and drops labelled with buffer 0 are for. */
+void tw_arbiter_assign_early(struct tw_arbiter *arbiter, uint32_t buffer_id, uint64_t session_id);
+
+/* What a label's buffer id stands for: 0 for an early one that has no buffer. */
+uint32_t tw_arbiter_resolve_buffer(const struct tw_arbiter *arbiter, uint32_t buffer_id);
+
+/* The next page from `*page` on that holds an early chunk. Returns its writer, or 0 for none. */
+uint16_t tw_arbiter_next_early_writer(const struct tw_arbiter *arbiter, uint32_t *page);
+
+/* As the page was labelled. */
 uint32_t tw_arbiter_buffer_of(const struct tw_arbiter *arbiter, uint32_t page);

@@ -12,24 +12,32 @@ enum {
     CHUNKS_PER_COMMIT = 256,
 };
 
-int tw_connection_new(struct tw_connection **out, const struct tw_address *address,
-                      struct tw_doorbell *doorbell, struct tw_bytes *outbox) {
-    struct tw_descriptor socket = {0};
-    const int rc = tw_descriptor_take(&socket, tw_socket_connect(address));
-    if (rc < 0)
-        return rc;
+struct tw_connection *tw_connection_new(struct tw_doorbell *doorbell, struct tw_bytes *outbox,
+                                        uint32_t backend_kind) {
     struct tw_connection *connection = tw_pages_new(sizeof *connection);
-    if (!connection) {
-        tw_descriptor_close(&socket);
-        return -ENOMEM;
-    }
+    if (!connection)
+        return NULL;
     atomic_init(&connection->n_references, 1);
-    connection->socket = socket;
     connection->doorbell = doorbell;
     connection->outbox = outbox;
+    connection->backend_kind = backend_kind;
     tw_bytes_clear(outbox);
-    *out = connection;
-    return 0;
+    return connection;
+}
+
+int tw_connection_make_memory(struct tw_connection *connection, size_t bytes) {
+    if (connection->arbiter.memory.base)
+        return 0;
+    struct tw_arbiter_files files = {-1, -1};
+    const int rc = tw_arbiter_init(&connection->arbiter, bytes, &files);
+    const int memory_rc = tw_descriptor_take(&connection->memory_file, files.memory_fd);
+    const int ledger_rc = tw_descriptor_take(&connection->ledger_file, files.ledger_fd);
+    return rc < 0 ? rc : TW_MIN(memory_rc, ledger_rc);
+}
+
+void tw_connection_close_files(struct tw_connection *connection) {
+    tw_descriptor_close(&connection->memory_file);
+    tw_descriptor_close(&connection->ledger_file);
 }
 
 struct tw_connection *tw_connection_ref(struct tw_connection *connection) {
@@ -47,6 +55,7 @@ void tw_connection_unref(struct tw_connection *connection) {
 static void close_socket(struct tw_connection *connection) {
     tw_latch_close(&connection->side_door);
     tw_descriptor_close(&connection->socket);
+    tw_connection_close_files(connection);
     connection->is_broken = true;
 }
 
@@ -63,32 +72,59 @@ void tw_connection_disown(struct tw_connection *connection) {
 
 void tw_connection_post(struct tw_connection *connection, enum tw_method method,
                         struct tw_message arguments) {
-    if (tw_binding_has(&connection->binding, method))
+    if (!connection->is_broken && tw_binding_has(&connection->binding, method))
         tw_frame_put_call(connection->outbox, &connection->binding, TW_NO_REPLY, method, arguments);
 }
 
-/* A page is in the outbox once at most, so the outbox is bounded however long the service stalls.
- */
-void tw_connection_commit(struct tw_connection *connection, uint64_t flush_id) {
+static void commit_from(struct tw_connection *connection, uint32_t page, uint64_t flush_id) {
     struct tw_arbiter *arbiter = &connection->arbiter;
-    uint32_t page = tw_arbiter_take_finished(arbiter);
     while (page != TW_NO_PAGE || flush_id != 0) {
         perfetto_ChunkToMove moves[CHUNKS_PER_COMMIT];
         perfetto_CommitDataRequest request = {.chunks_to_move = moves};
-        for (; page != TW_NO_PAGE && request.chunks_to_move_count < TW_COUNT(moves);
-             page = tw_arbiter_next_finished(arbiter, page)) {
+        while (page != TW_NO_PAGE && request.chunks_to_move_count < TW_COUNT(moves)) {
+            const uint32_t taken = page, buffer_id = tw_arbiter_buffer_of(arbiter, page);
+            page = tw_arbiter_next_finished(arbiter, page);
+            if (buffer_id == 0 && connection->parks_early_chunks) {
+                tw_arbiter_park(arbiter, taken);
+                continue;
+            }
             perfetto_ChunkToMove *move = &moves[request.chunks_to_move_count++];
             *move = (perfetto_ChunkToMove){.has_chunk = true};
-            TW_SET(*move, page, page);
-            TW_SET(*move, target_buffer, tw_arbiter_buffer_of(arbiter, page));
+            TW_SET(*move, page, taken);
+            TW_SET(*move, target_buffer, tw_arbiter_resolve_buffer(arbiter, buffer_id));
         }
         if (page == TW_NO_PAGE && flush_id != 0) {
             TW_SET(request, flush_request_id, flush_id);
             flush_id = 0;
         }
-        tw_connection_post(connection, TW_RPC_COMMIT_DATA,
-                           TW_MESSAGE(perfetto_CommitDataRequest, &request));
+        if (request.chunks_to_move_count > 0 || request.has_flush_request_id)
+            tw_connection_post(connection, TW_RPC_COMMIT_DATA,
+                               TW_MESSAGE(perfetto_CommitDataRequest, &request));
     }
+}
+
+/* A page is in the outbox once at most, so that is bounded however long the service stalls. */
+void tw_connection_commit(struct tw_connection *connection, uint64_t flush_id) {
+    if (connection->is_broken || connection->phase < TW_CONNECTION_INTRODUCED)
+        return;
+    if (!connection->parks_early_chunks)
+        commit_from(connection, tw_arbiter_take_parked(&connection->arbiter), 0);
+    commit_from(connection, tw_arbiter_take_finished(&connection->arbiter), flush_id);
+}
+
+void tw_connection_release_early(struct tw_connection *connection, uint32_t buffer_id,
+                                 uint64_t session_id) {
+    connection->parks_early_chunks = false;
+    tw_arbiter_assign_early(&connection->arbiter, buffer_id, session_id);
+    if (buffer_id == 0 || atomic_load(&connection->has_ledger))
+        return;
+    /* Their writers could not register, and may never need another chunk. */
+    perfetto_TraceWriterRequest request = {.has_trace_writer_id = true};
+    TW_SET(request, target_buffer, buffer_id);
+    for (uint32_t page = 0;
+         (request.trace_writer_id = tw_arbiter_next_early_writer(&connection->arbiter, &page));)
+        tw_connection_post(connection, TW_RPC_REGISTER_TRACE_WRITER,
+                           TW_MESSAGE(perfetto_TraceWriterRequest, &request));
 }
 
 /* Sends the frame at the front of `unsent`, or the rest of it. False if the socket took nothing.
@@ -111,12 +147,14 @@ static bool transmit_frame(struct tw_connection *connection, struct tw_span *uns
     }
     *unsent = tw_span_of(unsent->data + sent, unsent->size - (size_t)sent);
     connection->n_owed_bytes = size - (size_t)sent;
-    if (connection->n_owed_bytes == 0 && connection->phase != TW_CONNECTION_BINDING)
+    if (connection->n_owed_bytes == 0 && connection->phase >= TW_CONNECTION_INTRODUCED)
         tw_latch_open(&connection->side_door);
     return true;
 }
 
 void tw_connection_transmit(struct tw_connection *connection) {
+    if (connection->is_broken)
+        return;
     connection->is_broken |= connection->outbox->failed;
     struct tw_span unsent = tw_bytes_span(connection->outbox);
     while (unsent.size > 0 && !connection->is_broken && transmit_frame(connection, &unsent))

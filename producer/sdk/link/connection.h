@@ -11,10 +11,19 @@
 #include "producer/sdk/link/arbiter.h"
 
 enum {
-    TW_MAX_SOURCES = 64
+    TW_MAX_SOURCES = 1 + 64,
+    TW_SOURCE_NAME_BYTES = 256
+};
+
+/* A data source as the service last heard of it. */
+struct tw_announced {
+    uint64_t id; /* 0 for none */
+    uint32_t revision;
+    char name[TW_SOURCE_NAME_BYTES];
 };
 
 enum tw_connection_phase {
+    TW_CONNECTION_UNPLUGGED, /* it has no socket yet, but may have memory */
     TW_CONNECTION_BINDING,
     TW_CONNECTION_INTRODUCED,
     TW_CONNECTION_SETTLED, /* the sessions that were already running have started here */
@@ -29,20 +38,30 @@ struct tw_connection {
     struct tw_doorbell *doorbell; /* wakes the thread that drives this connection */
     struct tw_latch side_door;    /* open while other threads may send frames of their own */
 
-    uint32_t described_revisions[TW_MAX_SOURCES];
+    uint32_t backend_kind;                         /* an enum tw_backend_kind */
+    _Atomic bool has_ledger;                       /* any thread; false until it is introduced */
+    struct tw_descriptor memory_file, ledger_file; /* until they have been passed */
+    bool parks_early_chunks;
+    uint32_t asked_version, synced_version; /* of the registry */
 
     struct tw_bytes *outbox;
     size_t n_owed_bytes; /* of a frame at the front of the outbox that has partly gone */
     size_t n_inbox_bytes;
 
     struct tw_arbiter arbiter;
+    struct tw_announced announced[TW_MAX_SOURCES];
     uint8_t inbox[TW_FRAME_MAX_BYTES];
 };
 
-/* Connects without blocking. Safe in a signal handler. It borrows `outbox` until it is closed: a
- * leak checker in the host would not find a heap pointer that was kept in here. */
-int tw_connection_new(struct tw_connection **out, const struct tw_address *address,
-                      struct tw_doorbell *doorbell, struct tw_bytes *outbox);
+/* An unplugged connection, or NULL. Safe in a signal handler. It borrows `outbox` until it is
+ * closed: a leak checker in the host would not find a heap pointer that was kept in here. */
+struct tw_connection *tw_connection_new(struct tw_doorbell *doorbell, struct tw_bytes *outbox,
+                                        uint32_t backend_kind);
+
+/* Unless it has memory already. Safe in a signal handler. */
+int tw_connection_make_memory(struct tw_connection *connection, size_t bytes);
+
+void tw_connection_close_files(struct tw_connection *connection);
 
 /* Any thread. */
 struct tw_connection *tw_connection_ref(struct tw_connection *connection);
@@ -54,16 +73,16 @@ void tw_connection_close(struct tw_connection *connection);
 /* In a forked child: lets go of the parent's socket and memory, and leaves it broken. */
 void tw_connection_disown(struct tw_connection *connection);
 
-static inline bool tw_connection_has_ledger(const struct tw_connection *connection) {
-    return tw_binding_has(&connection->binding, TW_RPC_ATTACH_LEDGER);
-}
-
-/* Queues a call that has no reply. */
+/* Queues a call that has no reply, unless the service lacks the method or has gone. */
 void tw_connection_post(struct tw_connection *connection, enum tw_method method,
                         struct tw_message arguments);
 
 /* Queues a commit of every finished chunk, and acknowledges the flush unless its id is 0. */
 void tw_connection_commit(struct tw_connection *connection, uint64_t flush_id);
+
+/* Lets the chunks written before any session go: to this buffer, or to none if that is 0. */
+void tw_connection_release_early(struct tw_connection *connection, uint32_t buffer_id,
+                                 uint64_t session_id);
 
 /* Sends as much of the outbox as the socket takes. */
 void tw_connection_transmit(struct tw_connection *connection);

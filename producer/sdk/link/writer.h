@@ -20,12 +20,17 @@ struct tw_writer {
     uint8_t *at; /* where the next packet's length goes */
     uint8_t *end;
     struct tw_page *page; /* NULL between chunks */
-    uint16_t n_counted;
+    uint16_t n_counted;   /* the whole packet word, flags included */
 
     bool is_registered;
     struct tw_chunk_label label; /* of the next chunk */
     struct tw_connection *connection;
     struct tw_ledger_tally *tally;
+
+    /* A private writer has one chunk of its own, of any size, and its packets never leave. */
+    size_t private_bytes, private_state_bytes;
+    struct tw_page *private_page; /* mapped on first use, with the state after it */
+    const uint8_t *untaken;
 };
 
 void tw_writer_open(struct tw_writer *writer, struct tw_connection *connection, uint32_t buffer_id,
@@ -35,6 +40,37 @@ void tw_writer_close(struct tw_writer *writer);
 
 /* Finishes the chunk, if there is one, and starts the next. If that fails, sets `cause`. */
 bool tw_writer_next_chunk(struct tw_writer *writer, uint64_t now_ns, enum tw_drop_cause *cause);
+
+/* The same in its three steps. */
+void tw_writer_finish_chunk(struct tw_writer *writer);
+struct tw_page *tw_writer_acquire(struct tw_writer *writer, uint64_t now_ns,
+                                  enum tw_drop_cause *cause);
+void tw_writer_begin_chunk(struct tw_writer *writer, struct tw_page *page);
+
+/* For a packet that outgrows its chunk. Both give back the chunk, whose last counted fragment is
+ * now complete, for tw_writer_hand_in(). The first goes on with the packet in `next`. */
+struct tw_page *tw_writer_continue_in(struct tw_writer *writer, struct tw_page *next);
+struct tw_page *tw_writer_leave_chunk(struct tw_writer *writer);
+
+void tw_writer_hand_in(struct tw_writer *writer, struct tw_page *page);
+
+/* For callers whose packets can be shorter than TW_WRITER_MIN_PACKET_BYTES. */
+static inline bool tw_writer_is_count_full(const struct tw_writer *writer) {
+    return (writer->n_counted & TW_CHUNK_COUNT_MASK) == TW_CHUNK_COUNT_MASK;
+}
+
+/* Call just after opening. */
+void tw_writer_make_private(struct tw_writer *writer, size_t chunk_bytes, size_t state_bytes);
+
+static inline bool tw_writer_is_private(const struct tw_writer *writer) {
+    return writer->private_bytes != 0;
+}
+
+/* The oldest packet of a private writer's present chunk that has not been taken. */
+bool tw_writer_take_private(struct tw_writer *writer, struct tw_span *packet);
+
+/* Zeroed at first. There is some once the writer has had a chunk. */
+void *tw_writer_private_state(const struct tw_writer *writer);
 
 static inline size_t tw_writer_room(const struct tw_writer *writer) {
     return (size_t)((uintptr_t)writer->end - (uintptr_t)writer->at);

@@ -4,77 +4,127 @@
 
 #include "common/base/random.h"
 
+/* During a session: how long a batch may stay short, or a closed socket go unnoticed. */
 enum {
-    /* During a session: how long a batch may stay short, or a closed socket go unnoticed. */
     TICK_MS = 250
 };
 
-void tw_backend_init(struct tw_backend *backend, const struct tw_producer *producer,
-                     struct tw_doorbell *doorbell, const struct tw_address *address) {
-    *backend = (struct tw_backend){.producer = producer, .doorbell = doorbell, .address = *address};
+void tw_backend_init(struct tw_backend *backend, struct tw_producer *producer,
+                     struct tw_doorbell *doorbell) {
+    backend->producer = producer;
+    backend->doorbell = doorbell;
+    backend->retry_at_ms = 0;
+    backend->is_absent = false;
     tw_backoff_init(&backend->backoff, tw_random_fresh());
+}
+
+void tw_backend_set_address(struct tw_backend *backend, const struct tw_address *address) {
+    backend->address = *address;
+    backend->has_address = true;
+}
+
+static struct tw_connection *new_connection(struct tw_backend *backend) {
+    return tw_connection_new(backend->doorbell, &backend->outbox,
+                             backend->has_address ? TW_BACKEND_SYSTEM : TW_BACKEND_IN_PROCESS);
+}
+
+static bool is_plugged_in(const struct tw_backend *backend) {
+    return backend->connection && backend->connection->phase != TW_CONNECTION_UNPLUGGED;
+}
+
+/* A negative `fd` is an error code. */
+int tw_backend_set_socket(struct tw_backend *backend, int fd) {
+    struct tw_descriptor socket = {0};
+    const int rc = tw_descriptor_take(&socket, fd);
+    if (rc < 0)
+        return rc;
+    if (!backend->connection && !(backend->connection = new_connection(backend))) {
+        tw_descriptor_close(&socket);
+        return -ENOMEM;
+    }
+    backend->connection->socket = socket;
+    tw_protocol_bind(backend->connection);
+    tw_latch_open(&backend->latch);
+    return 0;
+}
+
+/* Which service will answer is not known yet, so the memory must suit Perfetto's too. */
+int tw_backend_start_early(struct tw_backend *backend, struct tw_source *source, uint64_t keep_ms) {
+    struct tw_connection *connection = new_connection(backend);
+    if (!connection)
+        return -ENOMEM;
+    const int rc = tw_connection_make_memory(
+        connection, TW_MIN(backend->producer->shm_bytes, (size_t)TW_SHM_PERFETTO_MAX_BYTES));
+    if (rc < 0) {
+        tw_connection_close(connection);
+        return rc;
+    }
+    backend->connection = connection;
+    tw_source_start_early(source, connection, tw_monotonic_ms() + keep_ms);
+    return 0;
 }
 
 static void retry_later(struct tw_backend *backend) {
     backend->retry_at_ms = tw_monotonic_ms() + tw_backoff_next_ms(&backend->backoff);
 }
 
-static void connect_and_bind(struct tw_backend *backend) {
-    const int rc = tw_connection_new(&backend->connection, &backend->address, backend->doorbell,
-                                     &backend->outbox);
-    backend->is_absent = rc < 0 && rc != -EAGAIN; /* a full backlog is a service that is busy */
-    if (rc < 0) {
-        retry_later(backend);
-        return;
-    }
-    tw_protocol_bind(backend->connection);
-    tw_latch_open(&backend->latch);
+static void drop_connection(struct tw_backend *backend) {
+    tw_latch_close(&backend->latch);
+    tw_connection_close(backend->connection);
+    backend->connection = NULL;
+    tw_bytes_deinit(&backend->outbox);
 }
 
 static void disconnect(struct tw_backend *backend) {
     struct tw_connection *connection = backend->connection;
     TW_FOR_EACH_INSTANCE(instance, &backend->producer->registry, connection) {
-        tw_instance_end(instance);
+        tw_instance_stop(instance);
     }
     /* If the host or a fork took the socket away, the service is probably still there. */
     backend->is_absent = tw_descriptor_check(&connection->socket) >= 0;
     retry_later(backend);
-    tw_latch_close(&backend->latch);
-    tw_connection_close(connection);
-    backend->connection = NULL;
+    drop_connection(backend);
 }
 
-static void converse(struct tw_backend *backend, short revents) {
+void tw_backend_listen(struct tw_backend *backend, short revents) {
     struct tw_connection *connection = backend->connection;
-    connection->is_broken |= tw_descriptor_check(&connection->socket) < 0;
-    if (!connection->is_broken && (revents & ~POLLOUT))
-        tw_protocol_receive(backend->producer, connection);
-    if (!connection->is_broken && connection->phase != TW_CONNECTION_BINDING)
-        tw_connection_commit(connection, 0);
-    tw_connection_transmit(connection);
-    if (!connection->is_broken && connection->phase != TW_CONNECTION_BINDING) {
-        tw_protocol_update(backend->producer, connection);
-        tw_connection_transmit(connection);
+    if (is_plugged_in(backend)) {
+        connection->is_broken |= tw_descriptor_check(&connection->socket) < 0;
+        if (!connection->is_broken && (revents & ~POLLOUT))
+            tw_protocol_receive(backend->producer, connection);
     }
-
-    if (connection->is_broken)
+    if (connection && connection->is_broken)
         disconnect(backend);
-    else if (connection->phase == TW_CONNECTION_SETTLED)
-        tw_backoff_reset(&backend->backoff);
+    if (backend->has_address && !is_plugged_in(backend) &&
+        tw_monotonic_ms() >= backend->retry_at_ms) {
+        const int rc = tw_backend_set_socket(backend, tw_socket_connect(&backend->address));
+        backend->is_absent = rc < 0 && rc != -EAGAIN; /* a full backlog is a busy service */
+        if (rc < 0)
+            retry_later(backend);
+    }
 }
 
-void tw_backend_step(struct tw_backend *backend, short revents) {
-    if (!backend->connection && tw_monotonic_ms() >= backend->retry_at_ms)
-        connect_and_bind(backend);
-    if (backend->connection)
-        converse(backend, revents);
+void tw_backend_speak(struct tw_backend *backend) {
+    struct tw_connection *connection = backend->connection;
+    if (!is_plugged_in(backend))
+        return;
+    tw_connection_commit(connection, 0);
+    tw_connection_transmit(connection);
+    tw_protocol_update(backend->producer, connection);
+    tw_connection_transmit(connection);
+    if (connection->phase == TW_CONNECTION_SETTLED)
+        tw_backoff_reset(&backend->backoff);
 }
 
 int tw_backend_watch(const struct tw_backend *backend, struct pollfd *watched) {
     const struct tw_connection *connection = backend->connection;
-    if (!connection) {
+    *watched = (struct pollfd){.fd = -1};
+    if (connection && connection->is_broken)
+        return 0;
+    if (!is_plugged_in(backend)) {
         const uint64_t now_ms = tw_monotonic_ms();
-        *watched = (struct pollfd){.fd = -1};
+        if (!backend->has_address)
+            return -1;
         return now_ms < backend->retry_at_ms ? (int)(backend->retry_at_ms - now_ms) : 0;
     }
     *watched = (struct pollfd){.fd = connection->socket.fd,
@@ -83,8 +133,21 @@ int tw_backend_watch(const struct tw_backend *backend, struct pollfd *watched) {
 }
 
 bool tw_backend_is_settled(const struct tw_backend *backend) {
-    return backend->connection ? backend->connection->phase == TW_CONNECTION_SETTLED
-                               : backend->is_absent;
+    if (!is_plugged_in(backend))
+        return backend->is_absent || !backend->has_address;
+    return backend->connection->phase == TW_CONNECTION_SETTLED &&
+           backend->connection->synced_version == backend->producer->registry.version;
+}
+
+/* A thread that never traces again keeps its reference, but need not keep the memory. */
+void tw_backend_close(struct tw_backend *backend) {
+    backend->has_address = false;
+    if (!backend->connection)
+        return;
+    struct tw_connection *connection = tw_connection_ref(backend->connection);
+    drop_connection(backend);
+    tw_arbiter_disown(&connection->arbiter);
+    tw_connection_unref(connection);
 }
 
 int tw_backend_send_now(struct tw_backend *backend, enum tw_method method,
@@ -104,15 +167,18 @@ void tw_backend_disown(struct tw_backend *backend) {
 
 /* After any failure the parent's broken connection stays, for the SDK's thread to clear away. */
 void tw_backend_resume(struct tw_backend *backend) {
-    tw_backoff_init(&backend->backoff, tw_random_fresh());
-    backend->retry_at_ms = 0;
     struct tw_connection *parents = backend->connection;
-    struct tw_connection *ours;
-    if (!parents || parents->phase == TW_CONNECTION_BINDING ||
-        tw_connection_new(&ours, &backend->address, backend->doorbell, &backend->outbox) < 0)
+    if (!backend->has_address)
+        return;
+    tw_backend_init(backend, backend->producer, backend->doorbell);
+    struct tw_connection *ours =
+        parents && parents->phase >= TW_CONNECTION_INTRODUCED ? new_connection(backend) : NULL;
+    if (!ours)
         return;
     ours->binding = parents->binding;
-    tw_protocol_introduce(backend->producer, ours);
+    ours->is_broken = tw_descriptor_take(&ours->socket, tw_socket_connect(&backend->address)) < 0;
+    if (!ours->is_broken)
+        tw_protocol_introduce(backend->producer, ours);
     if (ours->is_broken) {
         tw_connection_close(ours);
         return;

@@ -2,10 +2,9 @@
 
 #include <errno.h>
 
-#include "common/wire/reader.h"
+#include "producer/sdk/source/commands.h"
 #include "proto/perfetto/data_source_descriptor.pb.h"
 #include "proto/perfetto/producer_port.pb.h"
-#include "proto/tracewire/ports.pb.h"
 
 /* The requests that are answered. Each is made once, so its id can say what it was. */
 enum request {
@@ -13,15 +12,15 @@ enum request {
     REQUEST_BIND_OWN,
     REQUEST_INITIALIZE,
     REQUEST_COMMANDS,
-    REQUEST_SYNC,
+    REQUEST_SYNC, /* and all above it, by the version of the registry */
 };
 
 enum {
-    CONFIG_NAME = 1, /* of DataSourceConfig */
     DESCRIPTOR_BYTES = 512,
 };
 
 void tw_protocol_bind(struct tw_connection *connection) {
+    connection->phase = TW_CONNECTION_BINDING;
     tw_frame_put_bind(connection->outbox, REQUEST_BIND, TW_PORT_PRODUCER);
     tw_frame_put_bind(connection->outbox, REQUEST_BIND_OWN, TW_PORT_OWN_PRODUCER);
 }
@@ -39,9 +38,10 @@ static void add_call(struct burst *burst, uint64_t request_id, enum tw_method me
 }
 
 /* The socket is new, so it has room for all of this. */
-static void send_calls(struct burst *burst, int passed_fd) {
+static void send_calls(struct burst *burst, const struct tw_descriptor *passed) {
     struct tw_connection *connection = burst->connection;
-    if (burst->frames.failed || connection->is_broken ||
+    const int passed_fd = tw_descriptor_check(passed);
+    if (passed_fd < 0 || burst->frames.failed || connection->is_broken ||
         tw_descriptor_send(&connection->socket, tw_bytes_span(&burst->frames), passed_fd) !=
             (ssize_t)burst->frames.size)
         connection->is_broken = true;
@@ -62,171 +62,115 @@ static void add_initialize(struct burst *burst, const struct tw_producer *produc
              TW_MESSAGE(perfetto_InitializeConnectionRequest, &request));
 }
 
+/* These go last, where they win over any of the source's own. */
 static void put_descriptor(struct tw_bytes *out, const struct tw_source *source) {
     perfetto_DataSourceDescriptor descriptor = {.name = tw_span_of_text(source->type->name)};
-    TW_SET(descriptor, id, source->index + 1);
+    TW_SET(descriptor, id, source->id);
     TW_SET(descriptor, will_notify_on_start, true);
     TW_SET(descriptor, will_notify_on_stop, true);
     TW_SET(descriptor, handles_incremental_state_clear, true);
     tw_message_encode(out, TW_MESSAGE(perfetto_DataSourceDescriptor, &descriptor));
 }
 
-static void add_registration(struct burst *burst, const struct tw_source *source) {
+/* A registration is small and needs no heap. The source's own fields follow as an update. */
+static void put_registration(struct tw_bytes *out, struct tw_connection *connection,
+                             const struct tw_source *source) {
     uint8_t storage[DESCRIPTOR_BYTES];
     struct tw_bytes encoded = tw_bytes_fixed(storage, sizeof storage);
     put_descriptor(&encoded, source);
-    burst->frames.failed |= encoded.failed;
     const perfetto_DataSourceRequest request = {tw_bytes_span(&encoded)};
-    add_call(burst, TW_NO_REPLY, TW_RPC_REGISTER_DATA_SOURCE,
-             TW_MESSAGE(perfetto_DataSourceRequest, &request));
+    tw_frame_put_call(out, &connection->binding, TW_NO_REPLY, TW_RPC_REGISTER_DATA_SOURCE,
+                      TW_MESSAGE(perfetto_DataSourceRequest, &request));
+    struct tw_announced *announced = &connection->announced[source->index];
+    announced->id = source->id;
+    announced->revision = 0;
+    memcpy(announced->name, source->type->name, strlen(source->type->name) + 1);
 }
 
-static void close_files(struct tw_arbiter_files *files) {
-    tw_close_slot(&files->memory_fd);
-    tw_close_slot(&files->ledger_fd);
+/* Its reply says that the service has acted on this version of the registry. */
+static void put_sync(struct tw_bytes *out, struct tw_connection *connection, uint32_t version) {
+    connection->asked_version = version;
+    tw_frame_put_call(out, &connection->binding, REQUEST_SYNC + (uint64_t)version, TW_RPC_SYNC,
+                      TW_NO_MESSAGE);
 }
 
 void tw_protocol_introduce(const struct tw_producer *producer, struct tw_connection *connection) {
-    const bool has_ledger = tw_connection_has_ledger(connection);
+    const bool has_ledger = tw_binding_has(&connection->binding, TW_RPC_ATTACH_LEDGER);
     const size_t limit = has_ledger ? TW_SHM_MAX_BYTES : TW_SHM_PERFETTO_MAX_BYTES;
-    TW_AUTO(close_files) struct tw_arbiter_files files = {-1, -1};
-    if (tw_arbiter_init(&connection->arbiter, TW_MIN(producer->shm_bytes, limit), &files) < 0) {
-        connection->is_broken = true;
+    connection->is_broken |=
+        tw_connection_make_memory(connection, TW_MIN(producer->shm_bytes, limit)) < 0;
+    if (connection->is_broken)
         return;
-    }
     /* Until we have spoken the service has nothing to say, so the inbox is free for drafting. */
     struct burst burst = {connection, tw_bytes_fixed(connection->inbox, sizeof connection->inbox)};
     add_initialize(&burst, producer);
-    int passed_fd = files.memory_fd;
+    const struct tw_descriptor *passed = &connection->memory_file;
     if (has_ledger) {
-        send_calls(&burst, passed_fd);
+        send_calls(&burst, passed);
         add_call(&burst, TW_NO_REPLY, TW_RPC_ATTACH_LEDGER, TW_NO_MESSAGE);
-        passed_fd = files.ledger_fd;
+        passed = &connection->ledger_file;
     }
     add_call(&burst, REQUEST_COMMANDS, TW_RPC_GET_ASYNC_COMMAND, TW_NO_MESSAGE);
-    for (size_t i = 0; i < producer->registry.n_sources; i++)
-        add_registration(&burst, producer->registry.sources[i]);
-    add_call(&burst, REQUEST_SYNC, TW_RPC_SYNC, TW_NO_MESSAGE);
-    send_calls(&burst, passed_fd);
+    bool has_more_to_say = false;
+    for (size_t i = 0; i < TW_MAX_SOURCES; i++) {
+        const struct tw_source *source = producer->registry.sources[i];
+        if (source && !source->is_leaving) {
+            put_registration(&burst.frames, connection, source);
+            has_more_to_say |= i > 0 && atomic_load(&source->revision) != 0;
+        }
+    }
+    put_sync(&burst.frames, connection, producer->registry.version - has_more_to_say);
+    send_calls(&burst, passed);
+    tw_connection_close_files(connection);
 
+    atomic_store(&connection->has_ledger, has_ledger);
     connection->phase = TW_CONNECTION_INTRODUCED;
     tw_latch_open(&connection->side_door);
 }
 
-/* An update waits for an empty outbox, so that a stalled service is owed one at most. */
+/* ---- Keeping the service up to date ---- */
+
+static void post_descriptor(struct tw_connection *connection, const struct tw_source *source) {
+    TW_AUTO_BYTES struct tw_bytes descriptor = {0};
+    source->type->describe(source, &descriptor);
+    put_descriptor(&descriptor, source);
+    const perfetto_DataSourceRequest request = {tw_bytes_span(&descriptor)};
+    if (!descriptor.failed)
+        tw_connection_post(connection, TW_RPC_UPDATE_DATA_SOURCE,
+                           TW_MESSAGE(perfetto_DataSourceRequest, &request));
+}
+
+/* Changes wait for an empty outbox, so that a stalled service is owed one round at most. */
 void tw_protocol_update(const struct tw_producer *producer, struct tw_connection *connection) {
-    for (size_t i = 0; i < producer->registry.n_sources && connection->outbox->size == 0; i++) {
-        const struct tw_source *source = producer->registry.sources[i];
-        const uint32_t revision = atomic_load(&source->revision);
-        if (revision == connection->described_revisions[i])
+    const struct tw_registry *registry = &producer->registry;
+    if (connection->is_broken || connection->phase < TW_CONNECTION_INTRODUCED ||
+        connection->outbox->size > 0)
+        return;
+    /* Departures go first, since a newcomer may have the same name. */
+    for (size_t i = 0; i < TW_MAX_SOURCES; i++) {
+        const struct tw_source *source = registry->sources[i];
+        struct tw_announced *announced = &connection->announced[i];
+        if (announced->id == 0 || (source && source->id == announced->id && !source->is_leaving))
             continue;
-        connection->described_revisions[i] = revision;
-        TW_AUTO_BYTES struct tw_bytes descriptor = {0};
-        put_descriptor(&descriptor, source);
-        source->type->describe(&descriptor);
-        const perfetto_DataSourceRequest request = {tw_bytes_span(&descriptor)};
-        if (!descriptor.failed)
-            tw_connection_post(connection, TW_RPC_UPDATE_DATA_SOURCE,
-                               TW_MESSAGE(perfetto_DataSourceRequest, &request));
+        const perfetto_UnregisterDataSourceRequest request = {tw_span_of_text(announced->name)};
+        tw_connection_post(connection, TW_RPC_UNREGISTER_DATA_SOURCE,
+                           TW_MESSAGE(perfetto_UnregisterDataSourceRequest, &request));
+        announced->id = 0;
     }
-}
-
-/* ---- Commands ---- */
-
-static struct tw_instance *find_instance(const struct tw_producer *producer,
-                                         const struct tw_connection *connection, uint64_t id) {
-    TW_FOR_EACH_INSTANCE(instance, &producer->registry, connection) {
-        if (instance->id == id && !instance->is_inherited)
-            return instance;
+    for (size_t i = 0; i < TW_MAX_SOURCES; i++) {
+        const struct tw_source *source = registry->sources[i];
+        if (!source || source->is_leaving)
+            continue;
+        struct tw_announced *announced = &connection->announced[i];
+        const uint32_t revision = atomic_load(&source->revision);
+        if (announced->id == 0)
+            put_registration(connection->outbox, connection, source);
+        if (announced->revision != revision)
+            post_descriptor(connection, source);
+        announced->revision = revision;
     }
-    return NULL;
-}
-
-static void notify(struct tw_connection *connection, enum tw_method method, uint64_t id) {
-    perfetto_InstanceId request = {0};
-    TW_SET(request, instance_id, id);
-    tw_connection_post(connection, method, TW_MESSAGE(perfetto_InstanceId, &request));
-}
-
-static void report_problem(struct tw_connection *connection, uint64_t id, const char *text) {
-    tracewire_ReportProblemRequest request = {.text = tw_span_of_text(text)};
-    TW_SET(request, instance_id, id);
-    tw_connection_post(connection, TW_RPC_REPORT_PROBLEM,
-                       TW_MESSAGE(tracewire_ReportProblemRequest, &request));
-}
-
-static const char *describe_refusal(int code) {
-    _Static_assert(TW_MAX_INSTANCES == 16, "the text states the limit");
-    switch (code) {
-    case -EUSERS:
-        return "not recorded: the data source already runs for 16 sessions in this process; "
-               "end one of them and record again";
-    case -ENOMEM:
-        return "not recorded: the process is out of memory; free some and record again";
-    default:
-        return "not recorded: the process has no such data source or buffer; check the config";
-    }
-}
-
-static void set_up(const struct tw_producer *producer, struct tw_connection *connection,
-                   const perfetto_InstanceConfig *command) {
-    const uint64_t id = command->new_instance_id;
-    struct tw_source *source =
-        tw_registry_find(&producer->registry, tw_wire_find(command->config, CONFIG_NAME).bytes);
-    const int rc = source ? tw_source_set_up(source, connection, id, command->config) : -ENOENT;
-    if (rc < 0)
-        report_problem(connection, id, describe_refusal(rc));
-    else if (producer->notice)
-        report_problem(connection, id, producer->notice);
-}
-
-/* An instance that was refused is acknowledged like any other, or its session would wait for it. */
-static void start(const struct tw_producer *producer, struct tw_connection *connection,
-                  uint64_t id) {
-    struct tw_instance *instance = find_instance(producer, connection, id);
-    if (instance)
-        tw_instance_start(instance);
-    notify(connection, TW_RPC_NOTIFY_STARTED, id);
-}
-
-static void stop(const struct tw_producer *producer, struct tw_connection *connection,
-                 uint64_t id) {
-    struct tw_instance *instance = find_instance(producer, connection, id);
-    if (instance)
-        tw_instance_end(instance);
-    tw_connection_commit(connection, 0);
-    notify(connection, TW_RPC_NOTIFY_STOPPED, id);
-}
-
-static void clear_state(const struct tw_producer *producer, struct tw_connection *connection,
-                        struct tw_numbers ids) {
-    for (size_t i = 0; i < ids.count; i++) {
-        struct tw_instance *instance = find_instance(producer, connection, ids.items[i]);
-        if (instance)
-            tw_instance_clear_state(instance);
-    }
-}
-
-static void release_command(perfetto_Command *command) {
-    tw_message_release(TW_MESSAGE(perfetto_Command, command));
-}
-
-static bool obey(const struct tw_producer *producer, struct tw_connection *connection,
-                 struct tw_span encoded) {
-    TW_AUTO(release_command) perfetto_Command command = {0};
-    if (!tw_message_decode(TW_MESSAGE(perfetto_Command, &command), encoded))
-        return false;
-    if (command.has_setup_data_source)
-        set_up(producer, connection, &command.setup_data_source);
-    else if (command.has_start_data_source)
-        start(producer, connection, command.start_data_source.new_instance_id);
-    else if (command.has_stop_data_source)
-        stop(producer, connection, command.stop_data_source.instance_id);
-    else if (command.has_clear_incremental_state)
-        clear_state(producer, connection, command.clear_incremental_state.data_source_ids);
-    else if (command.has_flush)
-        tw_connection_commit(connection, command.flush.request_id);
-    return true;
+    if (connection->asked_version != registry->version)
+        put_sync(connection->outbox, connection, registry->version);
 }
 
 /* ---- Replies ---- */
@@ -239,12 +183,14 @@ static bool accepts_our_memory(struct tw_span encoded) {
 }
 
 /* An inherited instance that the service has not set up by now belongs to a finished session. */
-static void settle(const struct tw_producer *producer, struct tw_connection *connection) {
+static void settle(const struct tw_producer *producer, struct tw_connection *connection,
+                   uint32_t version) {
     TW_FOR_EACH_INSTANCE(instance, &producer->registry, connection) {
         if (instance->is_inherited)
-            tw_instance_end(instance);
+            tw_instance_stop(instance);
     }
     connection->phase = TW_CONNECTION_SETTLED;
+    connection->synced_version = version;
 }
 
 static bool handle_bind_reply(struct tw_connection *connection, const perfetto_Frame *frame) {
@@ -255,24 +201,23 @@ static bool handle_bind_reply(struct tw_connection *connection, const perfetto_F
     return tw_binding_has(&connection->binding, TW_RPC_INITIALIZE_CONNECTION);
 }
 
-static bool handle_reply(const struct tw_producer *producer, struct tw_connection *connection,
+static bool handle_reply(struct tw_producer *producer, struct tw_connection *connection,
                          const perfetto_Frame *frame) {
     const perfetto_InvokeMethodReply *reply = &frame->invoke_reply;
     switch (frame->request_id) {
     case REQUEST_INITIALIZE:
         return reply->success && accepts_our_memory(reply->reply_proto);
     case REQUEST_COMMANDS:
-        return reply->success && obey(producer, connection, reply->reply_proto);
-    case REQUEST_SYNC:
-        settle(producer, connection);
-        return true;
+        return reply->success && tw_obey(producer, connection, reply->reply_proto);
     default:
+        if (frame->request_id >= REQUEST_SYNC)
+            settle(producer, connection, (uint32_t)(frame->request_id - REQUEST_SYNC));
         return true;
     }
 }
 
 /* Returns the id of the request that the frame answers. */
-static uint64_t handle_frame(const struct tw_producer *producer, struct tw_connection *connection,
+static uint64_t handle_frame(struct tw_producer *producer, struct tw_connection *connection,
                              struct tw_span body) {
     perfetto_Frame frame = {0};
     if (!tw_message_decode(TW_MESSAGE(perfetto_Frame, &frame), body)) {
@@ -287,7 +232,7 @@ static uint64_t handle_frame(const struct tw_producer *producer, struct tw_conne
     return frame.request_id;
 }
 
-void tw_protocol_receive(const struct tw_producer *producer, struct tw_connection *connection) {
+void tw_protocol_receive(struct tw_producer *producer, struct tw_connection *connection) {
     const ssize_t received = tw_socket_receive(
         tw_descriptor_check(&connection->socket), connection->inbox + connection->n_inbox_bytes,
         sizeof connection->inbox - connection->n_inbox_bytes, NULL);

@@ -3,14 +3,17 @@
 #pragma once
 
 #include "producer/sdk/guest/identity.h"
-#include "producer/sdk/source/source.h"
+#include "producer/sdk/source/registry.h"
 
 /* What this process offers to every service that it connects to. */
 struct tw_producer {
     struct tw_identity identity;
     struct tw_registry registry;
+    struct tw_interceptors interceptors;
     size_t shm_bytes;
     const char *notice; /* a problem with the settings, for each session to show; or NULL */
+    int (*allow_session)(const struct tw_session_request *request);
+    void *user;
 };
 
 /* Asks for the service's ports. The introduction follows their replies. */
@@ -20,8 +23,8 @@ void tw_protocol_bind(struct tw_connection *connection);
  * awaits no reply. The connection has its binding. Safe in a signal handler. */
 void tw_protocol_introduce(const struct tw_producer *producer, struct tw_connection *connection);
 
-/* Queues the descriptors that have changed since the service last had them. */
+/* Queues whatever has changed in the registry since the service last heard. */
 void tw_protocol_update(const struct tw_producer *producer, struct tw_connection *connection);
 
 /* Reads from the socket once, and acts on each whole frame. */
-void tw_protocol_receive(const struct tw_producer *producer, struct tw_connection *connection);
+void tw_protocol_receive(struct tw_producer *producer, struct tw_connection *connection);

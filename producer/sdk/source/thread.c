@@ -53,6 +53,13 @@ void *tw_thread_make_local(const struct tw_source *source) {
     return thread->locals[source->index];
 }
 
+void tw_thread_release(void) {
+    if (!tw_self.thread)
+        return;
+    release_thread(tw_self.thread);
+    pthread_setspecific(exit_key, tw_self.thread);
+}
+
 /* It stays mapped, for the sake of an event that the forking signal handler interrupted. */
 void tw_thread_disown(void) {
     if (tw_self.thread)

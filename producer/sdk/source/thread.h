@@ -13,6 +13,7 @@ struct tw_thread_slot {
     struct tw_thread *thread;
     void *shortcut; /* for trace points, into their part of `thread`; NULL once that is gone */
     _Atomic bool is_inside; /* the SDK is running on this thread, perhaps under a signal handler */
+    bool is_sdk_thread;
 };
 
 /* Initial-exec storage is reached without a call, and never allocated on first use. */
@@ -42,6 +43,9 @@ static inline void *tw_thread_find_local(const struct tw_source *source) {
 
 /* The same, but NULL only when memory is short. */
 void *tw_thread_make_local(const struct tw_source *source);
+
+/* Frees this thread's state, as its exit would. */
+void tw_thread_release(void);
 
 /* In a forked child: abandons state that describes the parent's thread and chunks. */
 void tw_thread_disown(void);

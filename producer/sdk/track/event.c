@@ -82,6 +82,17 @@ int tw_site_query(struct tw_site *site) {
 
 /* ---- Events ---- */
 
+/* An intercepted stream is never the thread's shortcut, so each of its events comes by here. */
+static void intercept(struct tw_stream *stream, struct tw_instance *instance) {
+    if (tw_self.shortcut == stream)
+        tw_self.shortcut = NULL;
+    if (!tw_latch_enter(&instance->latch))
+        return;
+    if (stream->serial == instance->serial)
+        tw_instance_intercept(instance, &stream->writer);
+    tw_latch_leave(&instance->latch);
+}
+
 static void write_to(struct tw_track_local *local, int slot, const struct tw_symbol *point,
                      const struct tw_arg *args, size_t n_args) {
     struct tw_stream *stream = &local->streams[slot];
@@ -95,7 +106,9 @@ static void write_to(struct tw_track_local *local, int slot, const struct tw_sym
         tw_encode_plain(stream, point, point->type, now_ns);
     else if (!tw_encode_with_args(stream, point, args, n_args, TW_SHORT, now_ns))
         tw_encode_with_args(stream, point, args, n_args, TW_LONG, now_ns);
-    if (tw_clock_is_anchored(&stream->clock))
+    if (tw_writer_is_private(&stream->writer))
+        intercept(stream, &tw_track_source.instances[slot]);
+    else if (tw_clock_is_anchored(&stream->clock))
         tw_self.shortcut = stream;
 }
 

@@ -14,7 +14,7 @@ _Static_assert(TW_PREAMBLE_MAX_BYTES + TW_MAX_EVENT_BYTES < TW_CHUNK_PAYLOAD_BYT
 
 static void reopen(struct tw_stream *stream, const struct tw_instance *instance) {
     tw_writer_close(&stream->writer);
-    tw_writer_open(&stream->writer, instance->connection, instance->buffer_id, instance->tally);
+    tw_instance_open_writer(instance, &stream->writer, TW_PAGE_BYTES);
     stream->instance = instance;
     stream->instance_bit = UINT32_C(1) << tw_instance_slot(instance);
     stream->serial = instance->serial;

@@ -39,7 +39,8 @@ void tw_track_source_declare(const struct tw_symbol *category) {
     tw_runtime_wake();
 }
 
-static void describe(struct tw_bytes *descriptor) {
+static void describe(const struct tw_source *source, struct tw_bytes *descriptor) {
+    (void)source;
     const size_t begun =
         tw_wire_begin(descriptor, perfetto_DataSourceDescriptor_track_event_descriptor_tag);
     for (const struct tw_symbol *category = tw_symbols_categories(); category;
@@ -63,6 +64,14 @@ static void on_stop(struct tw_instance *instance) {
         atomic_fetch_and(&category->gate, ~(UINT32_C(1) << tw_instance_slot(instance)));
 }
 
+static bool may_adopt(const struct tw_instance *early, struct tw_span config) {
+    for (struct tw_symbol *category = tw_symbols_categories(); category; category = category->next)
+        if (atomic_load(&category->gate) >> tw_instance_slot(early) & 1 &&
+            !tw_selection_has_category(config, category->text))
+            return false;
+    return tw_selection_has_arguments(config);
+}
+
 /* Trace points that are off must call in too, or the child would never hear of a later session. */
 static void on_fork(void) {
     for (struct tw_symbol *category = tw_symbols_categories(); category; category = category->next)
@@ -80,6 +89,7 @@ static const struct tw_source_type type = {
     .describe = describe,
     .on_start = on_start,
     .on_stop = on_stop,
+    .may_adopt = may_adopt,
     .on_fork = on_fork,
     .local_bytes = sizeof(struct tw_track_local),
     .on_thread_exit = on_thread_exit,

@@ -1,0 +1,8 @@
+/* What the SDK's thread does when a service gives it a command. */
+#pragma once
+
+#include "producer/sdk/source/protocol.h"
+
+/* False if the command is malformed. */
+bool tw_obey(struct tw_producer *producer, struct tw_connection *connection,
+             struct tw_span encoded);
