@@ -6,6 +6,10 @@ tw_add_public_library(tw_sdk
   SOURCES
     api.c
     runtime.c
+    console/console.c
+    console/format.c
+    console/output.c
+    console/sequence.c
     custom/data_source.c
     custom/fields.c
     custom/packet.c

@@ -4,6 +4,7 @@
 
 #include "common/base/options.h"
 #include "common/base/units.h"
+#include "producer/sdk/console/console.h"
 #include "producer/sdk/guest/lock.h"
 #include "producer/sdk/runtime.h"
 #include "producer/sdk/track/track_source.h"
@@ -38,7 +39,8 @@ static void choose_shm_size(struct tw_runtime_settings *settings, uint64_t optio
 }
 
 int tw_init(const struct tw_options *options) {
-    struct tw_runtime_settings settings = {.track_source = &tw_track_source};
+    struct tw_runtime_settings settings = {.track_source = &tw_track_source,
+                                           .console = &tw_console};
     const struct tw_options *chosen = &settings.options;
     int rc = tw_options_import(&settings.options, sizeof settings.options, options);
     if (rc < 0)
@@ -50,6 +52,7 @@ int tw_init(const struct tw_options *options) {
         chosen->startup_ms > (has_system ? UINT32_MAX : 0))
         return -EINVAL;
 
+    tw_console_note_streams();
     choose_shm_size(&settings, chosen->shm_bytes);
     rc = has_system ? tw_address_parse(&settings.address, tw_producer_socket_name()) : 0;
     if (rc == 0)
