@@ -20,7 +20,7 @@ enum {
 static const struct tw_usage usage = {
     .name = "status",
     .synopsis = "[--json]",
-    .about = "Shows the daemon's producers, their data sources, and its sessions.",
+    .about = "Shows the daemon's producers, their data sources and categories, and its sessions.",
     .flags = (const struct tw_flag[]){{FLAG_JSON, "json", NULL, "Print JSON"}, {0}},
     .examples = "  tracewire status\n"
                 "  tracewire status --json | jq '.producers[].name'\n",
@@ -28,16 +28,30 @@ static const struct tw_usage usage = {
 
 /* ---- The state as JSON, from which the tables are made too ---- */
 
-static json_t *describe_categories(struct tw_span descriptor) {
-    json_t *names = json_array();
+static json_t *name_category(struct tw_span category) {
+    return tw_json_text(tw_wire_find(category, perfetto_TrackEventCategory_name_tag).bytes);
+}
+
+static json_t *detail_category(struct tw_span category) {
+    json_t *tags = json_array();
+    struct tw_wire_reader reader = tw_wire_reader_of(category);
+    for (struct tw_wire_field field; tw_wire_next(&reader, &field);)
+        if (field.number == perfetto_TrackEventCategory_tags_tag)
+            tw_json_append(&tags, tw_json_text(field.bytes));
+    const struct tw_span description =
+        tw_wire_find(category, perfetto_TrackEventCategory_description_tag).bytes;
+    return json_pack("{so so so}", "name", name_category(category), "tags", tags, "description",
+                     tw_json_text(description));
+}
+
+static json_t *list_categories(struct tw_span descriptor, json_t *(*describe_one)(struct tw_span)) {
+    json_t *list = json_array();
     struct tw_wire_reader reader = tw_wire_reader_of(
         tw_wire_find(descriptor, perfetto_DataSourceDescriptor_track_event_descriptor_tag).bytes);
     for (struct tw_wire_field field; tw_wire_next(&reader, &field);)
         if (field.number == perfetto_TrackEventDescriptor_available_categories_tag)
-            tw_json_append(
-                &names, tw_json_text(
-                            tw_wire_find(field.bytes, perfetto_TrackEventCategory_name_tag).bytes));
-    return names;
+            tw_json_append(&list, describe_one(field.bytes));
+    return list;
 }
 
 static json_t *describe_sources(struct tw_span state) {
@@ -47,9 +61,11 @@ static json_t *describe_sources(struct tw_span state) {
              &reader, perfetto_ServiceState_data_sources_tag, perfetto_DataSourceState, &source);) {
         const struct tw_span name =
             tw_wire_find(source.ds_descriptor, perfetto_DataSourceDescriptor_name_tag).bytes;
-        tw_json_append(&sources, json_pack("{so si so}", "name", tw_json_text(name), "producer_id",
-                                           source.producer_id, "categories",
-                                           describe_categories(source.ds_descriptor)));
+        tw_json_append(&sources, json_pack("{so si so so}", "name", tw_json_text(name),
+                                           "producer_id", source.producer_id, "categories",
+                                           list_categories(source.ds_descriptor, name_category),
+                                           "category_details",
+                                           list_categories(source.ds_descriptor, detail_category)));
     }
     return sources;
 }
@@ -155,6 +171,46 @@ static int print_producers(const json_t *producers) {
     return tw_table_print(&table);
 }
 
+static const json_t *find_producer(const json_t *producers, int64_t id) {
+    for (size_t i = 0; i < json_array_size(producers); i++)
+        if (number_at(json_array_get(producers, i), "id") == id)
+            return json_array_get(producers, i);
+    return NULL;
+}
+
+static void add_categories(struct tw_table *table, const json_t *producer, const json_t *details) {
+    for (size_t i = 0; i < json_array_size(details); i++) {
+        const json_t *category = json_array_get(details, i);
+        tw_table_add_text(table, tw_span_of_text(text_at(producer, "name")));
+        tw_table_add(table, "%" PRId64, number_at(producer, "pid"));
+        tw_table_add_text(table, tw_span_of_text(text_at(category, "name")));
+        add_names(table, json_object_get(category, "tags"));
+        tw_table_add_text(table, tw_span_of_text(text_at(category, "description")));
+    }
+}
+
+/* Prints nothing if there are none. */
+static int print_categories(const json_t *status) {
+    static const struct tw_column columns[] = {{"PRODUCER", false},
+                                               {"PID", true},
+                                               {"CATEGORY", false},
+                                               {"TAGS", false},
+                                               {"DESCRIPTION", false}};
+    TW_AUTO_TABLE struct tw_table table = tw_table_of(columns, TW_COUNT(columns));
+    const json_t *producers = json_object_get(status, "producers");
+    size_t i, n_categories = 0;
+    const json_t *source;
+    json_array_foreach(json_object_get(status, "data_sources"), i, source) {
+        const json_t *details = json_object_get(source, "category_details");
+        add_categories(&table, find_producer(producers, number_at(source, "producer_id")), details);
+        n_categories += json_array_size(details);
+    }
+    if (n_categories == 0)
+        return TW_EXIT_SUCCESS;
+    putchar('\n');
+    return tw_table_print(&table);
+}
+
 static int print_sessions(const json_t *sessions) {
     static const struct tw_column columns[] = {
         {"SESSION", true}, {"NAME", false},    {"STATE", false},    {"UID", true},
@@ -184,7 +240,8 @@ static int print_tables(const json_t *status) {
     if (!status)
         return tw_fail("out of memory for the daemon's state");
     printf("Service: %s\n\n", tw_printable(tw_span_of_text(text_at(status, "service"))).text);
-    if (print_producers(json_object_get(status, "producers")) != TW_EXIT_SUCCESS)
+    if (print_producers(json_object_get(status, "producers")) != TW_EXIT_SUCCESS ||
+        print_categories(status) != TW_EXIT_SUCCESS)
         return TW_EXIT_FAILURE;
     putchar('\n');
     return print_sessions(json_object_get(status, "sessions"));
