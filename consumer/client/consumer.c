@@ -4,12 +4,13 @@
 
 #include "common/base/options.h"
 #include "common/ipc/socket.h"
+#include "consumer/client/in_process.h"
 #include "consumer/client/operation.h"
 #include "service/include/tracewire-embed.h"
 
 enum {
     DEFAULT_CONNECT_TIMEOUT_MS = 10000,
-    KNOWN_FLAGS = TW_CONSUMER_AWAIT_DAEMON | TW_CONSUMER_CATALOG,
+    KNOWN_FLAGS = TW_CONSUMER_AWAIT_DAEMON | TW_CONSUMER_CATALOG | TW_CONSUMER_IN_PROCESS,
 };
 
 static void connect_private(struct tw_consumer *consumer, const char *producer_socket) {
@@ -19,8 +20,9 @@ static void connect_private(struct tw_consumer *consumer, const char *producer_s
         .flags = consumer->options.flags & TW_CONSUMER_CATALOG ? TW_EMBED_CATALOG : 0,
     };
     struct tw_error error;
-    const int rc =
-        tw_embed_start(&consumer->private_service, &options, error.text, sizeof error.text);
+    int rc = tw_embed_start(&consumer->private_service, &options, error.text, sizeof error.text);
+    if (rc == 0 && consumer->options.flags & TW_CONSUMER_IN_PROCESS)
+        rc = tw_in_process_join(consumer, &error);
     if (rc < 0) {
         tw_link_fail(&consumer->link, rc, "%s", error.text);
         return;
@@ -39,9 +41,15 @@ int tw_consumer_new(struct tw_consumer **out, const struct tw_consumer_options *
         return rc;
     if (ours.backend > TW_CONSUMER_PRIVATE || (ours.flags & ~(uint64_t)KNOWN_FLAGS))
         return -ENOTSUP;
+    const bool is_in_process = ours.flags & TW_CONSUMER_IN_PROCESS;
+    if (is_in_process && ours.backend != TW_CONSUMER_PRIVATE)
+        return -EINVAL;
+    if (is_in_process && !tw_in_process_has_streams())
+        return -EBADF;
     struct tw_consumer *consumer = calloc(1, sizeof *consumer);
     if (!consumer)
         return -ENOMEM;
+    consumer->producer_fd = -1;
     rc = tw_link_init(&consumer->link, ours.connect_timeout_ms ? ours.connect_timeout_ms
                                                                : DEFAULT_CONNECT_TIMEOUT_MS);
     if (rc < 0) {
@@ -69,6 +77,7 @@ void tw_consumer_free(struct tw_consumer *consumer) {
         tw_operations_fail_all(consumer, &consumer->link.error);
     tw_link_deinit(&consumer->link);
     tw_embed_stop(consumer->private_service);
+    tw_in_process_leave(consumer);
     tw_bytes_deinit(&consumer->session.events.fields);
     tw_bytes_deinit(&consumer->last_data);
     free(consumer);

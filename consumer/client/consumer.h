@@ -27,6 +27,7 @@ struct tw_client_session {
 struct tw_consumer {
     struct tw_consumer_options options; /* without the address */
     struct tw_embed *private_service;
+    int producer_fd; /* a copy of the SDK's socket to that service, or -1 */
     struct tw_link link;
     struct tw_client_session session;
     uint64_t subscribed_events; /* these two are masks of enum tw_consumer_event */

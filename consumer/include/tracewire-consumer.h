@@ -39,6 +39,24 @@ struct tw_consumer_result {
 
 typedef void tw_consumer_callback(void *user, const struct tw_consumer_result *result);
 
+/* ---- A program that records itself. Any thread may call these, but no callback of the SDK. ----
+ *
+ * Both return 0, or a negative errno with its cause and remedy in `message`, which may be NULL. */
+
+/* Records this process into the file at `path`, which it replaces, from the moment that it returns.
+ * It needs no daemon, and calls tw_init(NULL). The file is finished when the process exits, and
+ * after a crash holds all but the last moment. A forked child is not recorded.
+ *
+ * `config_text` is NULL or a TraceConfig in text format. Without `data_sources` it records all
+ * track events, and it needs no `buffers`. Fails with -EINVAL for the config, -EBUSY during another
+ * such recording, -EBADF unless descriptors 0 to 2 are open, or as open() does. */
+int tw_consumer_record_self(const char *path, const char *config_text, char *message,
+                            size_t message_size);
+
+/* Finishes the file now, after which another recording can begin. Fails with -ENOENT if there is
+ * none, and with -ECONNABORTED if it was cut short, as by a full disk. */
+int tw_consumer_stop_self(char *message, size_t message_size);
+
 /* ---- The connection ---- */
 
 enum tw_consumer_backend {
@@ -52,6 +70,10 @@ enum tw_consumer_flag {
     TW_CONSUMER_AWAIT_DAEMON = 1,
     /* The private service keeps its sessions in the catalog. */
     TW_CONSUMER_CATALOG = 2,
+    /* This process is a producer of the private service, as well as of any daemon. It calls
+     * tw_init(NULL), so call that first to choose options, and waits as that does. Descriptors 0 to
+     * 2 must be open (-EBADF). A forked child must neither use nor free the consumer. */
+    TW_CONSUMER_IN_PROCESS = 4,
 };
 
 struct tw_consumer_options {

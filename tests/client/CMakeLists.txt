@@ -3,6 +3,14 @@ foreach(test control.c handover.c session.c)
   tw_add_test(${test} SOURCES fixture.c LINK tw_consumer tw_sdk THREADED)
 endforeach()
 
+add_executable(client_recorder recorder.c)
+target_link_libraries(client_recorder PRIVATE tw_consumer tw_sdk)
+tw_add_test(in_process.c SOURCES fixture.c LINK tw_consumer tw_sdk THREADED)
+add_dependencies(client_in_process client_recorder tracewire)
+
+tw_add_test(categories.c LINK tw_sdk)
+add_dependencies(client_categories tracewire)
+
 # The manual's example, built as it stands there.
 set(page ${PROJECT_SOURCE_DIR}/docs/consumer-library.md)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${page})

@@ -18,7 +18,7 @@ TW_TEST_ROWS(the_example_in_the_manual_builds_with_pkg_config_and_records, TW_CO
     const char *compiler = rows[row].compiler, *language = rows[row].language;
     if (tw_run("command -v %s", compiler).status != 0)
         tw_test_skip(compiler);
-    tw_run_ok("for part in service consumer/client; do '%s' --install '%s'/$part "
+    tw_run_ok("for part in service producer/sdk consumer/client; do '%s' --install '%s'/$part "
               "--prefix \"$PWD/first\" || exit; done && mv first moved",
               TW_CMAKE, TW_BUILD_DIR);
     tw_run_ok("%s %s -pedantic -Wall -Wextra -Werror -fsyntax-only -x %s "

@@ -1,0 +1,45 @@
+#include "consumer/client/in_process.h"
+
+#include <fcntl.h>
+#include <sys/socket.h>
+#include <tracewire.h>
+
+#include "service/include/tracewire-embed.h"
+
+bool tw_in_process_has_streams(void) {
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0)
+            return false;
+    return true;
+}
+
+int tw_in_process_join(struct tw_consumer *consumer, struct tw_error *error) {
+    /* This may fail in a program that has started the SDK with options of its own. */
+    const int init_rc = tw_init(NULL);
+    const int fd = tw_embed_connect_producer(consumer->private_service);
+    if (fd < 0)
+        return tw_error_set(error, fd, "cannot reach the private service: %s", strerror(-fd));
+    consumer->producer_fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+    const int rc = tw_connect(fd);
+    if (rc == -ENOSPC)
+        return tw_error_set(error, rc,
+                            "this process is the producer of too many private services; free one "
+                            "of their consumers");
+    if (rc == -ENOTCONN && init_rc < 0)
+        return tw_error_set(error, init_rc,
+                            "tw_init failed: %s; check PERFETTO_PRODUCER_SOCK_NAME and the "
+                            "process's limits",
+                            strerror(-init_rc));
+    return rc < 0
+               ? tw_error_set(error, rc, "cannot connect this process to the private service: %s",
+                              strerror(-rc))
+               : 0;
+}
+
+/* The service has closed its end, but the SDK would not see that while a forked child has a copy.
+ */
+void tw_in_process_leave(struct tw_consumer *consumer) {
+    if (consumer->producer_fd >= 0)
+        shutdown(consumer->producer_fd, SHUT_RDWR);
+    tw_close_slot(&consumer->producer_fd);
+}
