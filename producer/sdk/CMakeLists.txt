@@ -28,11 +28,15 @@ tw_add_public_library(tw_sdk
     source/registry.c
     source/source.c
     source/thread.c
+    track/detail.c
     track/event.c
+    track/gaps.c
+    track/names.c
     track/preamble.c
     track/selection.c
     track/stream.c
     track/symbols.c
+    track/traceparent.c
     track/track_source.c
   LINK tw_common Threads::Threads)
 install(DIRECTORY ../include/tracewire TYPE INCLUDE)

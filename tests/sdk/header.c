@@ -20,6 +20,8 @@ TW_TEST_ROWS(every_macro_compiles_cleanly_and_records, TW_COUNT(compilers)) {
                     *TW_SANITIZE ? "-fsanitize=" TW_SANITIZE : "");
     (void)tw_run_ok("tracewire record -o t.pftrace -- ./program");
     ck_assert_uint_eq(tw_run_report("t.pftrace").events, 10);
+    (void)tw_run_ok("tracewire record -o detailed.pftrace -- ./program text");
+    ck_assert_uint_eq(tw_reported_count(tw_run_report("detailed.pftrace"), "text"), 3);
     tw_assert_rows("SELECT process || ' ' || category || ' ' || name || ' ' || depth || ' ' ||"
                    " ifnull(extract_arg(arg_set_id, 'debug.rows'), '-') || ' ' ||"
                    " ifnull(extract_arg(arg_set_id, 'debug.table'), '-') FROM " TW_NAMED_SLICES
@@ -30,6 +32,14 @@ TW_TEST_ROWS(every_macro_compiles_cleanly_and_records, TW_COUNT(compilers)) {
                    "program db same scope 1 - -\n"
                    "program net accepted 1 - (null)\n"
                    "program net request 0 - -");
+}
+
+TW_TEST_ROWS(the_switch_leaves_no_trace_point_and_needs_no_library, TW_COUNT(compilers)) {
+    (void)tw_run_ok("%s " FLAGS " -DTRACEWIRE_DISABLED '" TW_SOURCE_DIR
+                    "/tests/sdk/every_macro.inc' -o program",
+                    compilers[row]);
+    TW_ASSERT_STATUS(tw_run("./program"), 1);
+    TW_ASSERT_STATUS(tw_run("grep -q -e 'same scope' -e tw_site program"), 1);
 }
 
 /* It would otherwise keep the first name that it was given. */

@@ -19,6 +19,11 @@ enum tw_width {
     TW_LONG = 2
 };
 
+/* Whether it is a named value. The other kinds say what the event is, and where and when. */
+TW_ALWAYS_INLINE bool tw_arg_is_annotation(const struct tw_arg *arg) {
+    return arg->type >= TW_ARG_INT && arg->type <= TW_ARG_POINTER;
+}
+
 /* A packet of a trace point without arguments: a delta, then one 16-byte copy. */
 TW_ALWAYS_INLINE void tw_encode_plain(struct tw_stream *stream, const struct tw_symbol *point,
                                       enum tw_event_type type, uint64_t now_ns) {
@@ -81,7 +86,7 @@ TW_ALWAYS_INLINE uint8_t *tw_encode_text(uint8_t *at, uint32_t field, const uint
 
 TW_ALWAYS_INLINE uint8_t *tw_encode_number(uint8_t *at, const struct tw_arg *arg,
                                            uint32_t int_field, uint32_t double_field) {
-    if (arg->type == TW_ARG_INT)
+    if (arg->type != TW_ARG_DOUBLE)
         return tw_varint_write(tw_varint_write(at, TW_TAG(int_field, TW_WIRE_VARINT)), arg->bits);
     at = tw_varint_write(at, TW_TAG(double_field, TW_WIRE_FIXED64));
     memcpy(at, &arg->bits, sizeof arg->bits);
@@ -90,16 +95,20 @@ TW_ALWAYS_INLINE uint8_t *tw_encode_number(uint8_t *at, const struct tw_arg *arg
 
 TW_ALWAYS_INLINE uint8_t *tw_encode_argument(uint8_t *at, const struct tw_arg *arg,
                                              enum tw_width width) {
+    static const uint8_t integer_fields[TW_ARG_POINTER + 1] = {
+        [TW_ARG_INT] = TW_ANNOTATION_INT,
+        [TW_ARG_UINT] = TW_ANNOTATION_UINT,
+        [TW_ARG_BOOL] = TW_ANNOTATION_BOOL,
+        [TW_ARG_POINTER] = TW_ANNOTATION_POINTER,
+    };
     const uint32_t type = arg->type;
-    if (TW_UNLIKELY(type < TW_ARG_INT || type > TW_ARG_STRING))
-        return at;
     *at = TW_TAG(TW_EVENT_ARGUMENT, TW_WIRE_BYTES);
     uint8_t *const content = at + 1 + width;
     at = tw_encode_text(content, TW_ANNOTATION_NAME, (const uint8_t *)arg->name, arg->name_size,
                         width);
     at = type == TW_ARG_STRING
              ? tw_encode_text(at, TW_ANNOTATION_STRING, arg->data, (size_t)arg->bits, width)
-             : tw_encode_number(at, arg, TW_ANNOTATION_INT, TW_ANNOTATION_DOUBLE);
+             : tw_encode_number(at, arg, integer_fields[type] & 7, TW_ANNOTATION_DOUBLE);
     tw_encode_length(content, (size_t)(at - content), width);
     return at;
 }
@@ -112,7 +121,8 @@ TW_ALWAYS_INLINE uint8_t *tw_encode_counter(uint8_t *at, const struct tw_symbol 
 }
 
 /* There is at least one argument. With TW_SHORT it returns false, having changed nothing that
- * counts, if the event might pass TW_SHORT_EVENT_BYTES; so that much room needs no measuring. */
+ * counts, if the event might pass TW_SHORT_EVENT_BYTES, so that much room needs no measuring; or if
+ * it is a detailed one, which TW_LONG must not be given. */
 TW_ALWAYS_INLINE bool tw_encode_with_args(struct tw_stream *stream, const struct tw_symbol *point,
                                           const struct tw_arg *args, size_t n_args,
                                           enum tw_width width, uint64_t now_ns) {
@@ -127,12 +137,15 @@ TW_ALWAYS_INLINE bool tw_encode_with_args(struct tw_stream *stream, const struct
     at = event + point->tail_size - TW_TAIL_FIELDS_AT;
 
     if (point->type == TW_EVENT_TYPE_COUNTER) {
+        if (TW_UNLIKELY(n_args > 1))
+            return false;
         at = tw_encode_counter(at, point, args);
     } else {
         for (const struct tw_arg *arg = args; arg < args + n_args; arg++) {
             if (width == TW_SHORT &&
-                TW_UNLIKELY((size_t)(at - packet) + tw_encode_argument_bound(arg) >=
-                            TW_SHORT_EVENT_BYTES))
+                TW_UNLIKELY(!tw_arg_is_annotation(arg) ||
+                            (size_t)(at - packet) + tw_encode_argument_bound(arg) >=
+                                TW_SHORT_EVENT_BYTES))
                 return false;
             at = tw_encode_argument(at, arg, width);
         }

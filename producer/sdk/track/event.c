@@ -1,15 +1,18 @@
 /* What the macros call, on the host's threads and in its signal handlers.
  *
  * The usual event has one session and a stream that is ready. It takes no lock, allocates nothing
- * and makes no call. Every other goes through emit_slow(), which is lock-free too. */
+ * and makes no call. Every other goes through emit_slow() or emit_detailed(), which are lock-free
+ * too. */
 #include <errno.h>
 
 #include "producer/sdk/runtime.h"
 #include "producer/sdk/source/thread.h"
+#include "producer/sdk/track/detail.h"
 #include "producer/sdk/track/encode.h"
 #include "producer/sdk/track/track_source.h"
 
 _Static_assert((int)TW_SITE_BEGIN == (int)TW_EVENT_TYPE_BEGIN &&
+                   (int)TW_SITE_END == (int)TW_EVENT_TYPE_END &&
                    (int)TW_SITE_INSTANT == (int)TW_EVENT_TYPE_INSTANT &&
                    (int)TW_SITE_COUNTER == (int)TW_EVENT_TYPE_COUNTER,
                "a site's type is its event's");
@@ -32,6 +35,8 @@ static const struct tw_symbol unlisted_instant = {.type = TW_EVENT_TYPE_INSTANT}
 /* ---- Call sites ---- */
 
 static const struct tw_symbol *find_point(const struct tw_site *site, struct tw_symbol *category) {
+    if (site->type == TW_SITE_END)
+        return &end_point;
     const bool is_event = site->type == TW_SITE_BEGIN || site->type == TW_SITE_INSTANT ||
                           site->type == TW_SITE_COUNTER;
     const struct tw_symbol *point =
@@ -80,6 +85,18 @@ int tw_site_query(struct tw_site *site) {
     return (tw_site_gate_(site) & atomic_load(&tw_track_source.running)) != 0;
 }
 
+uint32_t tw_dynamic_query(const char *category) {
+    if (!tw_self.thread && tw_thread_enter()) {
+        const int host_errno = errno;
+        tw_runtime_resume();
+        errno = host_errno;
+        tw_thread_leave();
+    }
+    if (atomic_load(&tw_track_source.running) == 0)
+        return 0;
+    return tw_track_source_ask(tw_span_of_text(category ? category : ""));
+}
+
 /* ---- Events ---- */
 
 /* An intercepted stream is never the thread's shortcut, so each of its events comes by here. */
@@ -112,19 +129,25 @@ static void write_to(struct tw_track_local *local, int slot, const struct tw_sym
         tw_self.shortcut = stream;
 }
 
-/* Leaves the guard that the caller entered, and returns the instances that `gate` names. */
-static __attribute__((noinline)) uint32_t emit_slow(uint32_t gate, const struct tw_symbol *point,
-                                                    const struct tw_arg *args, size_t n_args) {
-    const uint32_t instances = gate & ALL_INSTANCES;
-    const int host_errno = errno;
+/* This thread's state, or NULL with the event counted if it is a loss. */
+static struct tw_track_local *find_local(uint32_t instances, bool is_thread_end) {
     struct tw_track_local *local = tw_thread_find_local(&tw_track_source);
     /* A thread with no state has no slice to end. That keeps a child that only unwinds asleep. */
-    if (!local && instances && point->type != TW_EVENT_TYPE_END) {
+    if (!local && instances && !is_thread_end) {
         tw_runtime_resume();
         local = tw_thread_make_local(&tw_track_source);
         if (!local)
             tw_source_count_drop(&tw_track_source, instances, TW_DROP_NO_WRITER);
     }
+    return local;
+}
+
+/* Leaves the guard that the caller entered, and returns the instances that `gate` names. */
+static __attribute__((noinline)) uint32_t emit_slow(uint32_t gate, const struct tw_symbol *point,
+                                                    const struct tw_arg *args, size_t n_args) {
+    const uint32_t instances = gate & ALL_INSTANCES;
+    const int host_errno = errno;
+    struct tw_track_local *local = find_local(instances, point->type == TW_EVENT_TYPE_END);
     for (uint32_t rest = local ? instances : 0; rest; rest &= rest - 1)
         write_to(local, __builtin_ctz(rest), point, args, n_args);
     errno = host_errno;
@@ -135,6 +158,50 @@ static __attribute__((noinline)) uint32_t emit_slow(uint32_t gate, const struct 
 static __attribute__((noinline, cold)) uint32_t drop_reentered(uint32_t gate) {
     tw_source_count_drop(&tw_track_source, gate, TW_DROP_REENTERED);
     return gate & ALL_INSTANCES;
+}
+
+/* Leaves the guard if the caller got in. */
+static struct tw_scope emit_detailed(uint32_t gate, struct tw_detail *detail, bool has_entered) {
+    const uint32_t instances = gate & ALL_INSTANCES;
+    const int host_errno = errno;
+    /* In a forked child this comes first, since tracks are derived from the process's identity. */
+    if (has_entered && !tw_self.thread && (detail->n_args > 0 || detail->type != TW_EVENT_TYPE_END))
+        tw_runtime_resume();
+    tw_detail_read_arguments(detail);
+    struct tw_track_local *local = NULL;
+    if (has_entered)
+        local = find_local(instances, detail->type == TW_EVENT_TYPE_END && detail->n_args == 0);
+    else
+        drop_reentered(gate);
+    for (uint32_t rest = instances; rest; rest &= rest - 1) {
+        struct tw_instance *instance = &tw_track_source.instances[__builtin_ctz(rest)];
+        struct tw_stream *stream = local ? &local->streams[__builtin_ctz(rest)] : NULL;
+        if (!stream && !has_entered)
+            tw_detail_note_drop(detail, instance, TW_DROP_REENTERED);
+        if (stream)
+            tw_detail_write(detail, local, instance);
+        if (stream && tw_writer_is_private(&stream->writer))
+            intercept(stream, instance);
+    }
+    errno = host_errno;
+    if (has_entered)
+        tw_thread_leave();
+    return (struct tw_scope){detail->track, instances};
+}
+
+static __attribute__((noinline)) struct tw_scope emit_args_slow(uint32_t gate,
+                                                                const struct tw_symbol *point,
+                                                                const struct tw_arg *args,
+                                                                size_t n_args, bool has_entered) {
+    bool is_detailed =
+        point->type == TW_EVENT_TYPE_END || (point->type == TW_EVENT_TYPE_COUNTER && n_args > 1);
+    for (size_t i = 0; i < n_args; i++)
+        is_detailed |= !tw_arg_is_annotation(&args[i]);
+    if (!is_detailed)
+        return tw_scope_of_(has_entered ? emit_slow(gate, point, args, n_args)
+                                        : drop_reentered(gate));
+    struct tw_detail detail = {.type = point->type, .point = point, .args = args, .n_args = n_args};
+    return emit_detailed(gate, &detail, has_entered);
 }
 
 /* The usual event is for the stream that took the thread's last one, and for no other. */
@@ -171,18 +238,46 @@ void tw_scope_end(uint32_t sessions) {
     emit_plain(sessions, &end_point, TW_EVENT_TYPE_END);
 }
 
-uint32_t tw_site_emit_args(struct tw_site *site, const struct tw_arg *args, size_t n_args) {
+void tw_scope_end_on_track(struct tw_scope scope) {
+    struct tw_detail detail = {
+        .type = TW_EVENT_TYPE_END, .point = &end_point, .track = scope.track};
+    emit_detailed((uint32_t)scope.sessions, &detail, tw_thread_enter());
+}
+
+TW_ALWAYS_INLINE struct tw_scope emit_args(struct tw_site *site, const struct tw_arg *args,
+                                           size_t n_args) {
     const uint32_t gate = tw_site_gate_(site);
     const struct tw_symbol *point = __atomic_load_n(&site->symbol, __ATOMIC_RELAXED);
     if (!tw_thread_enter())
-        return drop_reentered(gate);
+        return emit_args_slow(gate, point, args, n_args, false);
     struct tw_stream *stream = tw_self.shortcut;
     uint64_t now_ns;
-    if (TW_UNLIKELY(
-            !is_usual(stream, gate, point, TW_EVENT_TYPE_INSTANT, TW_SHORT_EVENT_BYTES, &now_ns) ||
-            !stream->has_arguments ||
-            !tw_encode_with_args(stream, point, args, n_args, TW_SHORT, now_ns)))
-        return emit_slow(gate, point, args, n_args);
+    if (TW_UNLIKELY(!is_usual(stream, gate, point, point->type, TW_SHORT_EVENT_BYTES, &now_ns) ||
+                    !stream->has_arguments ||
+                    !tw_encode_with_args(stream, point, args, n_args, TW_SHORT, now_ns)))
+        return emit_args_slow(gate, point, args, n_args, true);
     tw_thread_leave();
-    return gate;
+    return tw_scope_of_(gate);
+}
+
+uint32_t tw_site_emit_args(struct tw_site *site, const struct tw_arg *args, size_t n_args) {
+    return (uint32_t)emit_args(site, args, n_args).sessions;
+}
+
+struct tw_scope tw_site_begin(struct tw_site *site, const struct tw_arg *args, size_t n_args) {
+    return emit_args(site, args, n_args);
+}
+
+struct tw_scope tw_dynamic_emit(uint32_t sessions, uint32_t type, const char *category,
+                                const char *name, const struct tw_arg *args, size_t n_args) {
+    if (type < TW_SITE_BEGIN || type > TW_SITE_COUNTER)
+        return tw_scope_of_(0);
+    struct tw_detail detail = {
+        .type = type,
+        .category = tw_span_of_text(category ? category : ""),
+        .name = tw_span_of_text(name ? name : "(null)"),
+        .args = args,
+        .n_args = n_args,
+    };
+    return emit_detailed(sessions, &detail, tw_thread_enter());
 }

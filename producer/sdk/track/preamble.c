@@ -5,14 +5,13 @@
 #include "common/base/clock.h"
 #include "common/wire/writer.h"
 #include "producer/sdk/runtime.h"
+#include "producer/sdk/track/names.h"
 #include "proto/tracewire/summary.pb.h"
 
 enum {
     DELTA_CLOCK = TW_CLOCK_FIRST_PRIVATE,
     TIME_BYTES = 9, /* as a padded varint */
-    THREAD_NAME_BYTES = 16,
     THREAD_NAME_LIFE_MS = 100,
-    COUNTER_CATEGORY = 2, /* of CounterDescriptor */
 };
 
 /* Tracks are told apart within a process by the low bits of its uuid. */
@@ -20,18 +19,21 @@ uint64_t tw_preamble_counter_uuid(const struct tw_symbol *point) {
     return tw_runtime_identity()->uuid ^ point->id;
 }
 
-static uint64_t thread_uuid(pid_t tid) {
+uint64_t tw_preamble_thread_uuid(pid_t tid) {
     return tw_runtime_identity()->uuid ^ (uint64_t)tid * TW_MAX_SYMBOLS;
 }
 
 static void describe_process(struct tw_preamble *preamble) {
     const struct tw_identity *identity = tw_runtime_identity();
+    char name[TW_IDENTITY_NAME_BYTES];
+    preamble->names_version = tw_names_of_process(name);
+
     struct tw_bytes out = tw_bytes_fixed(preamble->process, sizeof preamble->process);
     const size_t track = tw_wire_begin(&out, TW_PACKET_TRACK_DESCRIPTOR);
     tw_wire_put_varint(&out, TW_TRACK_FIELD_UUID, identity->uuid);
     const size_t process = tw_wire_begin(&out, TW_TRACK_FIELD_PROCESS);
     tw_wire_put_varint(&out, TW_PROCESS_PID, (uint64_t)identity->pid);
-    tw_wire_put_bytes(&out, TW_PROCESS_NAME, tw_span_of_text(identity->name));
+    tw_wire_put_bytes(&out, TW_PROCESS_NAME, tw_span_of_text(name));
     tw_wire_end(&out, process);
     tw_wire_end(&out, track);
     preamble->process_size = out.size;
@@ -39,12 +41,14 @@ static void describe_process(struct tw_preamble *preamble) {
 
 static void describe_thread(struct tw_preamble *preamble, pid_t tid) {
     const struct tw_identity *identity = tw_runtime_identity();
-    char name[THREAD_NAME_BYTES] = "";
-    prctl(PR_GET_NAME, name);
+    char name[TW_THREAD_NAME_BYTES];
+    memcpy(name, preamble->thread_name, sizeof name);
+    if (!*name)
+        prctl(PR_GET_NAME, name);
 
     struct tw_bytes out = tw_bytes_fixed(preamble->thread, sizeof preamble->thread);
     const size_t track = tw_wire_begin(&out, TW_PACKET_TRACK_DESCRIPTOR);
-    tw_wire_put_varint(&out, TW_TRACK_FIELD_UUID, thread_uuid(tid));
+    tw_wire_put_varint(&out, TW_TRACK_FIELD_UUID, tw_preamble_thread_uuid(tid));
     const size_t thread = tw_wire_begin(&out, TW_TRACK_FIELD_THREAD);
     tw_wire_put_varint(&out, TW_THREAD_PID, (uint64_t)identity->pid);
     tw_wire_put_varint(&out, TW_THREAD_TID, (uint64_t)tid);
@@ -88,13 +92,13 @@ static void describe_start(struct tw_preamble *preamble, pid_t tid) {
     preamble->time_at[0] = put_reading(&out, TW_CLOCK_BOOTTIME);
     preamble->time_at[1] = put_reading(&out, DELTA_CLOCK);
     tw_wire_end(&out, snapshot);
-    put_defaults(&out, thread_uuid(tid));
+    put_defaults(&out, tw_preamble_thread_uuid(tid));
     preamble->start_size = out.size;
 }
 
 void tw_preamble_write(struct tw_preamble *preamble, struct tw_writer *writer, uint64_t now_ns,
                        uint64_t n_dropped) {
-    if (now_ns >= preamble->stale_at_ns) {
+    if (now_ns >= preamble->stale_at_ns || preamble->names_version != tw_names_version()) {
         const pid_t tid = gettid();
         describe_start(preamble, tid);
         describe_process(preamble);
@@ -122,7 +126,7 @@ void tw_preamble_define_counter(struct tw_writer *writer, const struct tw_symbol
     tw_wire_put_varint(&out, TW_TRACK_FIELD_PARENT_UUID, tw_runtime_identity()->uuid);
     tw_wire_put_bytes(&out, TW_TRACK_FIELD_NAME, point->text);
     const size_t counter = tw_wire_begin(&out, TW_TRACK_FIELD_COUNTER);
-    tw_wire_put_bytes(&out, COUNTER_CATEGORY, point->category->text);
+    tw_wire_put_bytes(&out, TW_COUNTER_FIELD_CATEGORY, point->category->text);
     tw_wire_end(&out, counter);
     tw_wire_end(&out, track);
     tw_writer_end_packet(writer, &out);

@@ -3,25 +3,36 @@
  * written by the thread that they describe, perhaps in a signal handler. */
 #pragma once
 
+#include <sys/types.h>
+
 #include "producer/sdk/guest/identity.h"
 #include "producer/sdk/link/writer.h"
 #include "producer/sdk/track/symbols.h"
 
 enum {
-    TW_PREAMBLE_MAX_BYTES = 384,
+    TW_PREAMBLE_MAX_BYTES = 416,
+    TW_THREAD_NAME_BYTES = 64,
     TW_DEFINITION_OVERHEAD_BYTES = 64,
+};
+
+enum tw_counter_field {
+    TW_COUNTER_FIELD_CATEGORY = 2,
+    TW_COUNTER_FIELD_UNIT = 3,
+    TW_COUNTER_FIELD_UNIT_NAME = 6,
 };
 
 /* The three packets that open each of a thread's chunks, kept encoded. All zeros is ready. */
 struct tw_preamble {
     uint64_t stale_at_ns;
-    size_t time_at[2]; /* the two readings in `start` */
+    uint32_t names_version;
+    char thread_name[TW_THREAD_NAME_BYTES]; /* empty unless the thread chose one */
+    size_t time_at[2];                      /* the two readings in `start` */
     size_t start_size;
     size_t process_size;
     size_t thread_size;
     uint8_t start[64];
     uint8_t process[TW_IDENTITY_NAME_BYTES + 32];
-    uint8_t thread[80];
+    uint8_t thread[TW_THREAD_NAME_BYTES + 48];
 };
 
 /* Clears the sequence's state and starts its clock at `now_ns`. Reports `n_dropped` unless 0. */
@@ -39,3 +50,4 @@ void tw_preamble_define_name(struct tw_writer *writer, const struct tw_symbol *p
                              bool with_category);
 
 uint64_t tw_preamble_counter_uuid(const struct tw_symbol *point);
+uint64_t tw_preamble_thread_uuid(pid_t tid);

@@ -3,10 +3,6 @@
 #include "common/wire/writer.h"
 #include "producer/sdk/track/selection.h"
 
-enum {
-    LATE_END_BYTES = 48
-};
-
 _Static_assert(TW_PREAMBLE_MAX_BYTES + TW_MAX_EVENT_BYTES < TW_CHUNK_PAYLOAD_BYTES,
                "an event fits in a new chunk");
 
@@ -19,13 +15,14 @@ static void reopen(struct tw_stream *stream, const struct tw_instance *instance)
     stream->instance_bit = UINT32_C(1) << tw_instance_slot(instance);
     stream->serial = instance->serial;
     stream->has_arguments = tw_selection_has_arguments(tw_bytes_span(&instance->config));
+    stream->has_dynamic_names = tw_selection_has_dynamic_names(tw_bytes_span(&instance->config));
     stream->depth = stream->dropped_depth = 0;
     stream->n_owed_ends = stream->n_unreported = 0;
     stream->n_runs = 0;
 }
 
-/* Opens the stream to whichever instance now has the slot. Returns its epoch, or 0 for none. */
-static uint64_t follow(struct tw_stream *stream, struct tw_instance *instance) {
+uint64_t tw_stream_follow(struct tw_track_local *local, struct tw_instance *instance) {
+    struct tw_stream *stream = &local->streams[tw_instance_slot(instance)];
     uint64_t epoch = atomic_load(&instance->epoch);
     if (epoch == 0 || epoch == stream->epoch)
         return epoch;
@@ -35,12 +32,19 @@ static uint64_t follow(struct tw_stream *stream, struct tw_instance *instance) {
     if (epoch != 0 && stream->serial != instance->serial)
         reopen(stream, instance);
     tw_latch_leave(&instance->latch);
+    local->opened |= stream->instance_bit;
     return epoch;
+}
+
+void tw_stream_restart_all(struct tw_track_local *local) {
+    local->preamble.stale_at_ns = 0;
+    for (uint32_t open = local->opened; open; open &= open - 1)
+        local->streams[__builtin_ctz(open)].epoch = UINT64_MAX; /* which no instance reaches */
 }
 
 /* ---- Losses ---- */
 
-static void count_drop(struct tw_stream *stream, enum tw_drop_cause cause) {
+void tw_stream_count_drop(struct tw_stream *stream, enum tw_drop_cause cause) {
     tw_tally_add(stream->writer.tally, cause, 1);
     stream->n_unreported++;
 }
@@ -66,7 +70,7 @@ static void drop_unmatched_end(struct tw_stream *stream) {
     if (stream->depth == 0)
         return;
     struct tw_dropped_run *run = &stream->runs[stream->n_runs - 1];
-    count_drop(stream, run->cause);
+    tw_stream_count_drop(stream, run->cause);
     stream->depth--;
     if (--run->last < run->first)
         stream->n_runs--;
@@ -74,7 +78,7 @@ static void drop_unmatched_end(struct tw_stream *stream) {
 }
 
 static void drop(struct tw_stream *stream, enum tw_event_type type, enum tw_drop_cause cause) {
-    count_drop(stream, cause);
+    tw_stream_count_drop(stream, cause);
     if (type == TW_EVENT_TYPE_BEGIN) {
         push_dropped_begin(stream, cause);
     } else if (type == TW_EVENT_TYPE_END) {
@@ -83,16 +87,20 @@ static void drop(struct tw_stream *stream, enum tw_event_type type, enum tw_drop
     }
 }
 
+void tw_stream_put_late_end(struct tw_bytes *event) {
+    tw_wire_put_varint(event, TW_EVENT_TYPE, TW_EVENT_TYPE_END);
+    const size_t argument = tw_wire_begin(event, TW_EVENT_ARGUMENT);
+    tw_wire_put_bytes(event, TW_ANNOTATION_NAME, tw_span_of_text(TW_LATE_ANNOTATION));
+    tw_wire_put_varint(event, TW_ANNOTATION_BOOL, true);
+    tw_wire_end(event, argument);
+}
+
 static void write_late_end(struct tw_stream *stream, uint64_t now_ns) {
     struct tw_bytes out = tw_writer_begin_packet(&stream->writer);
     tw_wire_put_varint(&out, TW_PACKET_TIMESTAMP, tw_stream_advance(stream, now_ns));
     tw_wire_put_varint(&out, TW_PACKET_SEQUENCE_FLAGS, TW_SEQUENCE_NEEDS_STATE);
     const size_t event = tw_wire_begin(&out, TW_PACKET_TRACK_EVENT);
-    tw_wire_put_varint(&out, TW_EVENT_TYPE, TW_EVENT_TYPE_END);
-    const size_t argument = tw_wire_begin(&out, TW_EVENT_ARGUMENT);
-    tw_wire_put_bytes(&out, TW_ANNOTATION_NAME, tw_span_of_text(TW_LATE_ANNOTATION));
-    tw_wire_put_varint(&out, TW_ANNOTATION_BOOL, true);
-    tw_wire_end(&out, argument);
+    tw_stream_put_late_end(&out);
     tw_wire_end(&out, event);
     tw_writer_end_packet(&stream->writer, &out);
 
@@ -106,6 +114,7 @@ static void write_late_end(struct tw_stream *stream, uint64_t now_ns) {
 static void restart(struct tw_stream *stream, struct tw_preamble *preamble, uint64_t now_ns) {
     memset(stream->is_defined, false, stream->n_ids_defined);
     stream->n_ids_defined = 0;
+    memset(stream->tracks, 0, sizeof stream->tracks);
     tw_stream_advance(stream, now_ns);
     tw_preamble_write(preamble, &stream->writer, stream->last_ns,
                       stream->n_unreported - stream->n_owed_ends);
@@ -144,18 +153,18 @@ static bool make_room(struct tw_stream *stream, struct tw_preamble *preamble, ui
 }
 
 /* Pays the ends that are owed, then finds room for the event and defines what it refers to. */
-static bool make_ready(struct tw_stream *stream, struct tw_preamble *preamble, uint64_t epoch,
-                       const struct tw_symbol *point, size_t bytes, uint64_t now_ns,
-                       enum tw_drop_cause *cause) {
-    const bool is_named = point->type != TW_EVENT_TYPE_END;
+bool tw_stream_make_ready(struct tw_stream *stream, struct tw_preamble *preamble, uint64_t epoch,
+                          const struct tw_symbol *point, size_t bytes, uint64_t now_ns,
+                          enum tw_drop_cause *cause) {
+    const bool is_named = point->category != NULL;
     *cause = TW_DROP_NO_WRITER;
-    if (is_named && point->id == 0)
+    if (point->tail_size == 0)
         return false;
     *cause = TW_DROP_TOO_LARGE;
-    if (is_named && (bytes += tw_preamble_definition_bytes(point)) > TW_MAX_EVENT_BYTES)
+    if ((bytes += is_named ? tw_preamble_definition_bytes(point) : 0) > TW_MAX_EVENT_BYTES)
         return false;
     while (stream->n_owed_ends > 0) {
-        if (!make_room(stream, preamble, epoch, LATE_END_BYTES, now_ns, cause))
+        if (!make_room(stream, preamble, epoch, TW_LATE_END_BYTES, now_ns, cause))
             return false;
         write_late_end(stream, now_ns);
     }
@@ -169,17 +178,16 @@ static bool make_ready(struct tw_stream *stream, struct tw_preamble *preamble, u
 bool tw_stream_prepare(struct tw_track_local *local, struct tw_instance *instance,
                        const struct tw_symbol *point, size_t event_bytes, uint64_t now_ns) {
     struct tw_stream *stream = &local->streams[tw_instance_slot(instance)];
-    const uint64_t epoch = follow(stream, instance);
+    const uint64_t epoch = tw_stream_follow(local, instance);
     if (epoch == 0)
         return false;
-    local->opened |= stream->instance_bit;
 
     if (point->type == TW_EVENT_TYPE_END && stream->depth == stream->dropped_depth) {
         drop_unmatched_end(stream);
         return false;
     }
     enum tw_drop_cause cause;
-    if (make_ready(stream, &local->preamble, epoch, point, event_bytes, now_ns, &cause))
+    if (tw_stream_make_ready(stream, &local->preamble, epoch, point, event_bytes, now_ns, &cause))
         return true;
     drop(stream, point->type, cause);
     return false;

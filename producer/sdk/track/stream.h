@@ -14,6 +14,8 @@ enum {
     TW_MAX_EVENT_BYTES = 7680,    /* with its name and category; it must fit in a new chunk */
     TW_EVENT_OVERHEAD_BYTES = 40, /* all but the arguments, and the slack of a whole-tail copy */
     TW_MAX_DROPPED_RUNS = 32,
+    TW_LATE_END_BYTES = 64,
+    TW_CACHED_TRACKS = 64,
 };
 
 /* Open slices at depths `first` to `last` whose begins were dropped. */
@@ -27,6 +29,7 @@ struct tw_stream {
     const struct tw_instance *instance;
     uint32_t instance_bit;
     bool has_arguments;
+    bool has_dynamic_names;
     uint64_t epoch; /* the instance's, as of the last preamble */
     struct tw_clock clock;
     uint64_t last_ns; /* where the reader's incremental clock stands */
@@ -40,8 +43,9 @@ struct tw_stream {
     size_t n_runs;
     struct tw_dropped_run runs[TW_MAX_DROPPED_RUNS];
 
-    size_t n_ids_defined;            /* one past the highest */
-    bool is_defined[TW_MAX_SYMBOLS]; /* by symbol id, since the last preamble */
+    uint64_t tracks[TW_CACHED_TRACKS]; /* some of the uuids described since the last preamble */
+    size_t n_ids_defined;              /* one past the highest */
+    bool is_defined[TW_MAX_SYMBOLS];   /* by symbol id, since the last preamble */
 };
 
 /* The source's state on one thread. */
@@ -64,6 +68,21 @@ static inline bool tw_stream_is_ready(const struct tw_stream *stream, const stru
 /* Makes the stream ready. Otherwise returns false, having counted the event if it is a loss. */
 bool tw_stream_prepare(struct tw_track_local *local, struct tw_instance *instance,
                        const struct tw_symbol *point, size_t event_bytes, uint64_t now_ns);
+
+/* The parts of that, for events that are not on the thread's own track. The first opens the stream
+ * to whichever instance now has the slot, and returns its epoch, or 0 for none. The second finds
+ * room, and defines `point` if it has a category. */
+uint64_t tw_stream_follow(struct tw_track_local *local, struct tw_instance *instance);
+bool tw_stream_make_ready(struct tw_stream *stream, struct tw_preamble *preamble, uint64_t epoch,
+                          const struct tw_symbol *point, size_t bytes, uint64_t now_ns,
+                          enum tw_drop_cause *cause);
+void tw_stream_count_drop(struct tw_stream *stream, enum tw_drop_cause cause);
+
+/* Appends the fields of a TrackEvent that is a late end. */
+void tw_stream_put_late_end(struct tw_bytes *event);
+
+/* Has the next event of each of the thread's streams describe the thread and process again. */
+void tw_stream_restart_all(struct tw_track_local *local);
 
 /* Advances the reader's clock, never backwards, and returns by how much. */
 static inline uint64_t tw_stream_advance(struct tw_stream *stream, uint64_t now_ns) {

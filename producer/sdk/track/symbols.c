@@ -53,7 +53,7 @@ static struct tw_symbol *create(struct tw_symbol *category, uint8_t type, struct
     symbol->type = type;
     symbol->category = category;
     symbol->text = tw_span_of(memcpy(symbol + 1, text.data, text.size), text.size);
-    if (category)
+    if (type)
         encode_tail(symbol);
     return symbol;
 }
@@ -79,12 +79,28 @@ struct tw_symbol *tw_symbols_category(struct tw_span name) {
     return intern(&categories, NULL, 0, name);
 }
 
+static struct tw_symbol *intern_under(struct tw_symbol *category, uint8_t type,
+                                      struct tw_span text) {
+    uint32_t hash = category->id;
+    for (size_t i = 0; i < text.size; i++)
+        hash = hash * 31 + text.data[i];
+    return intern(&points[hash % N_BUCKETS], category, type, text);
+}
+
 struct tw_symbol *tw_symbols_point(struct tw_symbol *category, enum tw_event_type type,
                                    struct tw_span name) {
-    uint32_t hash = category->id;
-    for (size_t i = 0; i < name.size; i++)
-        hash = hash * 31 + name.data[i];
-    return intern(&points[hash % N_BUCKETS], category, (uint8_t)type, name);
+    return intern_under(category, (uint8_t)type, name);
+}
+
+const struct tw_symbol *tw_symbols_note(struct tw_symbol *category, struct tw_span text) {
+    return intern_under(category, 0, text);
+}
+
+const struct tw_symbol *tw_symbols_find_category(struct tw_span name) {
+    const struct tw_symbol *category = atomic_load(&categories);
+    while (category && !tw_span_equal(category->text, name))
+        category = category->next;
+    return category;
 }
 
 struct tw_symbol *tw_symbols_categories(void) {

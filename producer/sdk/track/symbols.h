@@ -22,9 +22,15 @@ enum {
         TW_TAG(TW_PACKET_TRACK_EVENT, TW_WIRE_BYTES), (event_size)
 
 struct tw_symbol {
-    uint8_t tail[TW_TAIL_BYTES]; /* of a trace point: all of its packet after the timestamp */
+    union {
+        uint8_t tail[TW_TAIL_BYTES]; /* of a trace point: all of its packet after the timestamp */
+        struct {                     /* of a category: notes, or NULL */
+            const struct tw_symbol *_Atomic description;
+            const struct tw_symbol *_Atomic tags;
+        };
+    };
     uint8_t tail_size;
-    uint8_t type; /* a tw_event_type, or 0 for a category */
+    uint8_t type; /* a tw_event_type, or 0 for a category or a note */
     uint16_t id;  /* what it is interned as. 0 is no symbol's */
 
     /* Of a category: the instances that want it. Call sites read it as a plain uint32_t. */
@@ -35,10 +41,18 @@ struct tw_symbol {
     struct tw_span text;
 };
 
-/* Both return NULL once the table is full. Categories have some room kept for them. */
+/* These return NULL once the table is full. Categories have some room kept for them. */
 struct tw_symbol *tw_symbols_category(struct tw_span name);
 struct tw_symbol *tw_symbols_point(struct tw_symbol *category, enum tw_event_type type,
                                    struct tw_span name);
+const struct tw_symbol *tw_symbols_note(struct tw_symbol *category, struct tw_span text);
+
+/* NULL if there is none. It adds nothing. */
+const struct tw_symbol *tw_symbols_find_category(struct tw_span name);
+
+static inline struct tw_span tw_symbol_text(const struct tw_symbol *symbol) {
+    return symbol ? symbol->text : tw_span_of_text("");
+}
 
 /* The head of a list, by `next`, of every category. */
 struct tw_symbol *tw_symbols_categories(void);

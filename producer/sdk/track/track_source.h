@@ -10,5 +10,8 @@ extern struct tw_source tw_track_source;
 /* Brings the gate of a category that may be new up to date. Any thread or signal handler. */
 void tw_track_source_select(struct tw_symbol *category);
 
+/* The instances that want a category, which needs no symbol. Any thread or signal handler. */
+uint32_t tw_track_source_ask(struct tw_span category);
+
 /* From any thread or signal handler: tells the service of a new category. */
 void tw_track_source_declare(const struct tw_symbol *category);

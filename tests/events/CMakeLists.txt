@@ -1,0 +1,8 @@
+add_executable(events-scenes scenes.c)
+target_link_libraries(events-scenes PRIVATE tw_sdk tw_common Threads::Threads)
+
+tw_add_test(details.c LINK tw_sdk_rig THREADED)
+add_dependencies(events_details events-scenes)
+tw_add_test(traceparent.c LINK tw_sdk)
+
+target_compile_definitions(events_details PRIVATE TW_SANITIZE="${TRACEWIRE_SANITIZE}")
