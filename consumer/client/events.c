@@ -82,7 +82,7 @@ static void begin_observe(struct tw_operation *operation) {
 int tw_consumer_observe(struct tw_consumer *consumer, uint64_t kinds, tw_consumer_callback *done,
                         void *user) {
     struct tw_operation request = {
-        .begin = begin_observe, .done = done, .user = user, .number = kinds};
+        .begin = begin_observe, .done = done, .user = user, .holds_queue = true, .number = kinds};
     if (kinds & ~(uint64_t)ALL_KINDS)
         tw_error_set(&request.error, -ENOTSUP, "unknown kind of event; update the library");
     return tw_operation_submit(consumer, &request);

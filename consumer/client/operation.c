@@ -134,11 +134,12 @@ static void on_second_echo(void *context, enum tw_reply_kind kind, struct tw_spa
 static void on_first_echo(void *context, enum tw_reply_kind kind, struct tw_span reply) {
     (void)reply;
     if (kind != TW_REPLY_MORE)
-        tw_operation_call(context, TW_RPC_QUERY_CAPABILITIES, TW_NO_MESSAGE, on_second_echo);
+        tw_operation_call(context, TW_RPC_GET_TRACE_STATS, TW_NO_MESSAGE, on_second_echo);
 }
 
-/* Perfetto's service sends refusals and events a turn of its loop late, which takes a second round
- * trip to rule out. */
+/* Perfetto's service sends refusals and events late, from a queue that most replies overtake.
+ * The reply about statistics goes through that queue too. It keeps only one such request, so every
+ * operation that makes one holds our queue. */
 void tw_operation_settle(struct tw_operation *operation, tw_step *next) {
     operation->when_settled = next;
     tw_operation_call(operation, TW_RPC_QUERY_CAPABILITIES, TW_NO_MESSAGE, on_first_echo);

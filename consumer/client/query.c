@@ -38,8 +38,11 @@ static void begin_get_stats(struct tw_operation *operation) {
 }
 
 int tw_consumer_get_stats(struct tw_consumer *consumer, tw_consumer_callback *done, void *user) {
-    struct tw_operation request = {
-        .begin = begin_get_stats, .done = done, .user = user, .needs_session = true};
+    struct tw_operation request = {.begin = begin_get_stats,
+                                   .done = done,
+                                   .user = user,
+                                   .holds_queue = true,
+                                   .needs_session = true};
     return tw_operation_submit(consumer, &request);
 }
 

@@ -173,7 +173,8 @@ static void reply_and_dispatch(struct tw_consumer *consumer, int service, uint64
 TW_TEST(a_flood_of_events_is_kept_up_to_a_limit_and_the_gap_is_reported) {
     enum {
         OBSERVE_CALL = FIRST_CALL + 1,
-        SETUP_ECHO = FIRST_CALL + 4,
+        OBSERVE_ECHO = FIRST_CALL + 2,
+        SETUP_ECHO = FIRST_CALL + 5,
         EVENT_BYTES = 1 << 16
     };
     struct tally other = {0}, seen = {0};
@@ -185,9 +186,11 @@ TW_TEST(a_flood_of_events_is_kept_up_to_a_limit_and_the_gap_is_reported) {
     tw_consumer_observe(consumer, TW_CONSUMER_EVENT_INSTANCES, note, &other);
     tw_consumer_setup(consumer, &setup, note, &other);
     tw_consumer_dispatch(consumer, 0);
+    reply_and_dispatch(consumer, service, OBSERVE_ECHO, TW_REPLY_LAST, tw_span_of_text(""));
+    reply_and_dispatch(consumer, service, OBSERVE_ECHO + 1, TW_REPLY_LAST, tw_span_of_text(""));
     reply_and_dispatch(consumer, service, SETUP_ECHO, TW_REPLY_LAST, tw_span_of_text(""));
     reply_and_dispatch(consumer, service, SETUP_ECHO + 1, TW_REPLY_LAST, tw_span_of_text(""));
-    ck_assert(other.n_calls == 1 && other.code == 0);
+    ck_assert(other.n_calls == 2 && other.code == 0);
 
     TW_AUTO_BYTES struct tw_bytes event = {0};
     tw_wire_put_bytes(&event, 1, tw_span_of_text(tw_text("%*s", EVENT_BYTES, "")));
