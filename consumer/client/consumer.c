@@ -68,16 +68,27 @@ int tw_consumer_new(struct tw_consumer **out, const struct tw_consumer_options *
     return 0;
 }
 
+/* Closing is not enough: while a forked child had copies of these sockets, the private service
+ * would wait for us, and the SDK keep a place for it. */
+static void hang_up(struct tw_consumer *consumer) {
+    if (consumer->link.socket_fd >= 0)
+        shutdown(consumer->link.socket_fd, SHUT_RDWR);
+    if (consumer->producer_fd >= 0)
+        shutdown(consumer->producer_fd, SHUT_RDWR);
+    tw_close_slot(&consumer->producer_fd);
+}
+
 void tw_consumer_free(struct tw_consumer *consumer) {
     if (!consumer)
         return;
     consumer->is_dispatching = true;
+    if (consumer->private_service)
+        hang_up(consumer);
     tw_link_fail(&consumer->link, -ECANCELED, "the consumer was freed");
     while (consumer->active || consumer->queued)
         tw_operations_fail_all(consumer, &consumer->link.error);
     tw_link_deinit(&consumer->link);
     tw_embed_stop(consumer->private_service);
-    tw_in_process_leave(consumer);
     tw_bytes_deinit(&consumer->session.events.fields);
     tw_bytes_deinit(&consumer->last_data);
     free(consumer);

@@ -1,7 +1,6 @@
 #include "consumer/client/in_process.h"
 
 #include <fcntl.h>
-#include <sys/socket.h>
 #include <tracewire.h>
 
 #include "service/include/tracewire-embed.h"
@@ -34,12 +33,4 @@ int tw_in_process_join(struct tw_consumer *consumer, struct tw_error *error) {
                ? tw_error_set(error, rc, "cannot connect this process to the private service: %s",
                               strerror(-rc))
                : 0;
-}
-
-/* The service has closed its end, but the SDK would not see that while a forked child has a copy.
- */
-void tw_in_process_leave(struct tw_consumer *consumer) {
-    if (consumer->producer_fd >= 0)
-        shutdown(consumer->producer_fd, SHUT_RDWR);
-    tw_close_slot(&consumer->producer_fd);
 }

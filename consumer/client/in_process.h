@@ -8,6 +8,3 @@ bool tw_in_process_has_streams(void);
 
 /* Once the service has started. Returns 0, or a negative errno with `error` set. */
 int tw_in_process_join(struct tw_consumer *consumer, struct tw_error *error);
-
-/* Once it has stopped. Does nothing if this process never joined. */
-void tw_in_process_leave(struct tw_consumer *consumer);
