@@ -44,3 +44,7 @@ install(DIRECTORY ../include/tracewire TYPE INCLUDE)
 # The library stays loaded, since its thread and the call sites of other modules point into it.
 # It binds its imports at load time, so that a signal handler never runs the dynamic linker.
 target_link_options(tw_sdk PRIVATE LINKER:-z,nodelete LINKER:-z,now)
+
+# Printing is bound by its system calls, and every program carries this code.
+set_source_files_properties(console/console.c console/format.c console/sequence.c
+  PROPERTIES COMPILE_OPTIONS -Os)

@@ -59,7 +59,7 @@ static void on_signal(int number) {
 }
 
 static int interrupt(void) {
-    signal(SIGUSR1, on_signal);
+    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = on_signal}, NULL);
     return raise(SIGUSR1);
 }
 
