@@ -74,6 +74,15 @@ TW_TEST(any_value_stays_on_one_inert_line) {
     TW_ASSERT_CONTAINS(events, "xxx...\n");
 }
 
+TW_TEST(tracks_explicit_times_and_names_from_run_time_are_understood) {
+    const char *lines = play("tracks", TO_STDOUT).out;
+    ck_assert_double_eq(strtod(lines, NULL), 1);
+    TW_ASSERT_CONTAINS(lines, " [socket] { net: request\n");
+    TW_ASSERT_CONTAINS(lines, " * net: chosen u=18446744073709551615 b=true d=0.25 p=0x0\n");
+    TW_ASSERT_CONTAINS(lines, " # net: load = 3\n3.500000 ");
+    TW_ASSERT_CONTAINS(lines, " [socket] } net: request (2.500 s)\n");
+}
+
 TW_TEST(threads_keep_their_names_and_nesting_over_many_chunks) {
     tw_write_file("events", events_of("crowd"));
     ck_assert_str_eq(tw_run_ok("LC_ALL=C sort events | uniq -c"), "   8000   { work: step\n"

@@ -35,6 +35,15 @@ static int show_values(void) {
     return 0;
 }
 
+static int use_tracks(void) {
+    TW_BEGIN("net", "request", TW_TRACK("socket", 1), TW_AT(1000000000), TW_FLOW(5));
+    TW_DYNAMIC_INSTANT("net", "chosen", TW_UINT("u", UINT64_MAX), TW_BOOL("b", 1),
+                       TW_DOUBLE("d", 0.25), TW_PTR("p", NULL));
+    TW_DYNAMIC_COUNTER("net", "load", 3, TW_UNIT("bytes"));
+    TW_END("net", TW_TRACK("socket", 1), TW_AT(3500000000));
+    return 0;
+}
+
 static void *work(void *unused) {
     TW_SLICE("work", "all");
     for (int i = 0; i < 2000; i++) {
@@ -94,7 +103,7 @@ int main(int argc, char **argv) {
     } scenes[] = {
         {"nest", nest},        {"values", show_values},     {"crowd", crowd},
         {"signal", interrupt}, {"reuse", reuse_descriptor}, {"pipe", print_in_vain},
-        {"full", fill_file},
+        {"full", fill_file},   {"tracks", use_tracks},
     };
     signal(SIGPIPE, SIG_DFL);
     signal(SIGXFSZ, SIG_DFL);
