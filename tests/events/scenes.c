@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/time.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <tracewire.h>
@@ -181,6 +182,37 @@ static void zygote(long unused) {
     in_a_child(choose_name);
 }
 
+static void leave_scope_in_child(long unused) {
+    (void)unused;
+    TW_SLICE("app", "outer", REQUEST(1));
+    const pid_t pid = fork();
+    if (pid == 0) {
+        say_hello(NULL);
+        return;
+    }
+    waitpid(pid, NULL, 0);
+    TW_INSTANT("app", "inside", REQUEST(1));
+}
+
+static _Atomic long n_signals;
+
+static void on_signal(int signal_number) {
+    TW_DYNAMIC_SLICE("app", "handler", REQUEST(2), TW_INT("signal", signal_number), TW_HERE);
+    n_signals++;
+}
+
+/* Prints how many events it wrote. */
+static void signals(long n_wanted) {
+    sigaction(SIGALRM, &(struct sigaction){.sa_handler = on_signal}, NULL);
+    setitimer(ITIMER_REAL, &(struct itimerval){{0, 100}, {0, 100}}, NULL);
+    long n_slices = 0;
+    for (; n_signals < n_wanted; n_slices++) {
+        TW_SLICE("app", "work", REQUEST(1));
+    }
+    setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL);
+    printf("%ld\n", 2 * (n_slices + n_signals));
+}
+
 static void tagged(long unused) {
     (void)unused;
     TW_INSTANT("gc", "before its tags");
@@ -201,9 +233,11 @@ int main(int argc, char **argv) {
         const char *name;
         void (*play)(long number);
     } scenes[] = {
-        {"tour", tour},     {"distinct", distinct},   {"ring", ring},
-        {"gap", gap},       {"too-large", too_large}, {"zygote", zygote},
-        {"tagged", tagged}, {"wait", wait_described},
+        {"tour", tour},           {"distinct", distinct},
+        {"ring", ring},           {"gap", gap},
+        {"too-large", too_large}, {"zygote", zygote},
+        {"tagged", tagged},       {"fork-in-scope", leave_scope_in_child},
+        {"signals", signals},     {"wait", wait_described},
     };
     arguments = argv;
     for (size_t i = 0; argc > 1 && i < TW_COUNT(scenes); i++) {

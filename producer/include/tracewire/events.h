@@ -188,7 +188,7 @@ struct tw_arg {
 /* What ends a slice. */
 struct tw_scope {
     uint64_t track;    /* 0 for the thread's own */
-    uint64_t sessions; /* that its begin was meant for */
+    uint64_t sessions; /* that its begin was meant for; the upper half is the library's */
 };
 
 /* Saves a jump in each event, and keeps the dynamic linker out of signal handlers. */

@@ -25,8 +25,8 @@ static const struct tw_symbol bare_points[] = {
 };
 
 #define FOR_EACH_ARG(arg, detail)                                                                  \
-    for (const struct tw_arg *arg = (detail)->args;                                                \
-         (size_t)(arg - (detail)->args) < (detail)->n_args; arg++)
+    for (const struct tw_arg *(arg) = (detail)->args;                                              \
+         (size_t)((arg) - (detail)->args) < (detail)->n_args; (arg)++)
 
 static struct tw_span name_of(const struct tw_arg *arg) {
     return tw_span_of(arg->name, arg->name_size);

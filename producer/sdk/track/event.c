@@ -165,12 +165,12 @@ static struct tw_scope emit_detailed(uint32_t gate, struct tw_detail *detail, bo
     const uint32_t instances = gate & ALL_INSTANCES;
     const int host_errno = errno;
     /* In a forked child this comes first, since tracks are derived from the process's identity. */
-    if (has_entered && !tw_self.thread && (detail->n_args > 0 || detail->type != TW_EVENT_TYPE_END))
+    if (has_entered && !tw_self.thread)
         tw_runtime_resume();
     tw_detail_read_arguments(detail);
     struct tw_track_local *local = NULL;
     if (has_entered)
-        local = find_local(instances, detail->type == TW_EVENT_TYPE_END && detail->n_args == 0);
+        local = find_local(instances, detail->type == TW_EVENT_TYPE_END && !detail->track);
     else
         drop_reentered(gate);
     for (uint32_t rest = instances; rest; rest &= rest - 1) {
@@ -186,7 +186,8 @@ static struct tw_scope emit_detailed(uint32_t gate, struct tw_detail *detail, bo
     errno = host_errno;
     if (has_entered)
         tw_thread_leave();
-    return (struct tw_scope){detail->track, instances};
+    return (struct tw_scope){detail->track,
+                             (uint64_t)tw_track_source_generation() << 32 | instances};
 }
 
 static __attribute__((noinline)) struct tw_scope emit_args_slow(uint32_t gate,
@@ -239,6 +240,8 @@ void tw_scope_end(uint32_t sessions) {
 }
 
 void tw_scope_end_on_track(struct tw_scope scope) {
+    if (scope.sessions >> 32 != tw_track_source_generation())
+        return; /* a forked child is leaving a scope whose slice is its parent's */
     struct tw_detail detail = {
         .type = TW_EVENT_TYPE_END, .point = &end_point, .track = scope.track};
     emit_detailed((uint32_t)scope.sessions, &detail, tw_thread_enter());

@@ -16,6 +16,11 @@ enum {
 };
 
 static _Atomic uint32_t n_taggings;
+static _Atomic uint32_t generation;
+
+uint32_t tw_track_source_generation(void) {
+    return atomic_load(&generation);
+}
 
 static struct tw_span tags_of(struct tw_span name) {
     const struct tw_symbol *category =
@@ -147,6 +152,7 @@ static void on_fork(void) {
     for (unsigned slot = 0; slot < TW_MAX_INSTANCES; slot++)
         tw_gaps_clear(slot);
     tw_names_on_fork();
+    atomic_fetch_add(&generation, 1);
 }
 
 static void on_removed(struct tw_source *source) {

@@ -7,6 +7,9 @@
 
 extern struct tw_source tw_track_source;
 
+/* How many forks lie between the first process and this one. */
+uint32_t tw_track_source_generation(void);
+
 /* Brings the gate of a category that may be new up to date. Any thread or signal handler. */
 void tw_track_source_select(struct tw_symbol *category);
 
