@@ -99,9 +99,15 @@ static int32_t find_int32(struct tw_span message, uint32_t number) {
     return (int32_t)tw_wire_find(message, number).value;
 }
 
-static bool describe_process(struct tw_trace_model *model, uint32_t machine,
+/* A process's main thread has its id, so this serves for that thread too. */
+static int32_t host_id(const struct tw_trace_author *author, int32_t id) {
+    return author->own_pid != 0 && id == author->own_pid ? author->trusted_pid : id;
+}
+
+static bool describe_process(struct tw_trace_model *model, const struct tw_trace_author *author,
                              struct tw_trace_track *track, struct tw_span descriptor) {
-    track->process = tw_model_process(model, machine, find_int32(descriptor, TW_PROCESS_PID));
+    const int32_t pid = host_id(author, find_int32(descriptor, TW_PROCESS_PID));
+    track->process = tw_model_process(model, author->machine, pid);
     track->thread = NULL;
     struct tw_span name = tw_wire_find(descriptor, TW_PROCESS_NAME).bytes;
     if (name.size == 0)
@@ -109,18 +115,20 @@ static bool describe_process(struct tw_trace_model *model, uint32_t machine,
     return track->process && rename_to(model, &track->process->name, name);
 }
 
-static bool describe_thread(struct tw_trace_model *model, uint32_t machine,
+static bool describe_thread(struct tw_trace_model *model, const struct tw_trace_author *author,
                             struct tw_trace_track *track, struct tw_span descriptor) {
-    track->process = tw_model_process(model, machine, find_int32(descriptor, TW_THREAD_PID));
+    const int32_t pid = find_int32(descriptor, TW_THREAD_PID);
+    const int32_t tid = find_int32(descriptor, TW_THREAD_TID);
+    track->process = tw_model_process(model, author->machine, host_id(author, pid));
     if (!track->process)
         return false;
-    track->thread = obtain_thread(model, track->process, find_int32(descriptor, TW_THREAD_TID));
+    track->thread = obtain_thread(model, track->process, tid == pid ? host_id(author, tid) : tid);
     track->is_thread = true;
     return track->thread &&
            rename_to(model, &track->thread->name, tw_wire_find(descriptor, TW_THREAD_NAME).bytes);
 }
 
-static bool apply_field(struct tw_trace_model *model, uint32_t machine,
+static bool apply_field(struct tw_trace_model *model, const struct tw_trace_author *author,
                         struct tw_trace_track *track, const struct tw_wire_field *field) {
     switch (field->number) {
     case TW_TRACK_FIELD_NAME:
@@ -130,21 +138,22 @@ static bool apply_field(struct tw_trace_model *model, uint32_t machine,
         track->parent = tw_model_track(model, 0, field->value);
         return track->parent;
     case TW_TRACK_FIELD_PROCESS:
-        return describe_process(model, machine, track, field->bytes);
+        return describe_process(model, author, track, field->bytes);
     case TW_TRACK_FIELD_THREAD:
-        return describe_thread(model, machine, track, field->bytes);
+        return describe_thread(model, author, track, field->bytes);
     default:
         return true;
     }
 }
 
-struct tw_trace_track *tw_model_describe_track(struct tw_trace_model *model, uint32_t machine,
+struct tw_trace_track *tw_model_describe_track(struct tw_trace_model *model,
+                                               const struct tw_trace_author *author,
                                                struct tw_span descriptor) {
     struct tw_trace_track *track =
         tw_model_track(model, 0, tw_wire_find(descriptor, TW_TRACK_FIELD_UUID).value);
     struct tw_wire_reader reader = tw_wire_reader_of(descriptor);
     for (struct tw_wire_field field; track && tw_wire_next(&reader, &field);)
-        if (!apply_field(model, machine, track, &field))
+        if (!apply_field(model, author, track, &field))
             return NULL;
     return track;
 }

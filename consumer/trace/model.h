@@ -40,6 +40,13 @@ struct tw_trace_track {
     bool is_thread;                   /* the thread's own track, not one nested under it */
 };
 
+/* Who wrote a descriptor. In a pid namespace its two pids differ, and the model uses the first. */
+struct tw_trace_author {
+    uint32_t machine;
+    int32_t trusted_pid; /* as the service saw it */
+    int32_t own_pid;     /* as it sees itself; 0 unless both are known */
+};
+
 /* All zeros is an empty model. */
 struct tw_trace_model {
     struct tw_trace_name *names;
@@ -60,7 +67,8 @@ struct tw_trace_process *tw_model_process(struct tw_trace_model *model, uint32_t
 struct tw_trace_track *tw_model_track(struct tw_trace_model *model, uint64_t scope, uint64_t uuid);
 
 /* Applies a TrackDescriptor, and returns its track. */
-struct tw_trace_track *tw_model_describe_track(struct tw_trace_model *model, uint32_t machine,
+struct tw_trace_track *tw_model_describe_track(struct tw_trace_model *model,
+                                               const struct tw_trace_author *author,
                                                struct tw_span descriptor);
 
 /* Takes names from a ProcessTree for processes that have none. Returns 0 or -ENOMEM. */

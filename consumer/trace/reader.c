@@ -143,16 +143,6 @@ static inline int read_event(struct reader *reader, const struct tw_sequence *se
     return TW_MIN(rc, 0);
 }
 
-static int read_descriptor(struct tw_trace_model *model, struct tw_sequence *sequence,
-                           struct tw_span descriptor) {
-    struct tw_trace_track *track = tw_model_describe_track(model, sequence->machine, descriptor);
-    if (!track)
-        return -ENOMEM;
-    if (track->is_thread)
-        sequence->described_thread = track;
-    return 0;
-}
-
 static int keep_stats(struct tw_trace *trace, uint32_t machine, struct tw_span encoded) {
     struct tw_trace_stats *stats =
         tw_id_map_obtain(&trace->stats, (struct tw_id){0, machine}, sizeof *stats);
@@ -172,7 +162,7 @@ static int read_other_payload(struct reader *reader, struct tw_sequence *sequenc
     struct tw_trace *trace = reader->trace;
     switch (packet->payload_field) {
     case TW_PACKET_TRACK_DESCRIPTOR:
-        return read_descriptor(&trace->model, sequence, packet->payload);
+        return tw_sequence_describe_track(sequence, &trace->model, packet->payload);
     case TW_PACKET_CLOCK_SNAPSHOT:
         return tw_clocks_add_snapshot(&reader->clocks, &sequence->clocks, packet->machine,
                                       packet->payload);
@@ -198,6 +188,9 @@ static inline int read_payload(struct reader *reader, struct tw_sequence *sequen
                                                     packet->machine, clock, &packet->timestamp);
     if (TW_UNLIKELY(!is_event))
         return read_other_payload(reader, sequence, packet);
+    if (TW_UNLIKELY(sequence->held_descriptor.size > 0) &&
+        tw_sequence_release_descriptor(sequence, &reader->trace->model) < 0)
+        return -ENOMEM;
     if (TW_LIKELY(is_clock_known))
         return read_event(reader, sequence, packet);
     reader->trace->n_undecodable_events++;
@@ -236,7 +229,7 @@ static int read_packet(void *context, struct tw_span encoded) {
 static int charge_drops(struct reader *reader, struct tw_error *error) {
     TW_ID_MAP_FOREACH(struct tw_sequence, sequence, &reader->sequences) {
         struct tw_trace_process *process = tw_sequence_process(sequence, &reader->trace->model);
-        if (!process)
+        if (!process || tw_sequence_release_descriptor(sequence, &reader->trace->model) < 0)
             return tw_error_no_memory(error);
         process->dropped_events += sequence->dropped_events;
     }

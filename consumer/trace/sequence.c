@@ -38,6 +38,7 @@ struct event_fields {
 
 void tw_sequence_deinit(struct tw_sequence *sequence) {
     free(sequence->clocks.items);
+    tw_bytes_deinit(&sequence->held_descriptor);
     tw_id_map_deinit(&sequence->interned);
 }
 
@@ -46,6 +47,47 @@ void tw_sequence_clear_state(struct tw_sequence *sequence) {
     sequence->generation++;
     sequence->default_clock = 0;
     sequence->default_track = NULL;
+}
+
+static int apply_descriptor(struct tw_sequence *sequence, struct tw_trace_model *model,
+                            struct tw_span descriptor) {
+    const struct tw_trace_author author = {sequence->machine, sequence->trusted_pid,
+                                           sequence->own_pid};
+    struct tw_trace_track *track = tw_model_describe_track(model, &author, descriptor);
+    if (!track)
+        return -ENOMEM;
+    if (track->is_thread)
+        sequence->described_thread = track;
+    return 0;
+}
+
+int tw_sequence_release_descriptor(struct tw_sequence *sequence, struct tw_trace_model *model) {
+    if (sequence->held_descriptor.size == 0)
+        return 0;
+    const int rc = apply_descriptor(sequence, model, tw_bytes_span(&sequence->held_descriptor));
+    tw_bytes_deinit(&sequence->held_descriptor);
+    return rc;
+}
+
+/* A writer may describe any process, but the thread of its default track is its own. That tells the
+ * pid it knows itself by, so a process that is described just before has to wait for it. */
+int tw_sequence_describe_track(struct tw_sequence *sequence, struct tw_trace_model *model,
+                               struct tw_span descriptor) {
+    const bool is_learning = !sequence->own_pid && sequence->trusted_pid && sequence->default_track;
+    if (is_learning && tw_wire_find(descriptor, TW_TRACK_FIELD_UUID).value ==
+                           sequence->default_track->entry.id.number) {
+        const struct tw_span thread = tw_wire_find(descriptor, TW_TRACK_FIELD_THREAD).bytes;
+        sequence->own_pid = (int32_t)tw_wire_find(thread, TW_THREAD_PID).value;
+    }
+    const int rc = tw_sequence_release_descriptor(sequence, model);
+    if (rc < 0)
+        return rc;
+    const uint64_t pid =
+        tw_wire_find(tw_wire_find(descriptor, TW_TRACK_FIELD_PROCESS).bytes, TW_PROCESS_PID).value;
+    if (!is_learning || pid == 0 || (int32_t)pid == sequence->trusted_pid)
+        return apply_descriptor(sequence, model, descriptor);
+    tw_bytes_append(&sequence->held_descriptor, descriptor.data, descriptor.size);
+    return sequence->held_descriptor.failed ? -ENOMEM : 0;
 }
 
 int tw_sequence_set_defaults(struct tw_sequence *sequence, struct tw_trace_model *model,

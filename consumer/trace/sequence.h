@@ -2,6 +2,7 @@
  * track events against that state. The reader owns every sequence. */
 #pragma once
 
+#include "common/base/bytes.h"
 #include "consumer/trace/clocks.h"
 #include "consumer/trace/model.h"
 
@@ -24,11 +25,13 @@ struct tw_sequence {
     struct tw_id_entry entry;
     uint32_t machine;
     int32_t trusted_pid;
+    int32_t own_pid; /* what its own thread's descriptor says, or 0 */
     bool has_started;
     bool is_state_valid;
     uint64_t dropped_events;
     struct tw_private_clocks clocks;
     struct tw_trace_track *described_thread; /* the last thread's track described here */
+    struct tw_bytes held_descriptor; /* a process's, until `own_pid` says whether it is this one */
 
     /* The incremental state. Interned texts of an older generation count as forgotten. */
     uint64_t generation;
@@ -41,7 +44,13 @@ void tw_sequence_deinit(struct tw_sequence *sequence);
 
 void tw_sequence_clear_state(struct tw_sequence *sequence);
 
-/* Both return 0 or -ENOMEM. */
+/* These return 0 or -ENOMEM. */
+int tw_sequence_describe_track(struct tw_sequence *sequence, struct tw_trace_model *model,
+                               struct tw_span descriptor);
+
+/* Applies a descriptor that is being held. Call it before anything that may refer to its track. */
+int tw_sequence_release_descriptor(struct tw_sequence *sequence, struct tw_trace_model *model);
+
 int tw_sequence_set_defaults(struct tw_sequence *sequence, struct tw_trace_model *model,
                              struct tw_span defaults);
 
