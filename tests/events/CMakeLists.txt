@@ -1,7 +1,8 @@
 add_executable(events-scenes scenes.c)
 target_link_libraries(events-scenes PRIVATE tw_sdk tw_common Threads::Threads)
 
-tw_add_test(details.c LINK tw_sdk_rig THREADED)
+# Not THREADED: ThreadSanitizer refuses the thread that a forked child starts.
+tw_add_test(details.c LINK tw_sdk_rig)
 add_dependencies(events_details events-scenes)
 tw_add_test(traceparent.c LINK tw_sdk)
 
