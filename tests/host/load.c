@@ -25,6 +25,8 @@ TW_TEST_ROWS(short_lived_threads_each_keep_their_events, TW_N_SERVICE_MAKES) {
     const struct tw_reported report = tw_stage_close(stage);
     ck_assert_uint_eq(report.events, 2 * (n_threads + 1));
     ck_assert_uint_eq(report.lost_events, 0);
+    if (n_threads > 10000)
+        return; /* Perfetto's reader would take minutes */
     tw_assert_rows("SELECT name, count(*), max(depth) FROM slice WHERE dur >= 0 GROUP BY 1",
                    tw_text("brief,%u,0\nthroughout,1,0", n_threads));
 }
