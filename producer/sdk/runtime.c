@@ -229,6 +229,15 @@ int tw_runtime_prepare(void) {
     return runtime.has_fork_handlers ? 0 : -ENOMEM;
 }
 
+/* After a shutdown, an event that was under way may still be reading it, so it stays if it can. */
+static void set_identity(const char *name) {
+    struct tw_identity fresh = {0}, *identity = &runtime.producer.identity;
+    tw_identity_init(&fresh, name);
+    if (fresh.pid != identity->pid || fresh.is_name_chosen != identity->is_name_chosen ||
+        strcmp(fresh.name, identity->name) != 0)
+        *identity = fresh;
+}
+
 static void apply(const struct tw_runtime_settings *settings) {
     struct tw_producer *producer = &runtime.producer;
     producer->shm_bytes = settings->shm_bytes;
@@ -239,7 +248,7 @@ static void apply(const struct tw_runtime_settings *settings) {
     runtime.wait_ms = settings->options.wait_ms ? settings->options.wait_ms : DEFAULT_WAIT_MS;
     runtime.is_impatient = false;
     tw_clock_probe();
-    tw_identity_init(&producer->identity, settings->options.name);
+    set_identity(settings->options.name);
     tw_registry_add(&producer->registry, settings->track_source);
     FOR_EACH_BACKEND(backend) {
         tw_backend_init(backend, producer, &runtime.doorbell);

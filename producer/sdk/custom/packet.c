@@ -194,10 +194,12 @@ static void release_slot(struct tw_packet *packet) {
     atomic_store_explicit(&packet->is_open, false, memory_order_relaxed);
 }
 
-/* A service that reads no ledger learns of losses only from the trace. */
+/* The mark makes readers distrust what the lost packets may have interned. The count is for traces
+ * from a service that reads no ledger. */
 static void report_losses(struct tw_packet *packet) {
-    if (packet->n_unreported == 0 || atomic_load(&packet->writer.connection->has_ledger))
+    if (packet->n_unreported == 0)
         return;
+    tw_packet_varint(packet, TW_PACKET_PREVIOUS_DROPPED, TW_GAP_ANY | TW_GAP_MEMORY_FULL);
     tw_packet_open(packet, TW_PACKET_WRITER_LOSS);
     tw_packet_varint(packet, tracewire_WriterLoss_dropped_events_tag, packet->n_unreported);
     tw_packet_close(packet);
