@@ -235,18 +235,18 @@ static struct tw_packet *begin(struct tw_data_source *source, struct tw_instance
     return packet;
 }
 
-struct tw_packet *tw_packet_begin(struct tw_data_source *source, uint64_t handle) {
+struct tw_packet *tw_packet_begin(struct tw_data_source *source, uint64_t instance) {
     if (!source)
         return NULL;
     const int host_errno = errno;
     tw_runtime_resume();
-    struct tw_instance *instance = tw_data_source_slot(source, handle);
+    struct tw_instance *slot = tw_data_source_slot(source, instance);
     struct tw_packet *packet = NULL;
-    if (tw_latch_enter(&instance->latch)) {
-        if (tw_instance_handle(instance) == handle)
-            packet = begin(source, instance);
+    if (tw_latch_enter(&slot->latch)) {
+        if (tw_instance_handle(slot) == instance)
+            packet = begin(source, slot);
         if (!packet)
-            tw_latch_leave(&instance->latch);
+            tw_latch_leave(&slot->latch);
     }
     errno = host_errno;
     return packet;
