@@ -107,6 +107,15 @@ TW_TEST_ROWS(shutdown_releases_everything_keeps_the_events_and_init_works_again,
     tw_stop_service(service);
 }
 
+#ifdef __SANITIZE_THREAD__
+/* A shutdown maps zeros over the memory that writers may still be using, which is what makes them
+ * harmless. The kernel does that atomically, but ThreadSanitizer takes it for a plain write. */
+const char *__tsan_default_suppressions(void);
+const char *__tsan_default_suppressions(void) {
+    return "race:tw_arbiter_disown\n";
+}
+#endif
+
 static atomic_bool is_over;
 
 static void *trace_until_over(void *unused) {
