@@ -27,7 +27,16 @@ static const char *record_containers(int make, const char *scenario) {
 }
 
 TW_TEST_ROWS(each_is_reported_once_under_its_host_pid, TW_N_SERVICE_MAKES) {
-    record_containers(row, "start-containers");
+    const char *pids = record_containers(row, "start-containers");
+    if (row != TW_OUR_SERVICE)
+        return; /* Perfetto's does not tell a producer its host pid */
+    const long first = tw_take_number(&pids), second = tw_take_number(&pids);
+    tw_assert_rows("SELECT pid, tid = pid, t.name, count(*) FROM slice s JOIN thread_track k"
+                   " ON k.id = s.track_id JOIN thread t USING (utid) JOIN process USING (upid)"
+                   " GROUP BY utid ORDER BY min(ts)",
+                   tw_text("%ld,1,host-program,20\n%ld,0,worker,10\n"
+                           "%ld,1,host-program,20\n%ld,0,worker,11",
+                           first, first, second, second));
 }
 
 TW_TEST_ROWS(so_is_each_that_a_traced_process_forked, TW_N_SERVICE_MAKES) {

@@ -5,12 +5,14 @@
 #include "producer/sdk/source/commands.h"
 #include "proto/perfetto/data_source_descriptor.pb.h"
 #include "proto/perfetto/producer_port.pb.h"
+#include "proto/tracewire/ports.pb.h"
 
 /* The requests that are answered. Each is made once, so its id can say what it was. */
 enum request {
     REQUEST_BIND = 1,
     REQUEST_BIND_OWN,
     REQUEST_INITIALIZE,
+    REQUEST_LEDGER,
     REQUEST_COMMANDS,
     REQUEST_SYNC, /* and all above it, by the version of the registry */
 };
@@ -94,6 +96,20 @@ static void put_sync(struct tw_bytes *out, struct tw_connection *connection, uin
                       TW_NO_MESSAGE);
 }
 
+/* Perfetto's service stops reading once a reply fails, so it may never see what a short-lived child
+ * sends after the burst. Its first thread will take these ids; any other choice registers again. */
+static void add_first_writers(struct burst *burst, const struct tw_producer *producer) {
+    perfetto_TraceWriterRequest request = {.has_trace_writer_id = true};
+    TW_FOR_EACH_INSTANCE(instance, &producer->registry, NULL) {
+        if (instance->buffer_id == 0 || instance->connection->backend_kind != TW_BACKEND_SYSTEM)
+            continue;
+        request.trace_writer_id++;
+        TW_SET(request, target_buffer, instance->buffer_id);
+        add_call(burst, TW_NO_REPLY, TW_RPC_REGISTER_TRACE_WRITER,
+                 TW_MESSAGE(perfetto_TraceWriterRequest, &request));
+    }
+}
+
 void tw_protocol_introduce(const struct tw_producer *producer, struct tw_connection *connection) {
     const bool has_ledger = tw_binding_has(&connection->binding, TW_RPC_ATTACH_LEDGER);
     const size_t limit = has_ledger ? TW_SHM_MAX_BYTES : TW_SHM_PERFETTO_MAX_BYTES;
@@ -107,7 +123,7 @@ void tw_protocol_introduce(const struct tw_producer *producer, struct tw_connect
     const struct tw_descriptor *passed = &connection->memory_file;
     if (has_ledger) {
         send_calls(&burst, passed);
-        add_call(&burst, TW_NO_REPLY, TW_RPC_ATTACH_LEDGER, TW_NO_MESSAGE);
+        add_call(&burst, REQUEST_LEDGER, TW_RPC_ATTACH_LEDGER, TW_NO_MESSAGE);
         passed = &connection->ledger_file;
     }
     add_call(&burst, REQUEST_COMMANDS, TW_RPC_GET_ASYNC_COMMAND, TW_NO_MESSAGE);
@@ -119,6 +135,8 @@ void tw_protocol_introduce(const struct tw_producer *producer, struct tw_connect
             has_more_to_say |= i > 0 && atomic_load(&source->revision) != 0;
         }
     }
+    if (!has_ledger)
+        add_first_writers(&burst, producer);
     put_sync(&burst.frames, connection, producer->registry.version - has_more_to_say);
     send_calls(&burst, passed);
     tw_connection_close_files(connection);
@@ -182,6 +200,18 @@ static bool accepts_our_memory(struct tw_span encoded) {
            response.using_shmem_provided_by_producer;
 }
 
+/* In a pid namespace the daemon knows this process by another pid, and so should the trace. A track
+ * cannot change its pid, so it is too late once anything has been written. */
+static void learn_host_pid(struct tw_producer *producer, const struct tw_connection *connection,
+                           struct tw_span encoded) {
+    tracewire_AttachLedgerResponse response = {0};
+    if (connection->backend_kind == TW_BACKEND_SYSTEM &&
+        !tw_registry_next_instance(&producer->registry, NULL, NULL) &&
+        tw_message_decode(TW_MESSAGE(tracewire_AttachLedgerResponse, &response), encoded) &&
+        response.pid > 0 && response.pid != producer->identity.pid)
+        producer->identity.pid = response.pid;
+}
+
 /* An inherited instance that the service has not set up by now belongs to a finished session. */
 static void settle(const struct tw_producer *producer, struct tw_connection *connection,
                    uint32_t version) {
@@ -207,6 +237,9 @@ static bool handle_reply(struct tw_producer *producer, struct tw_connection *con
     switch (frame->request_id) {
     case REQUEST_INITIALIZE:
         return reply->success && accepts_our_memory(reply->reply_proto);
+    case REQUEST_LEDGER:
+        learn_host_pid(producer, connection, reply->reply_proto);
+        return true;
     case REQUEST_COMMANDS:
         return reply->success && tw_obey(producer, connection, reply->reply_proto);
     default:
