@@ -4,13 +4,14 @@
 
 #include "common/wire/writer.h"
 
-enum tw_frame_status tw_frame_take(struct tw_span *input, struct tw_span *body) {
+enum tw_frame_status tw_frame_take_within(size_t max_bytes, struct tw_span *input,
+                                          struct tw_span *body) {
     uint32_t length;
     if (input->size < sizeof length)
         return TW_FRAME_PARTIAL;
     memcpy(&length, input->data, sizeof length);
     length = le32toh(length);
-    if (length > TW_FRAME_MAX_BYTES - TW_FRAME_PREFIX_BYTES)
+    if (length > max_bytes - TW_FRAME_PREFIX_BYTES)
         return TW_FRAME_OVERSIZE;
     const size_t frame_size = TW_FRAME_PREFIX_BYTES + (size_t)length;
     if (input->size < frame_size)

@@ -20,7 +20,12 @@ enum tw_frame_status {
 };
 
 /* Takes the first frame off the front of `input`, if all of it is there. */
-enum tw_frame_status tw_frame_take(struct tw_span *input, struct tw_span *body);
+enum tw_frame_status tw_frame_take_within(size_t max_bytes, struct tw_span *input,
+                                          struct tw_span *body);
+
+static inline enum tw_frame_status tw_frame_take(struct tw_span *input, struct tw_span *body) {
+    return tw_frame_take_within(TW_FRAME_MAX_BYTES, input, body);
+}
 
 void tw_frame_put(struct tw_bytes *out, const perfetto_Frame *frame);
 

@@ -13,7 +13,9 @@
 #include "common/ipc/socket.h"
 
 enum {
-    RECEIVE_BYTES = 4 * TW_FRAME_MAX_BYTES
+    RECEIVE_BYTES = 4 * TW_FRAME_MAX_BYTES,
+    /* Perfetto's service passes its own limit with the statistics of some thousands of writers. */
+    MAX_REPLY_BYTES = 32 << 20,
 };
 
 /* Bound in this order, by the requests 1 and 2. */
@@ -293,7 +295,7 @@ static void handle_frame(struct tw_link *link, struct tw_span body) {
 static void handle_input(struct tw_link *link) {
     struct tw_span rest = tw_bytes_span(&link->input), body;
     while (link->state != TW_LINK_FAILED) {
-        const enum tw_frame_status status = tw_frame_take(&rest, &body);
+        const enum tw_frame_status status = tw_frame_take_within(MAX_REPLY_BYTES, &rest, &body);
         if (status == TW_FRAME_PARTIAL)
             break;
         if (status == TW_FRAME_OVERSIZE)
@@ -305,13 +307,12 @@ static void handle_input(struct tw_link *link) {
 }
 
 static void receive(struct tw_link *link) {
-    const size_t room_size = RECEIVE_BYTES - link->input.size;
-    uint8_t *room = tw_bytes_reserve(&link->input, room_size);
+    uint8_t *room = tw_bytes_reserve(&link->input, RECEIVE_BYTES);
     if (!room) {
         tw_link_fail_no_memory(link);
         return;
     }
-    const ssize_t received = tw_socket_receive(link->socket_fd, room, room_size, NULL);
+    const ssize_t received = tw_socket_receive(link->socket_fd, room, RECEIVE_BYTES, NULL);
     if (received > 0) {
         link->input.size += (size_t)received;
         handle_input(link);

@@ -104,7 +104,7 @@ void tw_runtime_remove_source(struct tw_source *source) {
 
 /* ---- The thread ---- */
 
-/* The button is only there to be found closed: see "What the host sees" in the manual. */
+/* The button is only there to be found closed: see "Daemonising" in the manual. */
 struct watched {
     struct pollfd bell, button, services[MAX_BACKENDS];
 };
