@@ -73,7 +73,7 @@ int tw_connect(int socket_fd);
  * library's thread. What was written is kept by the service. Other threads may go on calling trace
  * points, which are off until the next tw_init(). No program needs this before it exits.
  *
- * Returns 0, or -EDEADLK from one of the library's callbacks. */
+ * Returns 0, or -EDEADLK from one of the library's callbacks or with a packet open. */
 int tw_shutdown(void);
 
 /* Tells every service that `name` has happened, for sessions that start or stop on that trigger.

@@ -119,6 +119,7 @@ static int take_turn(struct watched *watched) {
     for (size_t i = 0; i < MAX_BACKENDS; i++)
         tw_backend_listen(&runtime.backends[i], watched->services[i].revents);
     int wait_ms = tw_registry_step(&runtime.producer.registry);
+    tw_thread_sweep(); /* the host's callbacks write on this thread */
     for (size_t i = 0; i < MAX_BACKENDS; i++) {
         tw_backend_speak(&runtime.backends[i]);
         wait_ms = tw_sooner(wait_ms, tw_backend_watch(&runtime.backends[i], &watched->services[i]));
@@ -314,7 +315,7 @@ static void close_all(void) {
 }
 
 int tw_runtime_shut_down(void) {
-    if (tw_self.is_sdk_thread)
+    if (tw_self.is_sdk_thread || tw_self.n_open_packets > 0)
         return -EDEADLK;
     if (tw_runtime_prepare() < 0)
         return 0;

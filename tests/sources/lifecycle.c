@@ -125,6 +125,83 @@ TW_TEST(the_state_outlives_a_packet_that_is_open_when_the_daemon_dies) {
     ck_assert_str_eq(calls_once_there_are(4), "uspd");
 }
 
+TW_TEST(a_packet_that_outstays_its_instance_is_dropped_and_keeps_the_slot) {
+    const struct tw_process daemon = tw_start_daemon("");
+    struct tw_data_source *source = host_register((struct tw_data_source_options){0});
+    host_init((struct tw_options){0});
+    struct consumer *consumer =
+        start_session(PLAIN_CONFIG "data_source_stop_timeout_ms: " NEVER_MS);
+    const uint64_t old = tw_data_source_next(source, 0);
+    struct tw_packet *packet = tw_packet_begin(source, old);
+    ck_assert_int_eq(tw_shutdown(), -EDEADLK);
+    finish_session(consumer);
+    consumer = start_session(PLAIN_CONFIG);
+    ck_assert_uint_ne(tw_data_source_next(source, 0) % 16, old % 16);
+    write_to_all(source, "new");
+    ck_assert_int_eq(tw_packet_end(packet), -ETIMEDOUT);
+    ck_assert_str_eq(finish_with_labels(consumer), "new");
+    ck_assert_int_eq(tw_shutdown(), 0);
+    tw_stop_daemon(daemon);
+}
+
+static void write_on_start(const struct tw_instance_info *info) {
+    write_to(info->source, info->instance, "started");
+}
+
+TW_TEST(sources_that_come_and_go_give_their_chunks_back) {
+    const struct tw_process daemon = tw_start_daemon("");
+    host_init((struct tw_options){.shm_bytes = 256 << 10}); /* 32 chunks */
+    struct consumer *consumer =
+        start_session("buffers { size_kb: 8192 } data_sources { config { name: '" SOURCE "' } }");
+    for (int round = 0; round < 100; round++) {
+        struct tw_data_source *source =
+            host_register((struct tw_data_source_options){.on_start = write_on_start});
+        write_to_all(source, "running");
+        tw_data_source_unregister(source);
+    }
+    ck_assert_uint_eq(count_in(payloads_in(finish_session(consumer), 900), 1), 200);
+    tw_stop_daemon(daemon);
+}
+
+static void end_life(void *unused) {
+    (void)unused;
+    TW_END("test");
+}
+
+static void *begin_life(void *key) {
+    TW_BEGIN("test", "life");
+    pthread_setspecific(*(pthread_key_t *)key, key);
+    return NULL;
+}
+
+TW_TEST(a_slice_may_end_in_a_thread_key_destructor) {
+    const struct tw_process daemon = tw_start_daemon("");
+    host_init((struct tw_options){0});
+    struct consumer *consumer = start_session(TRACK_CONFIG);
+    pthread_key_t key;
+    pthread_t thread;
+    pthread_key_create(&key, end_life);
+    pthread_create(&thread, NULL, begin_life, &key);
+    pthread_join(thread, NULL);
+    ck_assert_uint_eq(finish_with_report(consumer).events, 2);
+    tw_stop_daemon(daemon);
+}
+
+TW_TEST(a_session_hears_of_a_refused_source_only_while_there_is_no_room) {
+    const struct tw_process daemon = tw_start_daemon("");
+    host_init((struct tw_options){0});
+    struct consumer *running = start_session(TRACK_CONFIG);
+    struct tw_data_source *last = NULL, *refused;
+    for (int i = 0; i < 64; i++)
+        last = host_register((struct tw_data_source_options){.name = tw_text("s%d", i)});
+    const struct tw_data_source_options options = {.size = sizeof options, .name = "one more"};
+    ck_assert_int_eq(tw_data_source_register(&refused, &options), -ENOSPC);
+    TW_WAIT_UNTIL(strstr(notices_of(running), "already had 64"));
+    tw_data_source_unregister(last);
+    ck_assert_str_eq(notices_of(start_session(TRACK_CONFIG)), "");
+    tw_stop_daemon(daemon);
+}
+
 /* The descriptors named SOURCE, joined. */
 static struct tw_span descriptors_in(struct consumer *consumer) {
     const struct tw_span state = consumer_state(consumer);

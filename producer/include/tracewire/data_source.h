@@ -97,7 +97,7 @@ void tw_data_source_commit(struct tw_data_source *source);
 struct tw_packet *tw_packet_begin(struct tw_data_source *source, uint64_t instance);
 
 /* Closes any open messages. Returns 0 once the packet is safe; if it was dropped, -ENOBUFS for want
- * of memory or -EMSGSIZE past a limit. */
+ * of memory, -EMSGSIZE past a limit, or -ETIMEDOUT if its instance ended without waiting for it. */
 int tw_packet_end(struct tw_packet *packet);
 
 /* For any integer, bool or enum field. Cast a negative number through int64_t. */

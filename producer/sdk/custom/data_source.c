@@ -7,6 +7,8 @@
 #include "producer/sdk/custom/packet.h"
 #include "producer/sdk/guest/lock.h"
 #include "producer/sdk/runtime.h"
+#include "producer/sdk/source/commands.h"
+#include "producer/sdk/source/thread.h"
 
 enum {
     MAX_DESCRIPTOR_BYTES = 64 * 1024
@@ -78,7 +80,8 @@ static struct tw_data_source *find_free_slot(const struct tw_registry *registry)
                                                        .tell = tell,
                                                        .on_removed = on_removed,
                                                        .local_bytes = sizeof(struct tw_packets),
-                                                       .on_thread_exit = tw_packets_deinit};
+                                                       .on_thread_exit = tw_packets_deinit,
+                                                       .sweep = tw_packets_sweep};
         }
         return &slots[slot];
     }
@@ -93,9 +96,8 @@ static int add(struct tw_data_source **out, const struct tw_data_source_options 
         return -EEXIST;
     struct tw_data_source *source = find_free_slot(&producer->registry);
     if (!source) {
-        _Static_assert(TW_COUNT(slots) == 64, "the text states the limit");
-        producer->notice = "a data source could not be registered, as the process already had 64; "
-                           "unregister some, or merge them";
+        tw_report_full_registry(producer);
+        tw_runtime_wake();
         return -ENOSPC;
     }
     const int rc = set_descriptor(source, options->descriptor, options->descriptor_size);
@@ -148,6 +150,8 @@ void tw_data_source_unregister(struct tw_data_source *source) {
 }
 
 void tw_data_source_stopped(struct tw_data_source *source, uint64_t instance) {
+    if (!source)
+        return;
     struct tw_instance *slot = tw_data_source_slot(source, instance);
     if (atomic_load(&slot->serial) == instance / TW_MAX_INSTANCES)
         atomic_store(&slot->finished_serial, instance / TW_MAX_INSTANCES);
@@ -159,8 +163,10 @@ uint64_t tw_data_source_next(struct tw_data_source *source, uint64_t previous) {
     if (!source)
         return 0;
     const unsigned first_slot = previous ? (unsigned)(previous % TW_MAX_INSTANCES) + 1 : 0;
-    if (previous == 0)
+    if (previous == 0) {
         tw_runtime_resume();
+        tw_thread_sweep();
+    }
     const uint32_t later = atomic_load(&source->source.running) >> first_slot << first_slot;
     return later ? tw_instance_handle(&source->source.instances[__builtin_ctz(later)]) : 0;
 }

@@ -40,6 +40,18 @@ void tw_packets_deinit(void *packets) {
     }
 }
 
+static bool has_instance_ended(const struct tw_packet *packet) {
+    return atomic_load(&packet->instance->serial) != packet->serial;
+}
+
+void tw_packets_sweep(void *packets) {
+    for (size_t slot = 0; slot < TW_MAX_INSTANCES; slot++) {
+        struct tw_packet *packet = &((struct tw_packets *)packets)->slots[slot];
+        if (packet->serial != 0 && !atomic_load(&packet->is_open) && has_instance_ended(packet))
+            close_slot(packet);
+    }
+}
+
 /* ---- Getting chunks ---- */
 
 /* In a callback this is the thread that commits, so nobody else would. */
@@ -230,6 +242,7 @@ static struct tw_packet *begin(struct tw_data_source *source, struct tw_instance
     packet->epoch = epoch;
     packet->earlier_size = 0;
     packet->is_dropped = false;
+    tw_self.n_open_packets++;
     begin_fragment(packet);
     report_losses(packet);
     return packet;
@@ -240,6 +253,7 @@ struct tw_packet *tw_packet_begin(struct tw_data_source *source, uint64_t instan
         return NULL;
     const int host_errno = errno;
     tw_runtime_resume();
+    tw_thread_sweep();
     struct tw_instance *slot = tw_data_source_slot(source, instance);
     struct tw_packet *packet = NULL;
     if (tw_latch_enter(&slot->latch)) {
@@ -258,8 +272,7 @@ static void publish(struct tw_packet *packet) {
     end_fragment(packet, (uint32_t)(packet->at - packet->fragment));
     tw_writer_publish(&packet->writer, packet->at);
     packet->n_unreported = 0;
-    if (tw_writer_is_private(&packet->writer) &&
-        atomic_load(&packet->instance->serial) == packet->serial) {
+    if (tw_writer_is_private(&packet->writer)) {
         tw_instance_intercept(packet->instance, &packet->writer);
         tw_writer_finish_chunk(&packet->writer); /* so that the next packet has all the room */
     }
@@ -269,14 +282,18 @@ int tw_packet_end(struct tw_packet *packet) {
     const int host_errno = errno;
     if (tw_packet_size(packet) > TW_MAX_PACKET_BYTES)
         tw_packet_drop(packet, TW_DROP_TOO_LARGE);
+    const bool is_late = has_instance_ended(packet);
+    if (is_late)
+        tw_packet_drop(packet, TW_DROP_NO_WRITER);
     int rc = 0;
     if (packet->is_dropped) {
         tw_tally_add(packet->writer.tally, packet->cause, 1);
         packet->n_unreported++;
-        rc = packet->cause == TW_DROP_TOO_LARGE ? -EMSGSIZE : -ENOBUFS;
+        rc = is_late ? -ETIMEDOUT : packet->cause == TW_DROP_TOO_LARGE ? -EMSGSIZE : -ENOBUFS;
     } else {
         publish(packet);
     }
+    tw_self.n_open_packets--;
     tw_latch_leave(&packet->instance->latch);
     release_slot(packet);
     errno = host_errno;

@@ -46,6 +46,7 @@ struct tw_packets {
 };
 
 void tw_packets_deinit(void *packets);
+void tw_packets_sweep(void *packets);
 
 /* Finds at least `size` bytes of room in one piece, which is at most the scratch area's. */
 void tw_packet_extend(struct tw_packet *packet, size_t size);

@@ -36,6 +36,20 @@ static void report_problem(struct tw_connection *connection, uint64_t id, const 
                        TW_MESSAGE(tracewire_ReportProblemRequest, &request));
 }
 
+_Static_assert(TW_MAX_SOURCES - 1 == 64, "the text states the limit");
+static const char full_registry[] = "a data source could not be registered, as the process already "
+                                    "had 64; unregister some, or merge them";
+
+void tw_report_full_registry(struct tw_producer *producer) {
+    if (producer->registry.has_refused)
+        return;
+    producer->registry.has_refused = true;
+    TW_FOR_EACH_INSTANCE(instance, &producer->registry, NULL) {
+        if (!instance->is_inherited && !instance->is_early)
+            report_problem(instance->connection, instance->id, full_registry, false);
+    }
+}
+
 static const char *describe_refusal(int code) {
     _Static_assert(TW_MAX_INSTANCES == 16, "the text states the limit");
     switch (code) {
@@ -93,6 +107,8 @@ static void set_up(struct tw_producer *producer, struct tw_connection *connectio
     if (rc < 0 || producer->notice)
         report_problem(connection, command->new_instance_id,
                        rc < 0 ? describe_refusal(rc) : producer->notice, rc < 0);
+    if (rc == 0 && producer->registry.has_refused)
+        report_problem(connection, command->new_instance_id, full_registry, false);
 }
 
 /* An instance that was refused is acknowledged like any other, or its session would wait for it. */

@@ -6,3 +6,7 @@
 /* False if the command is malformed. */
 bool tw_obey(struct tw_producer *producer, struct tw_connection *connection,
              struct tw_span encoded);
+
+/* Tells the sessions that a source was refused: those running now, and new ones until there is
+ * room. */
+void tw_report_full_registry(struct tw_producer *producer);

@@ -53,6 +53,7 @@ int tw_registry_step(struct tw_registry *registry) {
             if (source->type->on_removed)
                 source->type->on_removed(registry->sources[i]);
             registry->sources[i] = NULL;
+            registry->has_refused = false;
             registry->version++;
         }
     }

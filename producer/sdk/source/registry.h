@@ -7,6 +7,7 @@ struct tw_registry {
     struct tw_source *sources[TW_MAX_SOURCES]; /* by their index; NULL where there is none */
     uint64_t last_id;
     uint32_t version; /* raised by each change that a caller may want to wait for */
+    bool has_refused; /* a source, for want of a slot, and none has been freed since */
 };
 
 void tw_registry_add(struct tw_registry *registry, struct tw_source *source);

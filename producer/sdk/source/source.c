@@ -21,6 +21,8 @@ enum {
     DRAIN_CHECK_MS = 1, /* a writer leaves the latch without waking anybody */
 };
 
+_Atomic uint32_t tw_n_ended_instances;
+
 static uint32_t bit_of(const struct tw_instance *instance) {
     return UINT32_C(1) << tw_instance_slot(instance);
 }
@@ -105,7 +107,7 @@ int tw_source_set_up(struct tw_source *source, struct tw_connection *connection,
     struct tw_instance *vacant = NULL, *early = NULL;
     for (struct tw_instance *each = source->instances; each < source->instances + TW_MAX_INSTANCES;
          each++) {
-        if (!each->connection && !vacant)
+        if (!each->connection && tw_latch_is_empty(&each->latch) && !vacant)
             vacant = each;
         if (each->connection != connection || each->phase > TW_INSTANCE_RUNNING)
             continue;
@@ -236,7 +238,8 @@ void tw_instance_stop(struct tw_instance *instance) {
         begin_draining(instance);
 }
 
-/* If the host never ends a packet, its states are left to leak rather than freed under it. */
+/* If the host is slow to end a packet, its states are left to leak rather than freed under it, and
+ * the slot stays out of use until it has. */
 static void vacate(struct tw_instance *instance) {
     struct tw_connection *connection = instance->connection;
     if (instance->source->type->on_stop)
@@ -245,7 +248,8 @@ static void vacate(struct tw_instance *instance) {
         tell(instance, TW_MOMENT_DESTROY);
         tell_interceptor(instance, TW_MOMENT_DESTROY);
     }
-    tw_latch_forget_borrowers(&instance->latch);
+    atomic_store(&instance->serial, ++instance->source->last_epoch);
+    atomic_fetch_add(&tw_n_ended_instances, 1);
     if (instance->is_early)
         tw_connection_release_early(connection, 0, 0);
     if (instance->owes_stop) {

@@ -82,6 +82,9 @@ struct tw_source_type {
     /* Each thread that uses the source gets this much zeroed memory, until it exits. */
     size_t local_bytes;
     void (*on_thread_exit)(void *local);
+
+    /* On the thread that owns `local`: lets go of what it keeps for instances that have ended. */
+    void (*sweep)(void *local);
 };
 
 struct tw_source {
@@ -94,6 +97,9 @@ struct tw_source {
     bool is_leaving; /* it is being unregistered */
     struct tw_instance instances[TW_MAX_INSTANCES];
 };
+
+/* Of every source, so that a thread sees with one load whether it has anything to sweep. */
+extern _Atomic uint32_t tw_n_ended_instances;
 
 static inline unsigned tw_instance_slot(const struct tw_instance *instance) {
     return (unsigned)(instance - instance->source->instances);

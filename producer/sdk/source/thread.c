@@ -1,5 +1,6 @@
 #include "producer/sdk/source/thread.h"
 
+#include <errno.h>
 #include <pthread.h>
 
 #include "producer/sdk/guest/pages.h"
@@ -9,9 +10,7 @@ TW_THREAD_LOCAL struct tw_thread_slot tw_self;
 static pthread_key_t exit_key;
 static bool has_exit_key;
 
-/* A later destructor that traces gets new state, and this is called again. */
-static void release_thread(void *state) {
-    struct tw_thread *thread = state;
+static void release_thread(struct tw_thread *thread) {
     if (!tw_thread_enter())
         return; /* it is exiting from a signal handler, and the state may be half changed */
     for (size_t i = 0; i < TW_MAX_SOURCES; i++) {
@@ -26,9 +25,19 @@ static void release_thread(void *state) {
     tw_thread_leave();
 }
 
+/* The host's destructors run after this one and may end slices, so it waits for the second round.
+ * One that traces later still gets new state, and this is called again. */
+static void on_thread_exit(void *state) {
+    struct tw_thread *thread = state;
+    if (thread->is_exiting || pthread_setspecific(exit_key, thread) != 0)
+        release_thread(thread);
+    else
+        thread->is_exiting = true;
+}
+
 /* At load time, because glibc sets only a process's first 32 keys without allocating. */
 __attribute__((constructor)) static void create_exit_key(void) {
-    has_exit_key = pthread_key_create(&exit_key, release_thread) == 0;
+    has_exit_key = pthread_key_create(&exit_key, on_thread_exit) == 0;
 }
 
 static struct tw_thread *make_thread(void) {
@@ -51,6 +60,20 @@ void *tw_thread_make_local(const struct tw_source *source) {
         thread->types[source->index] = source->type;
     }
     return thread->locals[source->index];
+}
+
+void tw_thread_sweep(void) {
+    struct tw_thread *thread = tw_self.thread;
+    const uint32_t n_ended = atomic_load(&tw_n_ended_instances);
+    if (!thread || !tw_thread_enter())
+        return;
+    const int host_errno = errno;
+    for (size_t i = 0; i < TW_MAX_SOURCES && thread->n_swept != n_ended; i++)
+        if (thread->locals[i] && thread->types[i]->sweep)
+            thread->types[i]->sweep(thread->locals[i]);
+    thread->n_swept = n_ended;
+    errno = host_errno;
+    tw_thread_leave();
 }
 
 void tw_thread_release(void) {

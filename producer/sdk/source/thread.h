@@ -7,6 +7,8 @@
 struct tw_thread {
     void *locals[TW_MAX_SOURCES]; /* by source index */
     const struct tw_source_type *types[TW_MAX_SOURCES];
+    uint32_t n_swept; /* tw_n_ended_instances at the last sweep */
+    bool is_exiting;
 };
 
 struct tw_thread_slot {
@@ -14,6 +16,7 @@ struct tw_thread_slot {
     void *shortcut; /* for trace points, into their part of `thread`; NULL once that is gone */
     _Atomic bool is_inside; /* the SDK is running on this thread, perhaps under a signal handler */
     bool is_sdk_thread;
+    uint32_t n_open_packets;
 };
 
 /* Initial-exec storage is reached without a call, and never allocated on first use. */
@@ -43,6 +46,9 @@ static inline void *tw_thread_find_local(const struct tw_source *source) {
 
 /* The same, but NULL only when memory is short. */
 void *tw_thread_make_local(const struct tw_source *source);
+
+/* Gives back this thread's chunks and connections of instances that have ended. */
+void tw_thread_sweep(void);
 
 /* Frees this thread's state, as its exit would. */
 void tw_thread_release(void);
