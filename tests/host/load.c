@@ -1,6 +1,7 @@
 /* Hosts with many threads, and a service that does not keep up with them. */
 #include <signal.h>
 
+#include "common/base/util.h"
 #include "tests/host/stage.h"
 
 TW_TEST_ROWS(a_stopped_service_blocks_nobody_and_the_loss_is_counted, TW_N_SERVICE_MAKES) {
@@ -20,7 +21,8 @@ TW_TEST_ROWS(a_stopped_service_blocks_nobody_and_the_loss_is_counted, TW_N_SERVI
 /* Writer ids wrap at 32,767, which Perfetto's service cannot follow. Its statistics of fewer
  * writers already pass the frame limit. */
 TW_TEST_ROWS(short_lived_threads_each_keep_their_events, TW_N_SERVICE_MAKES) {
-    const unsigned n_threads = tw_test_repetitions(row == TW_OUR_SERVICE ? 100000 : 30000);
+    const unsigned n_threads = row == TW_OUR_SERVICE ? TW_MAX(tw_test_repetitions(100000), 33000U)
+                                                     : tw_test_repetitions(30000);
     const struct tw_stage stage = tw_stage_open(row);
     (void)tw_run_ok("TRACEWIRE_SHM_SIZE=1mb host-program churn-threads %u", n_threads);
     const struct tw_reported report = tw_stage_close(stage);
