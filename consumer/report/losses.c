@@ -26,9 +26,11 @@ static const struct cause {
 } causes[TW_N_LOSS_CAUSES] = {
     [TW_LOSS_SHARED_MEMORY_FULL] = {"shared_memory_full", "events", "Other producers", "dropped",
                                     "shared memory was full", NULL},
-    [TW_LOSS_REENTERED] = {"reentered", "events", "Other producers", "dropped",
-                           "a signal handler traced while its thread was inside a trace point",
-                           "Move the trace points out of the signal handler."},
+    [TW_LOSS_REENTERED] =
+        {"reentered", "events", "Other producers", "dropped",
+         "a signal handler traced while its thread was inside a trace point",
+         "Move the trace points out of the signal handler. A handler that leaves a trace point by "
+         "siglongjmp has all of that thread's later events dropped."},
     [TW_LOSS_NO_WRITER] = {"no_writer", "events", "Other producers", "dropped",
                            "a thread could not get a writer",
                            "Trace from fewer threads at once, or in fewer sessions at once."},

@@ -1,4 +1,6 @@
 /* Hosts that fork, exec and daemonise. */
+#include <signal.h>
+
 #include "common/wire/reader.h"
 #include "common/wire/trace_fields.h"
 #include "tests/host/stage.h"
@@ -66,4 +68,29 @@ TW_TEST_ROWS(a_daemon_keeps_its_descriptors_and_its_session_resumes, TW_N_SERVIC
     tw_assert_rows("SELECT group_concat(DISTINCT name), count(*) FROM " TW_NAMED_SLICES
                    " WHERE dur >= 0 GROUP BY track_id ORDER BY 2",
                    "starting,20\n\"detached,resumed\",80");
+}
+
+TW_TEST_ROWS(a_host_that_closes_descriptors_while_idle_hears_of_a_session, TW_N_SERVICE_MAKES) {
+    struct tw_stage stage = {.make = (enum tw_service_make)row};
+    stage.service = tw_start_service(stage.make);
+    const struct tw_process host = tw_spawn("exec host-program close-descriptors");
+    TW_WAIT_UNTIL(tw_has_printed(host, "0\n"));
+    stage.recorder = tw_start_recording("");
+    TW_WAIT_UNTIL(tw_has_printed(host, "1\n"));
+    tw_signal_and_wait(host, SIGKILL);
+    ck_assert_uint_eq(tw_stage_close(stage).events, 2 * 20);
+}
+
+TW_TEST(only_the_session_that_closed_descriptors_interrupted_is_told) {
+    const struct tw_stage stage = tw_stage_open(TW_OUR_SERVICE);
+    const struct tw_process host = tw_spawn("exec host-program close-descriptors");
+    TW_WAIT_UNTIL(tw_has_printed(host, "1\n"));
+    TW_ASSERT_CONTAINS(tw_signal_and_wait(stage.recorder, SIGINT).err, "may be missing");
+    ck_assert_uint_eq(tw_assert_sound().events, 2 * 20);
+
+    const struct tw_outcome later = tw_run("tracewire record -t 100ms -o later.pftrace");
+    TW_ASSERT_STATUS(later, 0);
+    ck_assert_ptr_null(strstr(later.err, "may be missing"));
+    tw_signal_and_wait(host, SIGKILL);
+    tw_stop_service(stage.service);
 }

@@ -3,10 +3,27 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
+#include <sys/resource.h>
+#include <sys/select.h>
 #include <sys/stat.h>
 
 #include "common/base/util.h"
 #include "common/ipc/socket.h"
+
+/* poll() watches numbers, and a host that closes ours soon reuses the low ones. One near the top
+ * stays closed, which poll() reports. Returns the number that the socket has afterwards. */
+static int move_high(int fd) {
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) < 0)
+        return fd;
+    const int end = (int)TW_MIN(limit.rlim_cur, (rlim_t)FD_SETSIZE);
+    const int first = end - end / 16;
+    const int high = fd < first ? fcntl(fd, F_DUPFD_CLOEXEC, first) : -1;
+    if (high < 0)
+        return fd;
+    close(high < end ? fd : high);
+    return high < end ? high : fd;
+}
 
 int tw_descriptor_take(struct tw_descriptor *descriptor, int fd) {
     if (fd < 0)
@@ -18,6 +35,8 @@ int tw_descriptor_take(struct tw_descriptor *descriptor, int fd) {
     struct stat status;
     if (kept < 0 || fstat(kept, &status) < 0)
         return -errno;
+    if (S_ISSOCK(status.st_mode))
+        kept = move_high(kept);
     *descriptor = (struct tw_descriptor){true, tw_take_fd(&kept), status.st_dev, status.st_ino};
     return 0;
 }

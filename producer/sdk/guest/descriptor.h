@@ -13,7 +13,8 @@ struct tw_descriptor {
     ino_t inode;
 };
 
-/* Takes `fd` over, even on failure. A negative `fd` is an error code, and is returned. */
+/* Takes `fd` over, even on failure, and moves a socket to a high number if one is free. A negative
+ * `fd` is an error code, and is returned. */
 int tw_descriptor_take(struct tw_descriptor *descriptor, int fd);
 
 /* The number if it is still ours, else -1. Ask before each use. */

@@ -14,7 +14,7 @@ void tw_backend_init(struct tw_backend *backend, struct tw_producer *producer,
     backend->producer = producer;
     backend->doorbell = doorbell;
     backend->retry_at_ms = 0;
-    backend->is_absent = false;
+    backend->is_absent = backend->has_gap = false;
     tw_backoff_init(&backend->backoff, tw_random_fresh());
 }
 
@@ -77,12 +77,17 @@ static void drop_connection(struct tw_backend *backend) {
 
 static void disconnect(struct tw_backend *backend) {
     struct tw_connection *connection = backend->connection;
+    const bool was_recording =
+        tw_registry_next_instance(&backend->producer->registry, connection, NULL);
     TW_FOR_EACH_INSTANCE(instance, &backend->producer->registry, connection) {
         tw_instance_stop(instance);
     }
     /* If the host or a fork took the socket away, the service is probably still there. */
     backend->is_absent = tw_descriptor_check(&connection->socket) >= 0;
-    retry_later(backend);
+    const bool was_stolen = connection->socket.is_set && !backend->is_absent;
+    backend->has_gap = was_stolen && backend->has_address && (was_recording || backend->has_gap);
+    if (!was_stolen)
+        retry_later(backend);
     drop_connection(backend);
 }
 
@@ -108,6 +113,10 @@ void tw_backend_speak(struct tw_backend *backend) {
     struct tw_connection *connection = backend->connection;
     if (!is_plugged_in(backend))
         return;
+    if (backend->has_gap && connection->phase == TW_CONNECTION_SETTLED) {
+        tw_protocol_report_gap(backend->producer, connection);
+        backend->has_gap = false;
+    }
     tw_connection_commit(connection, 0);
     tw_connection_transmit(connection);
     tw_protocol_update(backend->producer, connection);

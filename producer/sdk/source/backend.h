@@ -17,6 +17,7 @@ struct tw_backend {
     struct tw_backoff backoff;
     uint64_t retry_at_ms;
     bool is_absent; /* the last attempt found no service, or lost it */
+    bool has_gap;   /* the host closed the socket under sessions that have still to be told */
 
     struct tw_latch latch; /* lets other threads use `connection` */
     struct tw_connection *connection;

@@ -26,5 +26,8 @@ void tw_protocol_introduce(const struct tw_producer *producer, struct tw_connect
 /* Queues whatever has changed in the registry since the service last heard. */
 void tw_protocol_update(const struct tw_producer *producer, struct tw_connection *connection);
 
+/* Queues a notice, for each session on the connection, that the host closed the one before it. */
+void tw_protocol_report_gap(const struct tw_producer *producer, struct tw_connection *connection);
+
 /* Reads from the socket once, and acts on each whole frame. */
 void tw_protocol_receive(struct tw_producer *producer, struct tw_connection *connection);

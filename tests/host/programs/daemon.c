@@ -1,6 +1,9 @@
-/* A host that daemonises, and three times closes every descriptor and reuses the numbers. */
+/* Hosts that close every descriptor and reuse the numbers. */
 #include <fcntl.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
 #include <sys/ioctl.h>
+#include <sys/select.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 
@@ -10,6 +13,7 @@ enum {
     FIRST_FD = 3,
     END_FD = 32,
     SHELF_FD = 100, /* where the host's own files wait, clear of the numbers at stake */
+    HIGH_FD = 128,  /* the SDK's sockets lie above */
     N_SDK_SOCKETS = 3,
     NAP_US = 10000,
 };
@@ -31,24 +35,43 @@ static bool is_same_file(int fd, int other_fd) {
     return fstat(fd, &one) == 0 && fstat(other_fd, &other) == 0 && one.st_ino == other.st_ino;
 }
 
+/* Returns how many high numbers are open and not among the host's. */
+static int find_sdk_sockets(const fd_set *hosts, fd_set *found) {
+    int n_found = 0;
+    FD_ZERO(found);
+    for (int fd = HIGH_FD; fd < FD_SETSIZE; fd++) {
+        if (!FD_ISSET(fd, hosts) && fcntl(fd, F_GETFD) >= 0) {
+            FD_SET(fd, found);
+            n_found++;
+        }
+    }
+    return n_found;
+}
+
 /* Prints how many naps passed before the session resumed. Load stretches naps as it does the SDK's
  * work, so they measure better than a clock. */
 static void put_everywhere(int own_fd) {
     const int n_unread = count_unread(own_fd);
-    for (int fd = FIRST_FD; fd < END_FD; fd++)
-        REQUIRE(dup2(own_fd, fd) == fd);
-    REQUIRE(close_range(END_FD, SHELF_FD - 1, 0) == 0);
+    static fd_set hosts;
+    fd_set sdks;
+    REQUIRE(find_sdk_sockets(&hosts, &sdks) == N_SDK_SOCKETS);
+    for (int fd = FIRST_FD; fd < FD_SETSIZE; fd++) {
+        if (fd < END_FD || FD_ISSET(fd, &sdks) || FD_ISSET(fd, &hosts)) {
+            REQUIRE(dup2(own_fd, fd) == fd);
+            FD_SET(fd, &hosts);
+        }
+    }
 
     long n_naps = 0;
-    for (; fcntl(END_FD + N_SDK_SOCKETS - 1, F_GETFD) < 0 || !TW_ENABLED("test"); n_naps++) {
+    for (; find_sdk_sockets(&hosts, &sdks) < N_SDK_SOCKETS || !TW_ENABLED("test"); n_naps++) {
         tw_trigger("tries the old socket");
         usleep(NAP_US);
     }
     WRITE_SLICES("resumed", 20);
     print_number(n_naps);
 
-    for (int fd = FIRST_FD; fd < END_FD; fd++)
-        REQUIRE(is_same_file(fd, own_fd));
+    for (int fd = FIRST_FD; fd < FD_SETSIZE; fd++)
+        REQUIRE(!FD_ISSET(fd, &hosts) || is_same_file(fd, own_fd));
     REQUIRE(count_unread(own_fd) == n_unread);
 }
 
@@ -76,4 +99,19 @@ void daemonise(long unused) {
     start_tracing();
     WRITE_SLICES("starting", 20);
     run_in_child(serve);
+}
+
+/* The lowest numbers go to things that never wake a poll(). Prints 0 once they have, and 1
+ * once it has written to a session. */
+void close_descriptors(long unused) {
+    (void)unused;
+    start_tracing();
+    REQUIRE(close_range(FIRST_FD, ~0U, 0) == 0);
+    REQUIRE(epoll_create1(0) >= 0 && eventfd(0, 0) >= 0 && eventfd(0, 0) >= 0);
+    print_number(0);
+    AWAIT(count_sockets() >= N_SDK_SOCKETS && TW_ENABLED("test"));
+    start_tracing();
+    WRITE_SLICES("resumed", 20);
+    print_number(1);
+    pause();
 }

@@ -19,12 +19,14 @@ int main(int argc, char **argv) {
         void (*run)(long number);
     } scenarios[] = {
         {"churn-threads", churn_threads},
+        {"close-descriptors", close_descriptors},
         {"daemonise", daemonise},
         {"exec", exec_after_tracing},
         {"fork-containers", fork_containers},
         {"fork-under-load", fork_under_load},
         {"interrupt-events", interrupt_events},
         {"interrupt-malloc", interrupt_malloc},
+        {"jump-out-of-event", jump_out_of_event},
         {"reload-plugins", reload_plugins},
         {"sessions", write_through_sessions},
         {"share-with-plugins", share_with_plugins},

@@ -4,6 +4,7 @@
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/select.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 
@@ -67,7 +68,7 @@ bool is_stopped(pid_t pid) {
 int count_sockets(void) {
     int n_sockets = 0;
     struct stat status;
-    for (int fd = 0; fd < 256; fd++)
+    for (int fd = 0; fd < FD_SETSIZE; fd++)
         n_sockets += fstat(fd, &status) == 0 && S_ISSOCK(status.st_mode);
     return n_sockets;
 }

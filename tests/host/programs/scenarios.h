@@ -24,12 +24,14 @@ void be_a_zygote(long n_children);
 void start_containers(long n_containers);
 void fork_containers(long n_containers);
 void daemonise(long unused);
+void close_descriptors(long unused);
 
 void share_with_plugins(long unused);
 void reload_plugins(long n_loads);
 
 void interrupt_events(long unused);
 void interrupt_malloc(long unused);
+void jump_out_of_event(long unused);
 
 void stall_service(long service_pid);
 void churn_threads(long n_threads);

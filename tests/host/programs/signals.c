@@ -1,6 +1,7 @@
 /* Hosts whose signal handlers trace. Each signal is made to arrive at the worst moment, in a thread
  * that has traced, in one that has not, and in a forked child that has not. */
 #include <malloc.h>
+#include <setjmp.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/mman.h>
@@ -57,6 +58,22 @@ static void fault_in_an_event(void) {
 void interrupt_events(long unused) {
     (void)unused;
     provoke_everywhere(SIGSEGV, fault_in_an_event);
+}
+
+static sigjmp_buf landing;
+
+static void jump(int signal_number) {
+    siglongjmp(landing, signal_number);
+}
+
+void jump_out_of_event(long unused) {
+    (void)unused;
+    sigaction(SIGSEGV, &(struct sigaction){.sa_handler = jump}, NULL);
+    start_tracing();
+    WRITE_SLICES("before", 1);
+    if (sigsetjmp(landing, true) == 0)
+        fault_in_an_event();
+    WRITE_SLICES("afterwards", 5);
 }
 
 static ssize_t raise_once(void *cookie, const char *text, size_t size) {
