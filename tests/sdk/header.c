@@ -42,6 +42,33 @@ TW_TEST_ROWS(the_switch_leaves_no_trace_point_and_needs_no_library, TW_COUNT(com
     TW_ASSERT_STATUS(tw_run("grep -q -e 'same scope' -e tw_site program"), 1);
 }
 
+static const char *const cpp_compilers[] = {"g++ -O0", "g++ -O2", "clang++ -O0", "clang++ -O2"};
+
+TW_TEST_ROWS(a_cpp_plugin_with_inline_trace_points_unloads, TW_COUNT(cpp_compilers)) {
+    tw_write_file("plugin.cc",
+                  "#include <tracewire.h>\n"
+                  "struct Job { void run() { TW_SLICE(\"app\", __func__); } };\n"
+                  "template <int n> void step() {\n"
+                  "    [](auto i) { TW_INSTANT(\"app\", \"step\", TW_INT(\"i\", i)); }(n);\n"
+                  "}\n"
+                  "extern \"C\" void work() { tw_init(nullptr); Job().run(); step<1>(); }\n");
+    (void)tw_run_ok("%s -std=c++17 " FLAGS " -shared -fPIC plugin.cc " LIBRARY
+                    " -Wl,-rpath,'" TW_BUILD_DIR "/lib' -o plugin.so",
+                    cpp_compilers[row]);
+    TW_ASSERT_STATUS(tw_run("nm plugin.so | grep -e ' u ' -e _ZGV -e _GLOBAL__sub_I"), 1);
+    tw_write_file("host.c",
+                  "#include <dlfcn.h>\n"
+                  "int main(void) {\n"
+                  "    void *plugin = dlopen(\"./plugin.so\", RTLD_NOW);\n"
+                  "    ((void (*)(void))dlsym(plugin, \"work\"))();\n"
+                  "    return dlclose(plugin) || dlopen(\"./plugin.so\", RTLD_NOW | RTLD_NOLOAD);\n"
+                  "}\n");
+    (void)tw_run_ok("gcc %s host.c -ldl -o host", *TW_SANITIZE ? "-fsanitize=" TW_SANITIZE : "");
+    (void)tw_run_ok("tracewire record -o t.pftrace -- sh -c './host && touch unloaded'");
+    (void)tw_run_ok("test -e unloaded");
+    tw_assert_rows("SELECT name FROM slice ORDER BY ts", "run\nstep");
+}
+
 /* It would otherwise keep the first name that it was given. */
 TW_TEST_ROWS(a_name_that_is_not_constant_does_not_compile, TW_COUNT(compilers)) {
     tw_write_file("program", "#include <tracewire.h>\n"

@@ -188,7 +188,7 @@ struct tw_arg {
 /* What ends a slice. */
 struct tw_scope {
     uint64_t track;    /* 0 for the thread's own */
-    uint64_t sessions; /* that its begin was meant for; the upper half is the library's */
+    uint64_t sessions; /* that its begin was meant for; all but 16 bits are the library's */
 };
 
 /* Saves a jump in each event, and keeps the dynamic linker out of signal handlers. */
@@ -333,9 +333,6 @@ template <typename Pointer> TW_INLINE_ uint64_t tw_address_(Pointer pointer) {
 }
 #define TW_LIST_(...) tw_list_({__VA_ARGS__})
 #define TW_NUMBER_(value) tw_arg_number_(value)
-/* C++ would initialise the site from a variable, once, and keep a stale name. C refuses to. */
-#define TW_REQUIRE_CONSTANT_(category, name)                                                       \
-    [[maybe_unused]] constexpr const char *tw_must_be_constant_[] = {category, name};
 #else
 #define TW_LIST_(...)                                                                              \
     tw_list_of_((const struct tw_arg[]){__VA_ARGS__},                                              \
@@ -343,7 +340,6 @@ template <typename Pointer> TW_INLINE_ uint64_t tw_address_(Pointer pointer) {
 #define TW_NUMBER_(value)                                                                          \
     __builtin_choose_expr(__builtin_classify_type(value) == __builtin_classify_type(0.5),          \
                           tw_arg_double_("", (double)(value)), TW_INT("", value))
-#define TW_REQUIRE_CONSTANT_(category, name)
 #endif
 
 #define TW_END_(event, category, ...) event(TW_SITE_END, category, "", __VA_ARGS__)
@@ -395,6 +391,29 @@ TW_INLINE_ int tw_ignore_(TW_UNUSED_ const char *category, TW_UNUSED_ const char
     }))
 #define TW_DYNAMIC_ENABLED_(category) (tw_dynamic_query(category) != 0)
 
+#ifdef __cplusplus
+
+/* GCC makes a static variable of an inline function or template a unique symbol, and a library that
+ * has one can never be unloaded. So a site lives here, private to its file, under a local type. */
+extern "C++" {
+namespace {
+template <typename Point> tw_site tw_site_of_ = Point::at(&tw_site_of_<Point>.first_gate);
+}
+}
+
+#define TW_SITE_(kind, category, name)                                                             \
+    [[maybe_unused]] constexpr const char *tw_constant_category_ = category;                       \
+    [[maybe_unused]] constexpr const char *tw_constant_name_ = name;                               \
+    struct tw_point_ {                                                                             \
+        static constexpr tw_site at(const uint32_t *tw_gate_) {                                    \
+            return {                                                                               \
+                tw_gate_, nullptr, tw_constant_category_, tw_constant_name_, kind, TW_GATE_ASK};   \
+        }                                                                                          \
+    };                                                                                             \
+    tw_site &tw_site_ = tw_site_of_<tw_point_>;
+
+#else
+
 /* C warns of a static variable in an inline function, because each file gets its own. That does a
  * site no harm. GCC has no name for the warning, and its pragma covers only what follows it. */
 #ifdef __clang__
@@ -408,9 +427,9 @@ TW_INLINE_ int tw_ignore_(TW_UNUSED_ const char *category, TW_UNUSED_ const char
 #endif
 
 #define TW_SITE_(kind, category, name)                                                             \
-    TW_REQUIRE_CONSTANT_(category, name)                                                           \
     TW_IN_ANY_FUNCTION_(static struct tw_site tw_site_ = {&tw_site_.first_gate, TW_NULL_,          \
                                                           category, name, kind, TW_GATE_ASK};)
 
+#endif
 #endif
 #endif
