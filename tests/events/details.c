@@ -183,6 +183,14 @@ TW_TEST(a_begin_that_is_too_large_takes_its_end_along_and_an_end_sheds_its_argum
     tw_assert_rows("SELECT name, depth, dur >= 0 FROM slice", "outer,0,1\ninside,1,1");
 }
 
+TW_TEST(text_that_an_end_never_writes_cannot_make_it_too_large) {
+    (void)tw_run_ok("tracewire record -o t.pftrace -- events-scenes long-ends");
+    assert_whole(7, 0);
+    tw_assert_rows("SELECT name, depth, dur >= 0"
+                   " FROM slice ORDER BY ts",
+                   "named,0,1\nlocated,0,1\ndynamic,0,1\nafter,0,1");
+}
+
 TW_TEST(each_child_of_a_zygote_goes_by_the_name_that_it_took) {
     (void)tw_run_ok("tracewire record -o t.pftrace -- events-scenes zygote");
     ck_assert_uint_eq(assert_whole(5, 0).n_processes, 5);
@@ -195,6 +203,13 @@ TW_TEST(a_child_that_leaves_a_scope_does_not_end_its_parent_s_slice) {
     (void)tw_run_ok("tracewire record -o t.pftrace -- events-scenes fork-in-scope");
     assert_whole(4, 0);
     tw_assert_rows("SELECT name, depth FROM slice ORDER BY ts", "outer,0\nhello,0\ninside,1");
+}
+
+TW_TEST(a_child_that_leaves_a_scope_does_not_end_its_own_slice) {
+    (void)tw_run_ok("tracewire record -o t.pftrace -- events-scenes fork-in-thread-scopes");
+    assert_whole(13, 0);
+    tw_assert_rows("SELECT name, depth FROM slice WHERE dur >= 0 ORDER BY ts",
+                   "first,0\nplain,1\nvalued,2\ndynamic,3\nchild,0\nchild's scope,1\nhello,1");
 }
 
 TW_TEST(a_detailed_event_in_a_signal_handler_is_recorded_or_counted) {

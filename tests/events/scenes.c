@@ -142,6 +142,19 @@ static void too_large(long unused) {
     TW_END("db", REQUEST(1), TW_STR("text", text));
 }
 
+static void long_ends(long unused) {
+    (void)unused;
+    static char text[9000];
+    memset(text, 'x', sizeof text - 1);
+    TW_BEGIN("db", "named");
+    TW_END("db", TW_NAME(text));
+    TW_BEGIN("db", "located");
+    TW_END("db", TW_LOCATION(text, text, 1), TW_UNIT(text));
+    TW_BEGIN("db", "dynamic");
+    TW_DYNAMIC_END(text);
+    TW_INSTANT("db", "after");
+}
+
 static void *say_hello(void *unused) {
     TW_INSTANT("app", "hello");
     return unused;
@@ -194,6 +207,27 @@ static void leave_scope_in_child(long unused) {
     TW_INSTANT("app", "inside", REQUEST(1));
 }
 
+static void leave_thread_scopes_in_child(long unused) {
+    (void)unused;
+    pid_t pid;
+    {
+        TW_SLICE("app", "first");
+        TW_SLICE("app", "plain");
+        TW_SLICE("app", "valued", TW_INT("n", 1));
+        TW_DYNAMIC_SLICE("app", "dynamic");
+        pid = fork();
+        if (pid == 0)
+            TW_BEGIN("app", "child");
+    }
+    if (pid != 0) {
+        waitpid(pid, NULL, 0);
+        return;
+    }
+    { TW_SLICE("app", "child's scope"); }
+    say_hello(NULL);
+    TW_END("app");
+}
+
 static _Atomic long n_signals;
 
 static void on_signal(int signal_number) {
@@ -238,6 +272,7 @@ int main(int argc, char **argv) {
         {"too-large", too_large}, {"zygote", zygote},
         {"tagged", tagged},       {"fork-in-scope", leave_scope_in_child},
         {"signals", signals},     {"wait", wait_described},
+        {"long-ends", long_ends}, {"fork-in-thread-scopes", leave_thread_scopes_in_child},
     };
     arguments = argv;
     for (size_t i = 0; argc > 1 && i < TW_COUNT(scenes); i++) {

@@ -114,13 +114,23 @@ static struct tw_span constant_name(const struct tw_detail *detail) {
     return detail->point ? detail->point->text : tw_span_of_text(FILTERED_NAME);
 }
 
+/* An end takes these from its begin. */
+static bool is_left_out(const struct tw_detail *detail, const struct tw_arg *arg) {
+    return detail->type == TW_EVENT_TYPE_END &&
+           (arg->type == TW_ARG_NAME || arg->type == TW_ARG_LOCATION || arg->type == TW_ARG_UNIT);
+}
+
 void tw_detail_read_arguments(struct tw_detail *detail) {
     if (detail->point)
         detail->category = tw_symbol_text(detail->point->category);
-    detail->bytes = EVENT_BYTES + detail->category.size + detail->name.size;
+    detail->bytes = EVENT_BYTES;
+    if (detail->type != TW_EVENT_TYPE_END)
+        detail->bytes += detail->category.size + detail->name.size;
     if (detail->type == TW_EVENT_TYPE_COUNTER)
         detail->bytes += TRACK_BYTES + constant_name(detail).size;
     FOR_EACH_ARG(arg, detail) {
+        if (is_left_out(detail, arg))
+            continue;
         const size_t bytes = tw_encode_bound(arg, 1) - TW_EVENT_OVERHEAD_BYTES;
         *(tw_arg_is_annotation(arg) ? &detail->annotation_bytes : &detail->bytes) += bytes;
         if (is_track(arg))
@@ -165,7 +175,7 @@ static void put_arguments(struct tw_bytes *out, const struct tw_detail *detail,
             put_fixed64(out, TW_EVENT_FLOW_ID, arg->bits);
         else if (arg->type == TW_ARG_FLOW_END && arg->bits)
             put_fixed64(out, TW_EVENT_TERMINATING_FLOW_ID, arg->bits);
-        else if (arg->type == TW_ARG_LOCATION)
+        else if (arg->type == TW_ARG_LOCATION && !is_left_out(detail, arg))
             put_location(out, arg);
     }
 }

@@ -21,6 +21,8 @@ enum {
     ALL_INSTANCES = (1 << TW_MAX_INSTANCES) - 1
 };
 
+_Static_assert(TW_GENERATION_BITS == ~(TW_GATE_ASK | ALL_INSTANCES), "a gate has no such bit");
+
 /* Every end is the same packet, whatever its category. */
 static const struct tw_symbol end_point = {
     .tail = {TW_TAIL_HEAD(2), TW_TAG(TW_EVENT_TYPE, TW_WIRE_VARINT), TW_EVENT_TYPE_END},
@@ -99,6 +101,16 @@ uint32_t tw_dynamic_query(const char *category) {
 
 /* ---- Events ---- */
 
+/* A begin adds this to its sessions, and the end of its scope takes it off again. */
+TW_ALWAYS_INLINE uint32_t generation_bit(void) {
+    return atomic_load_explicit(&tw_track_source_generation_bit, memory_order_relaxed);
+}
+
+/* If such a bit remains, a forked child is leaving a scope whose slice is its parent's. */
+static uint32_t instances_of(uint32_t gate) {
+    return gate & TW_GENERATION_BITS ? 0 : gate & ALL_INSTANCES;
+}
+
 /* An intercepted stream is never the thread's shortcut, so each of its events comes by here. */
 static void intercept(struct tw_stream *stream, struct tw_instance *instance) {
     if (tw_self.shortcut == stream)
@@ -142,22 +154,22 @@ static struct tw_track_local *find_local(uint32_t instances, bool is_thread_end)
     return local;
 }
 
-/* Leaves the guard that the caller entered, and returns the instances that `gate` names. */
+/* Leaves the guard that the caller entered, and returns the sessions for the event's scope. */
 static __attribute__((noinline)) uint32_t emit_slow(uint32_t gate, const struct tw_symbol *point,
                                                     const struct tw_arg *args, size_t n_args) {
-    const uint32_t instances = gate & ALL_INSTANCES;
+    const uint32_t instances = instances_of(gate);
     const int host_errno = errno;
     struct tw_track_local *local = find_local(instances, point->type == TW_EVENT_TYPE_END);
     for (uint32_t rest = local ? instances : 0; rest; rest &= rest - 1)
         write_to(local, __builtin_ctz(rest), point, args, n_args);
     errno = host_errno;
     tw_thread_leave();
-    return instances;
+    return instances | generation_bit();
 }
 
 static __attribute__((noinline, cold)) uint32_t drop_reentered(uint32_t gate) {
-    tw_source_count_drop(&tw_track_source, gate, TW_DROP_REENTERED);
-    return gate & ALL_INSTANCES;
+    tw_source_count_drop(&tw_track_source, instances_of(gate), TW_DROP_REENTERED);
+    return instances_of(gate) | generation_bit();
 }
 
 /* Leaves the guard if the caller got in. */
@@ -186,8 +198,8 @@ static struct tw_scope emit_detailed(uint32_t gate, struct tw_detail *detail, bo
     errno = host_errno;
     if (has_entered)
         tw_thread_leave();
-    return (struct tw_scope){detail->track,
-                             (uint64_t)tw_track_source_generation() << 32 | instances};
+    return (struct tw_scope){detail->track, (uint64_t)tw_track_source_generation() << 32 |
+                                                generation_bit() | instances};
 }
 
 static __attribute__((noinline)) struct tw_scope emit_args_slow(uint32_t gate,
@@ -223,7 +235,7 @@ TW_ALWAYS_INLINE uint32_t emit_plain(uint32_t gate, const struct tw_symbol *poin
         return emit_slow(gate, point, NULL, 0);
     tw_encode_plain(stream, point, type, now_ns);
     tw_thread_leave();
-    return gate;
+    return gate | generation_bit();
 }
 
 uint32_t tw_site_emit(struct tw_site *site) {
@@ -236,7 +248,7 @@ uint32_t tw_site_emit(struct tw_site *site) {
 }
 
 void tw_scope_end(uint32_t sessions) {
-    emit_plain(sessions, &end_point, TW_EVENT_TYPE_END);
+    emit_plain(sessions & ~generation_bit(), &end_point, TW_EVENT_TYPE_END);
 }
 
 void tw_scope_end_on_track(struct tw_scope scope) {
@@ -244,7 +256,7 @@ void tw_scope_end_on_track(struct tw_scope scope) {
         return; /* a forked child is leaving a scope whose slice is its parent's */
     struct tw_detail detail = {
         .type = TW_EVENT_TYPE_END, .point = &end_point, .track = scope.track};
-    emit_detailed((uint32_t)scope.sessions, &detail, tw_thread_enter());
+    emit_detailed(scope.sessions & ALL_INSTANCES, &detail, tw_thread_enter());
 }
 
 TW_ALWAYS_INLINE struct tw_scope emit_args(struct tw_site *site, const struct tw_arg *args,
@@ -260,7 +272,7 @@ TW_ALWAYS_INLINE struct tw_scope emit_args(struct tw_site *site, const struct tw
                     !tw_encode_with_args(stream, point, args, n_args, TW_SHORT, now_ns)))
         return emit_args_slow(gate, point, args, n_args, true);
     tw_thread_leave();
-    return tw_scope_of_(gate);
+    return tw_scope_of_(gate | generation_bit());
 }
 
 uint32_t tw_site_emit_args(struct tw_site *site, const struct tw_arg *args, size_t n_args) {

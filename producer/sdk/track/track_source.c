@@ -17,6 +17,7 @@ enum {
 
 static _Atomic uint32_t n_taggings;
 static _Atomic uint32_t generation;
+_Atomic uint32_t tw_track_source_generation_bit = UINT32_C(1) << TW_MAX_INSTANCES;
 
 uint32_t tw_track_source_generation(void) {
     return atomic_load(&generation);
@@ -152,7 +153,9 @@ static void on_fork(void) {
     for (unsigned slot = 0; slot < TW_MAX_INSTANCES; slot++)
         tw_gaps_clear(slot);
     tw_names_on_fork();
-    atomic_fetch_add(&generation, 1);
+    const uint32_t turn =
+        (atomic_fetch_add(&generation, 1) + 1) % (uint32_t)__builtin_popcount(TW_GENERATION_BITS);
+    atomic_store(&tw_track_source_generation_bit, UINT32_C(1) << (TW_MAX_INSTANCES + turn));
 }
 
 static void on_removed(struct tw_source *source) {
