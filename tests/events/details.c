@@ -191,6 +191,14 @@ TW_TEST(text_that_an_end_never_writes_cannot_make_it_too_large) {
                    "named,0,1\nlocated,0,1\ndynamic,0,1\nafter,0,1");
 }
 
+TW_TEST(a_counter_has_one_track_however_it_is_named) {
+    (void)tw_run_ok("tracewire record -o t.pftrace -- events-scenes counters");
+    assert_whole(5, 0);
+    tw_assert_rows("SELECT name, CAST(sum(value) AS INT) FROM counter"
+                   " JOIN counter_track t ON t.id = track_id GROUP BY track_id ORDER BY 1",
+                   "depth,7\nsize,24");
+}
+
 TW_TEST(each_child_of_a_zygote_goes_by_the_name_that_it_took) {
     (void)tw_run_ok("tracewire record -o t.pftrace -- events-scenes zygote");
     ck_assert_uint_eq(assert_whole(5, 0).n_processes, 5);

@@ -155,6 +155,15 @@ static void long_ends(long unused) {
     TW_INSTANT("db", "after");
 }
 
+static void counters(long unused) {
+    (void)unused;
+    TW_DYNAMIC_COUNTER("db", "depth", 1);
+    TW_COUNTER("db", "depth", 2);
+    TW_COUNTER("db", "renamed", 4, TW_NAME("depth"));
+    TW_COUNTER("db", "size", 8, TW_UNIT("bytes"));
+    TW_DYNAMIC_COUNTER("db", "size", 16, TW_UNIT("bytes"));
+}
+
 static void *say_hello(void *unused) {
     TW_INSTANT("app", "hello");
     return unused;
@@ -267,12 +276,19 @@ int main(int argc, char **argv) {
         const char *name;
         void (*play)(long number);
     } scenes[] = {
-        {"tour", tour},           {"distinct", distinct},
-        {"ring", ring},           {"gap", gap},
-        {"too-large", too_large}, {"zygote", zygote},
-        {"tagged", tagged},       {"fork-in-scope", leave_scope_in_child},
-        {"signals", signals},     {"wait", wait_described},
-        {"long-ends", long_ends}, {"fork-in-thread-scopes", leave_thread_scopes_in_child},
+        {"tour", tour},
+        {"distinct", distinct},
+        {"ring", ring},
+        {"gap", gap},
+        {"too-large", too_large},
+        {"zygote", zygote},
+        {"tagged", tagged},
+        {"fork-in-scope", leave_scope_in_child},
+        {"signals", signals},
+        {"wait", wait_described},
+        {"counters", counters},
+        {"long-ends", long_ends},
+        {"fork-in-thread-scopes", leave_thread_scopes_in_child},
     };
     arguments = argv;
     for (size_t i = 0; argc > 1 && i < TW_COUNT(scenes); i++) {

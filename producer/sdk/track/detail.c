@@ -4,6 +4,7 @@
 #include "producer/sdk/runtime.h"
 #include "producer/sdk/track/encode.h"
 #include "producer/sdk/track/gaps.h"
+#include "producer/sdk/track/uuid.h"
 
 enum {
     EVENT_BYTES = 96, /* all but its text and arguments */
@@ -33,20 +34,6 @@ static struct tw_span name_of(const struct tw_arg *arg) {
 }
 
 /* ---- Tracks ---- */
-
-/* Processes find a global track by this, whichever version they run, so it never changes. */
-static uint64_t mix(uint64_t hash, uint64_t value) {
-    hash = (hash ^ value) * UINT64_C(0x9e3779b97f4a7c15);
-    return hash ^ hash >> 32;
-}
-
-static uint64_t derive_uuid(uint64_t parent, struct tw_span name, uint64_t id) {
-    uint64_t hash = mix(parent, name.size + 1);
-    for (size_t i = 0; i < name.size; i++)
-        hash = mix(hash, name.data[i]);
-    hash = mix(mix(hash, id), 0);
-    return hash ? hash : 1;
-}
 
 static bool is_track(const struct tw_arg *arg) {
     return arg->type >= TW_ARG_TRACK && arg->type <= TW_ARG_GLOBAL_TRACK;
@@ -101,7 +88,7 @@ static uint64_t walk_tracks(const struct tw_detail *detail, struct tw_stream *st
         if (!is_track(arg))
             continue;
         const uint64_t parent = parent_of(arg, uuid);
-        uuid = derive_uuid(parent, name_of(arg), arg->bits);
+        uuid = tw_uuid_derive(parent, name_of(arg), arg->bits);
         if (stream)
             describe_track(stream, uuid, parent, name_of(arg), NULL);
     }
@@ -216,9 +203,13 @@ static uint64_t describe_counter(const struct writing *writing) {
     if (writing->point->category)
         return tw_preamble_counter_uuid(writing->point);
     const uint64_t parent = detail->track ? detail->track : tw_runtime_identity()->uuid;
-    const uint64_t kind = derive_uuid(derive_uuid(0, detail->category, 0), detail->unit, 0);
+    /* Such a one is described just as a constant trace point's, and shares its track. */
+    const bool is_plain = !detail->track && detail->unit.size == 0 && shows_dynamic_name(writing);
+    const uint64_t kind = tw_uuid_derive(tw_uuid_derive(0, detail->category, 0), detail->unit, 0);
     const uint64_t uuid =
-        derive_uuid(parent, detail->name.data ? detail->name : constant_name(detail), kind);
+        is_plain ? parent ^ tw_uuid_counter_key(detail->category, detail->name)
+                 : tw_uuid_derive(parent, detail->name.data ? detail->name : constant_name(detail),
+                                  kind);
     describe_track(writing->stream, uuid, parent, shown_name(writing), detail);
     return uuid;
 }

@@ -16,7 +16,7 @@ enum {
 
 /* Tracks are told apart within a process by the low bits of its uuid. */
 uint64_t tw_preamble_counter_uuid(const struct tw_symbol *point) {
-    return tw_runtime_identity()->uuid ^ point->id;
+    return tw_runtime_identity()->uuid ^ point->counter_key;
 }
 
 uint64_t tw_preamble_thread_uuid(pid_t tid) {

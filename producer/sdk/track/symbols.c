@@ -2,6 +2,8 @@
 
 #include <stdalign.h>
 
+#include "producer/sdk/track/uuid.h"
+
 enum {
     /* A symbol takes more than its struct, so the arena runs out before the ids do. */
     ARENA_BYTES = TW_MAX_SYMBOLS * sizeof(struct tw_symbol),
@@ -55,6 +57,8 @@ static struct tw_symbol *create(struct tw_symbol *category, uint8_t type, struct
     symbol->text = tw_span_of(memcpy(symbol + 1, text.data, text.size), text.size);
     if (type)
         encode_tail(symbol);
+    if (category && type == TW_EVENT_TYPE_COUNTER)
+        symbol->counter_key = tw_uuid_counter_key(category->text, text);
     return symbol;
 }
 

@@ -28,6 +28,10 @@ struct tw_symbol {
             const struct tw_symbol *_Atomic description;
             const struct tw_symbol *_Atomic tags;
         };
+        struct { /* of a counter, whose tail is short */
+            uint8_t counter_tail[TW_TAIL_BYTES - sizeof(uint64_t)];
+            uint64_t counter_key;
+        };
     };
     uint8_t tail_size;
     uint8_t type; /* a tw_event_type, or 0 for a category or a note */
