@@ -268,9 +268,14 @@ int tw_runtime_start(const struct tw_runtime_settings *settings) {
     if (atomic_load(&runtime.state) != STATE_UNSTARTED)
         return 0;
     apply(settings);
+    /* Its high numbers grow the descriptor table, which takes milliseconds once threads share it.
+     */
+    tw_doorbell_prepare(&runtime.doorbell);
     rc = start_thread();
-    if (rc < 0)
+    if (rc < 0) {
+        tw_doorbell_close(&runtime.doorbell);
         return rc;
+    }
     atomic_store(&runtime.state, STATE_RUNNING);
     if (settings->options.startup_ms > 0 &&
         tw_backend_start_early(&runtime.backends[0], settings->track_source,
