@@ -256,12 +256,14 @@ struct tw_packet *tw_packet_begin(struct tw_data_source *source, uint64_t instan
     tw_thread_sweep();
     struct tw_instance *slot = tw_data_source_slot(source, instance);
     struct tw_packet *packet = NULL;
+    atomic_fetch_add(&slot->n_beginning, 1);
     if (tw_latch_enter(&slot->latch)) {
         if (tw_instance_handle(slot) == instance)
             packet = begin(source, slot);
         if (!packet)
             tw_latch_leave(&slot->latch);
     }
+    atomic_fetch_sub(&slot->n_beginning, 1);
     errno = host_errno;
     return packet;
 }

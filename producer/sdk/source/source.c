@@ -284,7 +284,8 @@ int tw_instance_step(struct tw_instance *instance) {
             return ms_until(instance->deadline_ms);
         begin_draining(instance);
     }
-    if (!tw_latch_is_empty(&instance->latch) && ms_until(instance->deadline_ms) > 0)
+    if (!tw_latch_is_empty(&instance->latch) &&
+        (ms_until(instance->deadline_ms) > 0 || atomic_load(&instance->n_beginning) > 0))
         return DRAIN_CHECK_MS;
     vacate(instance);
     return -1;

@@ -26,6 +26,8 @@ struct tw_instance {
      * never repeats, so one comparison tells a writer that all it knows still holds. */
     _Atomic uint64_t epoch;
     struct tw_latch latch; /* open while it is writable */
+    /* Threads that are beginning a packet. They read the instance, so a stop must outwait them. */
+    _Atomic uint32_t n_beginning;
     _Atomic uint64_t serial;
     struct tw_connection *connection; /* a reference; NULL in a free slot */
     struct tw_ledger_tally *tally;
