@@ -36,6 +36,14 @@ static void report_problem(struct tw_connection *connection, uint64_t id, const 
                        TW_MESSAGE(tracewire_ReportProblemRequest, &request));
 }
 
+void tw_report_to_sessions(const struct tw_producer *producer,
+                           const struct tw_connection *connection, const char *text) {
+    TW_FOR_EACH_INSTANCE(instance, &producer->registry, connection) {
+        if (!instance->is_inherited && !instance->is_early)
+            report_problem(instance->connection, instance->id, text, false);
+    }
+}
+
 _Static_assert(TW_MAX_SOURCES - 1 == 64, "the text states the limit");
 static const char full_registry[] = "a data source could not be registered, as the process already "
                                     "had 64; unregister some, or merge them";
@@ -44,10 +52,7 @@ void tw_report_full_registry(struct tw_producer *producer) {
     if (producer->registry.has_refused)
         return;
     producer->registry.has_refused = true;
-    TW_FOR_EACH_INSTANCE(instance, &producer->registry, NULL) {
-        if (!instance->is_inherited && !instance->is_early)
-            report_problem(instance->connection, instance->id, full_registry, false);
-    }
+    tw_report_to_sessions(producer, NULL, full_registry);
 }
 
 static const char *describe_refusal(int code) {

@@ -7,6 +7,10 @@
 bool tw_obey(struct tw_producer *producer, struct tw_connection *connection,
              struct tw_span encoded);
 
+/* Queues a notice for each session on `connection`, or on any if that is NULL. */
+void tw_report_to_sessions(const struct tw_producer *producer,
+                           const struct tw_connection *connection, const char *text);
+
 /* Tells the sessions that a source was refused: those running now, and new ones until there is
  * room. */
 void tw_report_full_registry(struct tw_producer *producer);

@@ -193,14 +193,9 @@ void tw_protocol_update(const struct tw_producer *producer, struct tw_connection
 
 /* Not the producer's own notice, which every later session would show too. */
 void tw_protocol_report_gap(const struct tw_producer *producer, struct tw_connection *connection) {
-    tracewire_ReportProblemRequest request = {
-        .text = tw_span_of_text("the program closed the library's descriptors, and events around "
-                                "that moment may be missing; close descriptors before tw_init")};
-    TW_FOR_EACH_INSTANCE(instance, &producer->registry, connection) {
-        TW_SET(request, instance_id, instance->id);
-        tw_connection_post(connection, TW_RPC_REPORT_PROBLEM,
-                           TW_MESSAGE(tracewire_ReportProblemRequest, &request));
-    }
+    tw_report_to_sessions(producer, connection,
+                          "the program closed the library's descriptors, and events around "
+                          "that moment may be missing; close descriptors before tw_init");
 }
 
 /* ---- Replies ---- */
