@@ -10,7 +10,9 @@ set(schemas
   perfetto/service_packets
   perfetto/service_state
   perfetto/trace_stats
+  tracewire/catalog
   tracewire/config
+  tracewire/owned
   tracewire/ports
   tracewire/summary
 )

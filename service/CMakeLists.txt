@@ -4,9 +4,6 @@ add_library(tw_service STATIC
   buffers/ring.c
   buffers/sequence.c
   buffers/store.c
-  catalog/catalog.c
-  catalog/schema.c
-  catalog/store.c
   clients/consumer.c
   clients/producer.c
   config/history.c
@@ -25,6 +22,7 @@ add_library(tw_service STATIC
   sessions/admission.c
   sessions/boost.c
   sessions/broker.c
+  sessions/chronicle.c
   sessions/clone.c
   sessions/flush.c
   sessions/inspect.c
@@ -37,18 +35,20 @@ add_library(tw_service STATIC
   sessions/triggers.c
   sessions/turning.c
   shm/memory.c
+  state/folders.c
+  transport/catalog_calls.c
   transport/connection.c
   transport/consumer_port.c
   transport/listener.c
+  transport/named_calls.c
   transport/producer_port.c
   transport/trace_frames.c
 )
-target_link_libraries(tw_service PUBLIC tw_common PkgConfig::libuv PkgConfig::sqlite3
+target_link_libraries(tw_service PUBLIC tw_common PkgConfig::libuv
   PkgConfig::zlib PkgConfig::zstd Threads::Threads)
 
-add_executable(tracewired daemon/flags.c daemon/main.c)
-target_link_libraries(tracewired PRIVATE tw_service)
-install(TARGETS tracewired)
+add_subdirectory(catalog)
+add_subdirectory(daemon)
 
 tw_add_public_library(tw_embed NAME tracewire-embed
   DESCRIPTION "The tracewire service on a thread"

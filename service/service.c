@@ -11,42 +11,6 @@ enum {
     SPARE_CONNECTIONS = 256, /* for clients that only ask, or that are about to be told no */
 };
 
-static const char *catalog_state(const struct tw_session *session) {
-    switch (session->state) {
-    case TW_SESSION_CONFIGURED:
-        return "configured";
-    case TW_SESSION_STARTED:
-        return "recording";
-    case TW_SESSION_ENDED:
-        return session->failure.code != 0 ? "failed" : "finished";
-    default:
-        return "stopping";
-    }
-}
-
-static void on_session_change(struct tw_broker *broker, const struct tw_session *session) {
-    const struct tw_service *service = TW_CONTAINER_OF(broker, struct tw_service, broker);
-    if (!service->catalog)
-        return;
-    const struct tw_totals totals = tw_session_totals(session);
-    tw_catalog_record(service->catalog,
-                      &(struct tw_catalog_entry){.session_id = session->id,
-                                                 .state = catalog_state(session),
-                                                 .name = tw_session_name(session),
-                                                 .config = tw_bytes_span(&session->plan.bytes),
-                                                 .error = tw_span_of_text(session->failure.text),
-                                                 .owner_uid = session->owner_uid,
-                                                 .uuid_msb = session->uuid_msb,
-                                                 .uuid_lsb = session->uuid_lsb,
-                                                 .created_ns = session->created_ns,
-                                                 .started_ns = session->started_ns,
-                                                 .ended_ns = session->ended_ns,
-                                                 .producers = session->tally.producers_joined,
-                                                 .bytes_written = totals.bytes_written,
-                                                 .dropped_events = totals.dropped_events,
-                                                 .lost_chunks = totals.lost_chunks});
-}
-
 static void on_catalog_failure(struct tw_loop *loop, const struct tw_error *failure) {
     tw_broker_notify(&TW_CONTAINER_OF(loop, struct tw_service, loop)->broker,
                      "tracing goes on, but sessions are not being catalogued: %s", failure->text);
@@ -64,7 +28,7 @@ void tw_service_adopt(struct tw_service *service, enum tw_peer_kind kind, int fd
     } else if (is_producer) {
         tw_serve_producer(&service->broker, clients, fd);
     } else {
-        tw_serve_consumer(&service->broker, service->catalog, clients, fd);
+        tw_serve_consumer(&service->broker, clients, fd);
     }
 }
 
@@ -112,8 +76,8 @@ static void on_closing(struct tw_timer *timer) {
     tw_broker_abandon_sessions(&service->broker);
     while (service->producers.list)
         tw_connection_close(service->producers.list);
-    tw_catalog_close(service->catalog);
-    service->catalog = NULL;
+    tw_catalog_close(service->broker.catalog);
+    service->broker.catalog = NULL;
 }
 
 void tw_service_stop(struct tw_service *service) {
@@ -127,8 +91,9 @@ int tw_service_init(struct tw_service *service, const struct tw_service_options 
     if (rc == 0) {
         rc = tw_broker_init(&service->broker, &service->loop, options->limits);
         if (rc == 0 && options->has_catalog)
-            rc = tw_catalog_new(&service->catalog, &service->loop,
-                                options->is_daemon ? "daemon" : "private", on_catalog_failure);
+            rc = tw_catalog_new(&service->broker.catalog, &service->loop,
+                                options->is_daemon ? "daemon" : "private", options->retention,
+                                on_catalog_failure);
         if (rc < 0)
             tw_service_run(service); /* which, with nothing open, only releases */
     }
@@ -137,7 +102,6 @@ int tw_service_init(struct tw_service *service, const struct tw_service_options 
                             "cannot start the service: %s; raise the limits on memory, threads and "
                             "open files",
                             strerror(-rc));
-    service->broker.on_session_change = on_session_change;
     tw_timer_init(&service->closing, &service->loop, on_closing);
     return 0;
 }

@@ -20,12 +20,12 @@ struct tw_service_options {
     struct tw_limits limits;
     bool is_daemon; /* it logs, and says so in the catalog */
     bool has_catalog;
+    struct tw_retention retention;
 };
 
 struct tw_service {
     struct tw_loop loop;
     struct tw_broker broker;
-    struct tw_catalog *catalog;
     struct tw_listener *listeners[TW_MAX_LISTENERS];
     size_t n_listeners;
     struct tw_connections producers, consumers;

@@ -45,6 +45,14 @@ static const struct {
     [TW_RPC_FLUSH_SESSION] = {TW_PORT_OWN_CONSUMER, "FlushSession"},
     [TW_RPC_GET_SESSION_STATS] = {TW_PORT_OWN_CONSUMER, "GetSessionStats"},
     [TW_RPC_DECLARE_CATEGORY] = {TW_PORT_OWN_PRODUCER, "DeclareCategory"},
+    [TW_RPC_DESCRIBE_SESSION] = {TW_PORT_OWN_CONSUMER, "DescribeSession"},
+    [TW_RPC_READ_STORED_TRACE] = {TW_PORT_OWN_CONSUMER, "ReadStoredTrace"},
+    [TW_RPC_REMOVE_SESSION] = {TW_PORT_OWN_CONSUMER, "RemoveSession"},
+    [TW_RPC_START_SESSION] = {TW_PORT_OWN_CONSUMER, "StartSession"},
+    [TW_RPC_STORE_SNAPSHOT] = {TW_PORT_OWN_CONSUMER, "StoreSnapshot"},
+    [TW_RPC_STOP_SESSION] = {TW_PORT_OWN_CONSUMER, "StopSession"},
+    [TW_RPC_KEEP_SESSION] = {TW_PORT_OWN_CONSUMER, "KeepSession"},
+    [TW_RPC_RESUME_SESSION] = {TW_PORT_OWN_CONSUMER, "ResumeSession"},
 };
 
 const char *tw_port_name(enum tw_port port) {

@@ -51,7 +51,10 @@ struct tw_ledger {
     /* Start-up tracing writes before it has a buffer, under id 0. Once a session has adopted that
      * data, this is the buffer that pages and the tally with id 0 belong to. */
     _Atomic uint32_t early_buffer_id;
-    uint32_t reserved[10];
+    /* Set before the producer exits or disconnects on purpose. One that goes without it has died.
+     */
+    _Atomic uint32_t has_said_goodbye;
+    uint32_t reserved[9];
     struct tw_ledger_tally tallies[TW_MAX_BUFFER_ID + 1]; /* by buffer id */
     struct tw_ledger_page pages[TW_LEDGER_MAX_PAGES];
 };

@@ -10,6 +10,7 @@
 #include "consumer/cli/support/service.h"
 #include "consumer/cli/support/table.h"
 #include "consumer/cli/support/usage.h"
+#include "proto/tracewire/catalog.pb.h"
 #include "proto/tracewire/ports.pb.h"
 
 enum {

@@ -7,6 +7,7 @@
 #include "common/wire/reader.h"
 #include "consumer/client/operation.h"
 #include "proto/perfetto/consumer_port.pb.h"
+#include "proto/tracewire/catalog.pb.h"
 #include "proto/tracewire/ports.pb.h"
 
 enum {

@@ -13,6 +13,7 @@ enum {
 struct tw_catalog {
     struct tw_loop *loop;
     tw_catalog_failure_fn *on_failure;
+    struct tw_retention retention;
     struct tw_worker *worker;
     struct tw_store store; /* the worker's */
     struct tw_job closing;
@@ -39,11 +40,12 @@ struct tw_catalog_query {
 };
 
 int tw_catalog_new(struct tw_catalog **out, struct tw_loop *loop, const char *service_kind,
-                   tw_catalog_failure_fn *on_failure) {
+                   struct tw_retention retention, tw_catalog_failure_fn *on_failure) {
     struct tw_catalog *catalog = calloc(1, sizeof *catalog);
     if (!catalog)
         return -ENOMEM;
     catalog->loop = loop;
+    catalog->retention = retention;
     catalog->on_failure = on_failure;
     tw_store_init(&catalog->store, service_kind);
     const int rc = tw_worker_new(&catalog->worker, loop);

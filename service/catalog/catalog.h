@@ -11,12 +11,17 @@
 struct tw_catalog;
 struct tw_catalog_query;
 
+/* How much of the past is kept. 0 is no limit, so all zeros removes nothing. */
+struct tw_retention {
+    uint64_t max_age_ms, max_sessions, max_bytes;
+};
+
 /* Told once when writing begins to fail. */
 typedef void tw_catalog_failure_fn(struct tw_loop *loop, const struct tw_error *failure);
 
 /* `service_kind` is "daemon" or "private", and must outlive the catalog. */
 int tw_catalog_new(struct tw_catalog **out, struct tw_loop *loop, const char *service_kind,
-                   tw_catalog_failure_fn *on_failure);
+                   struct tw_retention retention, tw_catalog_failure_fn *on_failure);
 
 /* Finishes what is queued first. Accepts NULL. */
 void tw_catalog_close(struct tw_catalog *catalog);

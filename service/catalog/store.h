@@ -4,7 +4,7 @@
 
 #include "common/base/bytes.h"
 #include "common/base/error.h"
-#include "proto/tracewire/ports.pb.h"
+#include "proto/tracewire/catalog.pb.h"
 
 struct tw_catalog_entry {
     uint64_t session_id; /* within this service */

@@ -10,6 +10,7 @@ enum {
 
 struct tw_flags {
     struct tw_limits limits;
+    struct tw_retention retention;
     bool goes_to_background;
     struct tw_endpoint producer, consumer; /* only their modes and groups */
 };

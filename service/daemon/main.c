@@ -123,8 +123,8 @@ int main(int argc, char **argv) {
     const int parent_fd = flags.goes_to_background ? fork_to_background() : -1;
 
     struct tw_error error;
-    const struct tw_service_options options = {flags.limits, .is_daemon = true,
-                                               .has_catalog = true};
+    const struct tw_service_options options = {flags.limits, .is_daemon = true, .has_catalog = true,
+                                               .retention = flags.retention};
     int rc = tw_service_init(&service, &options, &error);
     if (rc == 0) {
         watch_stop_signals();

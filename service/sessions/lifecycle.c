@@ -247,7 +247,7 @@ void tw_session_advance(struct tw_session *session, enum tw_session_input input)
     if (next == TW_SESSION_ENDED)
         session->ended_ns = tw_clock_ns(CLOCK_REALTIME);
     if (next != TW_SESSION_FINISHING) { /* which nobody outside can tell from STOPPING */
-        session->broker->on_session_change(session->broker, session);
+        tw_chronicle_state(session);
         for (struct tw_session *other = session->broker->sessions; other; other = other->next)
             tw_session_note_other(other, session);
     }

@@ -11,6 +11,7 @@
 
 #include "proto/perfetto/consumer_port.pb.h"
 #include "proto/perfetto/data_source_descriptor.pb.h"
+#include "service/catalog/catalog.h"
 #include "service/config/history.h"
 #include "service/config/plan.h"
 #include "service/loop/loop.h"
@@ -30,8 +31,7 @@ struct tw_limits {
 struct tw_broker {
     struct tw_loop *loop;
     struct tw_limits limits;
-    /* Told of each change of a session's state. */
-    void (*on_session_change)(struct tw_broker *broker, const struct tw_session *session);
+    struct tw_catalog *catalog; /* or NULL */
 
     struct tw_producer *producers;
     struct tw_session *sessions;
@@ -161,6 +161,7 @@ struct tw_session {
     struct tw_session *prev, *next;
     struct tw_broker *broker;
     uint64_t id;
+    uint64_t key; /* random, below 2^63; names it in the catalog, whichever run of the daemon */
     int64_t uuid_msb, uuid_lsb;
     uint32_t owner_uid;
     struct tw_plan plan;
@@ -168,6 +169,9 @@ struct tw_session {
     enum tw_session_state state;
     bool is_clone;
     bool is_released; /* to be freed as soon as it has ended */
+    bool is_owned;    /* by the daemon: it needs no consumer, and its trace is stored at its end */
+    bool is_drop_in;  /* owned, and started from a file in the config folder */
+    bool is_interrupted; /* its daemon died, and it was not one to be resumed */
     struct tw_client *consumer;
     char *detach_key;
     struct tw_error failure;
@@ -186,6 +190,7 @@ struct tw_session {
     struct tw_trigger_hit *trigger_hits; /* snapshot triggers waiting out their delay */
     uint32_t n_trigger_hits;
     bool was_triggered;
+    struct tw_flight *flight; /* the flight recorder's, once it has been needed */
 
     struct tw_journal journal;
     struct tw_tally tally;

@@ -205,6 +205,11 @@ void tw_readback_wake(struct tw_session *session);
 
 void tw_readback_cancel(struct tw_session *session);
 
+/* ---- chronicle.c ---- */
+
+/* After each change of state, and when a session has been restored. */
+void tw_chronicle_state(const struct tw_session *session);
+
 /* ---- inspect.c ---- */
 
 struct tw_totals {

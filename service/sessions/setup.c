@@ -24,6 +24,7 @@ int tw_session_new(struct tw_session **out, struct tw_broker *broker, uint32_t o
     if (!session)
         return tw_error_no_memory(error);
     session->broker = broker;
+    session->key = tw_random_fresh() >> 1;
     session->owner_uid = owner_uid;
     session->created_ns = tw_clock_ns(CLOCK_REALTIME);
     int rc = tw_plan_load(&session->plan, config, error);

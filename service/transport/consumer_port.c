@@ -2,6 +2,8 @@
 #include "common/wire/reader.h"
 #include "proto/tracewire/ports.pb.h"
 #include "service/clients/consumer.h"
+#include "service/transport/catalog_calls.h"
+#include "service/transport/named_calls.h"
 #include "service/transport/ports.h"
 #include "service/transport/trace_frames.h"
 
@@ -19,10 +21,8 @@ struct port {
     bool reads_records; /* ReadTrace rather than ReadBuffers */
     bool awaits_room;
 
-    struct tw_catalog *catalog;
-    struct tw_catalog_query *query; /* for the page that is being fetched */
-    struct tw_catalog_range range;  /* what is left to list */
-    struct tw_ticket listing;
+    struct tw_catalog_calls catalog_calls;
+    struct tw_named_calls named_calls;
 };
 
 #define PORT_OF(pointer, member) TW_CONTAINER_OF(pointer, struct port, member)
@@ -199,33 +199,6 @@ static bool get_stats(struct port *port, const struct tw_call *call) {
     return !stats.failed && ANSWER(perfetto_GetTraceStatsResponse, response);
 }
 
-static bool use_named_session(struct port *port, const struct tw_call *call) {
-    tracewire_SessionRequest request = {0};
-    if (!DECODE(tracewire_SessionRequest, request))
-        return false;
-    struct tw_error error;
-    struct tw_session *session = tw_broker_find_session(port->consumer.broker, port->consumer.uid,
-                                                        request.name, request.id, &error);
-    TW_AUTO_BYTES struct tw_bytes stats = {0};
-    tracewire_SessionResponse response = {0};
-    if (!session) {
-        response.error = tw_span_of_text(error.text);
-    } else if (call->method == TW_RPC_GET_SESSION_STATS) {
-        tw_session_write_stats(session, &stats);
-        response.trace_stats = tw_bytes_span(&stats);
-    } else if (session->state != TW_SESSION_STARTED) {
-        response.error =
-            tw_span_of_text("the session is not recording, so there is nothing to flush");
-    } else {
-        tw_client_flush(&port->consumer, session,
-                        &(perfetto_FlushRequest){.timeout_ms = request.timeout_ms,
-                                                 .flags = TW_FLUSH_BY_CLI | TW_FLUSH_EXPLICIT},
-                        call->wants_reply ? call->request_id : TW_NO_REPLY);
-        return true;
-    }
-    return !stats.failed && ANSWER(tracewire_SessionResponse, response);
-}
-
 static void on_observed(struct tw_client *consumer, const perfetto_ObservableEvents *events) {
     struct port *port = PORT_OF(consumer, consumer);
     const perfetto_ObserveEventsResponse response = {.has_events = true, .events = *events};
@@ -281,34 +254,12 @@ static bool query_capabilities(struct port *port, const struct tw_call *call) {
     return ANSWER(perfetto_QueryCapabilitiesResponse, response);
 }
 
-static void on_page(void *context, struct tw_span response, struct tw_catalog_range rest) {
-    struct port *port = context;
-    port->query = NULL;
-    port->range = rest;
-    tw_reply_encoded(&port->connection, &port->listing,
-                     rest.limit > 0 ? TW_REPLY_MORE : TW_REPLY_LAST, response);
+static bool use_catalog(struct port *port, const struct tw_call *call) {
+    return tw_catalog_calls_handle(&port->catalog_calls, call);
 }
 
-static void fetch_page(struct port *port) {
-    if (!port->listing.is_open || port->query)
-        return;
-    port->query = tw_catalog_list(port->catalog, port->range, on_page, port);
-    if (!port->query)
-        tw_reply(&port->connection, &port->listing, TW_REPLY_FAILED, TW_NO_MESSAGE);
-}
-
-static bool list_sessions(struct port *port, const struct tw_call *call) {
-    tracewire_ListSessionsRequest request = {0};
-    if (port->listing.is_open || !DECODE(tracewire_ListSessionsRequest, request))
-        return false;
-    if (!port->catalog)
-        return done(port, call);
-    port->listing = tw_ticket_for(call);
-    port->range = (struct tw_catalog_range){.viewer_uid = port->consumer.uid,
-                                            .before_id = INT64_MAX,
-                                            .limit = request.limit ? request.limit : UINT32_MAX};
-    fetch_page(port);
-    return true;
+static bool use_named_session(struct port *port, const struct tw_call *call) {
+    return tw_named_calls_handle(&port->named_calls, call);
 }
 
 /* ---- The connection ---- */
@@ -332,13 +283,19 @@ static bool (*const handlers[TW_N_METHODS])(struct port *, const struct tw_call 
     [TW_RPC_QUERY_CAPABILITIES] = query_capabilities,
     [TW_RPC_FLUSH_SESSION] = use_named_session,
     [TW_RPC_GET_SESSION_STATS] = use_named_session,
-    [TW_RPC_LIST_SESSIONS] = list_sessions,
+    [TW_RPC_START_SESSION] = use_named_session,
+    [TW_RPC_STORE_SNAPSHOT] = use_named_session,
+    [TW_RPC_STOP_SESSION] = use_named_session,
+    [TW_RPC_LIST_SESSIONS] = use_catalog,
+    [TW_RPC_DESCRIBE_SESSION] = use_catalog,
+    [TW_RPC_READ_STORED_TRACE] = use_catalog,
+    [TW_RPC_REMOVE_SESSION] = use_catalog,
 };
 
 static bool handle(struct tw_connection *connection, const struct tw_call *call) {
     struct port *port = PORT_OF(connection, connection);
     port->consumer.uid = connection->uid;
-    return handlers[call->method](port, call);
+    return handlers[call->method] && handlers[call->method](port, call);
 }
 
 static void on_room(struct tw_connection *connection) {
@@ -346,21 +303,21 @@ static void on_room(struct tw_connection *connection) {
     if (port->awaits_room)
         tw_client_resume_read(&port->consumer);
     port->awaits_room = false;
-    fetch_page(port);
+    tw_catalog_calls_resume(&port->catalog_calls);
 }
 
 static void on_end(struct tw_connection *connection) {
     struct port *port = PORT_OF(connection, connection);
+    tw_named_calls_end(&port->named_calls);
     tw_client_close(&port->consumer);
-    tw_catalog_cancel(port->query);
+    tw_catalog_calls_end(&port->catalog_calls);
 }
 
 static void free_port(struct tw_connection *connection) {
     free(PORT_OF(connection, connection));
 }
 
-void tw_serve_consumer(struct tw_broker *broker, struct tw_catalog *catalog,
-                       struct tw_connections *clients, int fd) {
+void tw_serve_consumer(struct tw_broker *broker, struct tw_connections *clients, int fd) {
     static const struct tw_role role = {.name = "the consumer",
                                         .ports = {TW_PORT_CONSUMER, TW_PORT_OWN_CONSUMER},
                                         .goes_last = true,
@@ -377,8 +334,10 @@ void tw_serve_consumer(struct tw_broker *broker, struct tw_catalog *catalog,
         close(fd);
         return;
     }
-    *port = (struct port){.consumer = {.broker = broker, .events = &events},
-                          .stream = {stream_has_room, stream_deliver, stream_close},
-                          .catalog = catalog};
+    *port = (struct port){
+        .consumer = {.broker = broker, .events = &events},
+        .stream = {stream_has_room, stream_deliver, stream_close},
+        .catalog_calls = {.connection = &port->connection, .broker = broker},
+        .named_calls = {.connection = &port->connection, .consumer = &port->consumer}};
     tw_connection_open(&port->connection, &role, broker->loop, clients, fd);
 }

@@ -2,12 +2,9 @@
  * closes: it turns calls into requests to the service, and the service's events into replies. */
 #pragma once
 
-#include "service/catalog/catalog.h"
 #include "service/sessions/model.h"
 #include "service/transport/connection.h"
 
 void tw_serve_producer(struct tw_broker *broker, struct tw_connections *clients, int fd);
 
-/* `catalog` may be NULL. */
-void tw_serve_consumer(struct tw_broker *broker, struct tw_catalog *catalog,
-                       struct tw_connections *clients, int fd);
+void tw_serve_consumer(struct tw_broker *broker, struct tw_connections *clients, int fd);

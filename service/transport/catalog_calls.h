@@ -1,0 +1,21 @@
+/* One consumer's calls that reach the catalog. */
+#pragma once
+
+#include "service/sessions/model.h"
+#include "service/transport/connection.h"
+
+/* All zeros at first, but for the first two. */
+struct tw_catalog_calls {
+    struct tw_connection *connection;
+    struct tw_broker *broker;
+    struct tw_catalog_query *query; /* for the page that is being fetched */
+    struct tw_catalog_range range;  /* what is left to list */
+    struct tw_ticket listing;
+};
+
+bool tw_catalog_calls_handle(struct tw_catalog_calls *calls, const struct tw_call *call);
+
+/* The connection has room again. */
+void tw_catalog_calls_resume(struct tw_catalog_calls *calls);
+
+void tw_catalog_calls_end(struct tw_catalog_calls *calls);

@@ -1,0 +1,16 @@
+/* One consumer's calls that name a session, which need not be its own. */
+#pragma once
+
+#include "service/sessions/model.h"
+#include "service/transport/connection.h"
+
+/* All zeros at first, but for the first two. */
+struct tw_named_calls {
+    struct tw_connection *connection;
+    struct tw_client *consumer;
+};
+
+bool tw_named_calls_handle(struct tw_named_calls *calls, const struct tw_call *call);
+
+/* Before the consumer is closed. */
+void tw_named_calls_end(struct tw_named_calls *calls);
