@@ -49,6 +49,7 @@ target_link_libraries(tw_service PUBLIC tw_common PkgConfig::libuv
 
 add_subdirectory(catalog)
 add_subdirectory(daemon)
+add_subdirectory(recorder)
 
 tw_add_public_library(tw_embed NAME tracewire-embed
   DESCRIPTION "The tracewire service on a thread"
