@@ -1,9 +1,13 @@
 #include "service/catalog/catalog.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
 
 #include "common/wire/writer.h"
 #include "service/loop/worker.h"
+#include "service/state/folders.h"
 
 /* A database that somebody keeps locked must not make the service grow without end. */
 enum {
@@ -37,6 +41,9 @@ struct tw_catalog_query {
     struct tw_bytes response;
     tw_catalog_page_fn *on_page;
     void *context;
+    struct tw_trace_label label;
+    struct tw_filing filing;
+    tw_catalog_filed_fn *on_filed;
 };
 
 int tw_catalog_new(struct tw_catalog **out, struct tw_loop *loop, const char *service_kind,
@@ -146,7 +153,60 @@ struct tw_catalog_query *tw_catalog_list(struct tw_catalog *catalog, struct tw_c
     return query;
 }
 
+static struct tw_path trace_path(const struct tw_store *store, const struct tw_trace_label *label,
+                                 const char *folder) {
+    return tw_path_of("%s/%s/%016" PRIx64 "-%s%" PRIu64 ".pftrace", store->folder, folder,
+                      label->session_key, label->kind == TW_TRACE_SNAPSHOT ? "snapshot-" : "",
+                      label->number);
+}
+
+int tw_catalog_open_trace(struct tw_catalog *catalog, const struct tw_trace_label *label,
+                          struct tw_error *error) {
+    tw_make_folder(catalog->store.folder);
+    tw_make_folder(tw_path_of("%s/unfinished", catalog->store.folder).text);
+    const int fd = open(trace_path(&catalog->store, label, "unfinished").text,
+                        O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    return fd < 0 ? tw_error_set(error, -errno, "cannot store a trace: %s", strerror(errno)) : fd;
+}
+
+static void run_keeping(struct tw_job *job) {
+    struct tw_catalog_query *query = TW_CONTAINER_OF(job, struct tw_catalog_query, job);
+    tw_make_folder(tw_path_of("%s/traces", query->store->folder).text);
+    if (rename(trace_path(query->store, &query->label, "unfinished").text,
+               trace_path(query->store, &query->label, "traces").text) < 0 &&
+        errno != ENOENT)
+        tw_error_set(&query->filing.error, -errno, "cannot store a trace: %s", strerror(errno));
+}
+
+static void on_kept(struct tw_job *job) {
+    struct tw_catalog_query *query = TW_CONTAINER_OF(job, struct tw_catalog_query, job);
+    if (query->on_filed)
+        query->on_filed(query->context, &query->filing);
+    free(query);
+}
+
+struct tw_catalog_query *tw_catalog_keep_trace(struct tw_catalog *catalog,
+                                               const struct tw_trace_label *label,
+                                               tw_catalog_filed_fn *done, void *context) {
+    struct tw_catalog_query *query = malloc(sizeof *query);
+    if (!query)
+        return NULL;
+    *query = (struct tw_catalog_query){.job = {.run = run_keeping, .done = on_kept},
+                                       .store = &catalog->store,
+                                       .label = *label,
+                                       .on_filed = done,
+                                       .context = context};
+    tw_worker_submit(catalog->worker, &query->job);
+    return query;
+}
+
+void tw_catalog_drop_trace(struct tw_catalog *catalog, const struct tw_trace_label *label) {
+    unlink(trace_path(&catalog->store, label, "unfinished").text);
+}
+
 void tw_catalog_cancel(struct tw_catalog_query *query) {
-    if (query)
-        query->on_page = NULL;
+    if (!query)
+        return;
+    query->on_page = NULL;
+    query->on_filed = NULL;
 }

@@ -5,6 +5,7 @@
  * and never a recording. */
 #pragma once
 
+#include "service/catalog/label.h"
 #include "service/catalog/store.h"
 #include "service/loop/loop.h"
 
@@ -36,6 +37,22 @@ typedef void tw_catalog_page_fn(void *context, struct tw_span response,
 /* Fetches one page. NULL when memory is short. */
 struct tw_catalog_query *tw_catalog_list(struct tw_catalog *catalog, struct tw_catalog_range range,
                                          tw_catalog_page_fn *on_page, void *context);
+
+/* The unfinished file, for reading and writing: created or reopened, never truncated. Its path
+ * depends only on the key, the number and whether it is a snapshot. */
+int tw_catalog_open_trace(struct tw_catalog *catalog, const struct tw_trace_label *label,
+                          struct tw_error *error);
+
+typedef void tw_catalog_filed_fn(void *context, const struct tw_filing *filing);
+
+/* Checksums, renames and lists the finished file. Safe to repeat, after a crash at any point or
+ * after success. `done` may be NULL. Returns NULL when memory is short. */
+struct tw_catalog_query *tw_catalog_keep_trace(struct tw_catalog *catalog,
+                                               const struct tw_trace_label *label,
+                                               tw_catalog_filed_fn *done, void *context);
+
+/* Removes an unfinished file that is not wanted. */
+void tw_catalog_drop_trace(struct tw_catalog *catalog, const struct tw_trace_label *label);
 
 /* Its callback is then not called. Accepts NULL. */
 void tw_catalog_cancel(struct tw_catalog_query *query);

@@ -20,6 +20,7 @@ enum flag {
     FLAG_RELAY,
     FLAG_MAX_SESSIONS,
     FLAG_MAX_PRODUCERS,
+    FLAG_CONFIG_DIR,
 };
 
 static const struct option options[] = {
@@ -31,6 +32,7 @@ static const struct option options[] = {
     {"enable-relay-endpoint-on", required_argument, NULL, FLAG_RELAY},
     {"max-sessions", required_argument, NULL, FLAG_MAX_SESSIONS},
     {"max-producers", required_argument, NULL, FLAG_MAX_PRODUCERS},
+    {"config-dir", required_argument, NULL, FLAG_CONFIG_DIR},
     {0},
 };
 
@@ -39,6 +41,7 @@ static const char usage[] =
     "Runs the tracing service until SIGTERM or SIGINT.\n"
     "\n"
     "  --background          detach once listening, and print the daemon's pid\n"
+    "  --config-dir DIR      start a session for each config in DIR; SIGHUP reads it again\n"
     "  --max-sessions N      sessions at once (default 256)\n"
     "  --max-producers N     producers at once (default 10000)\n"
     "  --set-socket-permissions PRODUCER_GROUP:MODE:CONSUMER_GROUP:MODE\n"
@@ -115,6 +118,9 @@ static int apply(struct tw_flags *flags, int flag, const char *typed, struct tw_
     switch (flag) {
     case FLAG_BACKGROUND:
         flags->goes_to_background = true;
+        return 0;
+    case FLAG_CONFIG_DIR:
+        flags->config_dir = optarg;
         return 0;
     case FLAG_PERMISSIONS:
         return parse_permissions(flags, optarg, error);

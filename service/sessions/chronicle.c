@@ -1,4 +1,6 @@
 /* What the catalog is told about sessions. */
+#include "service/sessions/chronicle.h"
+
 #include "service/sessions/sessions.h"
 
 static const char *catalog_state(const struct tw_session *session) {
@@ -34,4 +36,13 @@ void tw_chronicle_state(const struct tw_session *session) {
                                                  .bytes_written = totals.bytes_written,
                                                  .dropped_events = totals.dropped_events,
                                                  .lost_chunks = totals.lost_chunks});
+}
+
+void tw_chronicle_instance(const struct tw_instance *instance) {
+    (void)instance;
+}
+
+void tw_chronicle_trigger(const struct tw_session *session, struct tw_span name,
+                          const char *detail) {
+    (void)session, (void)name, (void)detail;
 }
