@@ -45,6 +45,10 @@ install(DIRECTORY ../include/tracewire TYPE INCLUDE)
 # It binds its imports at load time, so that a signal handler never runs the dynamic linker.
 target_link_options(tw_sdk PRIVATE LINKER:-z,nodelete LINKER:-z,now)
 
-# Printing is bound by its system calls, and every program carries this code.
-set_source_files_properties(console/console.c console/format.c console/sequence.c
+# Every program carries this code, and no event passes through it unless it is to be printed.
+set_source_files_properties(api.c runtime.c
+  console/console.c console/format.c console/output.c console/sequence.c
+  guest/descriptor.c guest/identity.c
+  source/backend.c source/commands.c source/interceptor.c source/protocol.c source/registry.c
+  track/names.c track/selection.c
   PROPERTIES COMPILE_OPTIONS -Os)

@@ -187,6 +187,7 @@ static void after_fork_in_child(void) {
         tw_registry_disown(&runtime.producer.registry);
         runtime.has_thread = runtime.is_impatient = false;
         runtime.n_waiters = 0;
+        atomic_store(&runtime.producer.is_exiting, false);
         atomic_store(&runtime.state, STATE_FORKED);
     }
     after_fork();
@@ -217,6 +218,30 @@ void tw_runtime_resume(void) {
     tw_restore_host(&context);
 }
 
+/* ---- Leaving ---- */
+
+static void await_hand_over(void) {
+    const int host_errno = errno;
+    const struct tw_host_context context = tw_suspend_host();
+    tw_backend_await_hand_over(&runtime.backends[0]);
+    tw_restore_host(&context);
+    errno = host_errno;
+}
+
+/* It takes no lock, since exit() may come from anywhere. A child that ran no fork handler still has
+ * its parent's ledgers, and must leave them alone. */
+__attribute__((destructor)) static void take_leave(void) {
+    if (atomic_load(&runtime.state) == STATE_UNSTARTED ||
+        getpid() != runtime.producer.identity.own_pid)
+        return;
+    atomic_store(&runtime.producer.is_exiting, true);
+    FOR_EACH_BACKEND(backend) {
+        tw_backend_say_goodbye(backend);
+    }
+    if (!tw_self.is_sdk_thread)
+        await_hand_over();
+}
+
 /* ---- Starting and stopping ---- */
 
 static void install_fork_handlers(void) {
@@ -234,8 +259,8 @@ int tw_runtime_prepare(void) {
 static void set_identity(const char *name) {
     struct tw_identity fresh = {0}, *identity = &runtime.producer.identity;
     tw_identity_init(&fresh, name);
-    if (fresh.pid != identity->pid || fresh.is_name_chosen != identity->is_name_chosen ||
-        strcmp(fresh.name, identity->name) != 0)
+    if (fresh.pid != identity->pid || fresh.own_pid != identity->own_pid ||
+        fresh.is_name_chosen != identity->is_name_chosen || strcmp(fresh.name, identity->name) != 0)
         *identity = fresh;
 }
 
@@ -324,6 +349,7 @@ int tw_runtime_shut_down(void) {
         return -EDEADLK;
     if (tw_runtime_prepare() < 0)
         return 0;
+    await_hand_over();
     TW_LOCKED_SCOPE;
     while (atomic_load(&runtime.state) == STATE_CLOSING)
         await_turn(&host_context, NULL);

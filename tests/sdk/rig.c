@@ -1,10 +1,16 @@
 #include "tests/sdk/rig.h"
 
 #include <signal.h>
+#include <stdlib.h>
 #include <string.h>
 
 struct tw_process tw_start_service(enum tw_service_make make) {
     return make == TW_OUR_SERVICE ? tw_start_daemon("") : tw_start_traced();
+}
+
+struct tw_process tw_start_stranger(void) {
+    setenv("TRACEWIRE_STATE_DIR", tw_text("%s.other", getenv("TRACEWIRE_STATE_DIR")), true);
+    return tw_start_daemon("");
 }
 
 void tw_stop_service(struct tw_process service) {

@@ -19,6 +19,9 @@ enum tw_service_make {
 
 struct tw_process tw_start_service(enum tw_service_make make);
 
+/* A daemon on the usual sockets that knows nothing of the one before it. */
+struct tw_process tw_start_stranger(void);
+
 void tw_stop_service(struct tw_process service);
 
 /* Records into t.pftrace, and returns once the session is running. */

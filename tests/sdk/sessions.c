@@ -96,10 +96,10 @@ TW_TEST(it_finds_a_service_that_starts_late_and_one_that_restarts) {
     TW_WAIT_UNTIL(TW_ENABLED("test"));
     TW_BEGIN("test", "outlives the service");
     tw_signal_and_wait(daemon, SIGKILL);
-    TW_WAIT_UNTIL(!TW_ENABLED("test"));
-    tw_signal_and_wait(recorder, SIGINT);
+    tw_signal_and_wait(recorder, SIGKILL);
 
-    daemon = tw_start_daemon("");
+    daemon = tw_start_stranger();
+    TW_WAIT_UNTIL(!TW_ENABLED("test"));
     record_one_instant();
     tw_stop_daemon(daemon);
 }

@@ -65,8 +65,8 @@ TW_TEST(a_dead_connections_memory_goes_when_its_last_writer_leaves) {
     start_session(TRACK_CONFIG);
     TW_INSTANT("test", "old");
     tw_signal_and_wait(daemon, SIGKILL);
+    daemon = tw_start_stranger();
     TW_WAIT_UNTIL(!TW_ENABLED("test"));
-    daemon = tw_start_daemon("");
     struct consumer *consumer = consumer_with_session(TRACK_CONFIG);
     TW_WAIT_UNTIL(TW_ENABLED("test"));
     ck_assert_int_eq(count_of(MAPPINGS), 4);

@@ -110,13 +110,14 @@ TW_TEST(a_stop_that_is_never_finished_frees_its_slot_at_the_time_out) {
     tw_stop_daemon(daemon);
 }
 
-TW_TEST(the_state_outlives_a_packet_that_is_open_when_the_daemon_dies) {
+TW_TEST(the_state_outlives_a_packet_that_is_open_when_the_daemon_is_replaced) {
     const struct tw_process daemon = tw_start_daemon("");
     struct tw_data_source *source = host_register(noting);
     host_init((struct tw_options){0});
     start_session(GREETING_CONFIG);
     struct tw_packet *packet = tw_packet_begin(source, tw_data_source_next(source, 0));
     tw_signal_and_wait(daemon, SIGKILL);
+    tw_start_stranger();
     TW_WAIT_UNTIL(count_instances(source) == 0);
     for (int i = 0; i < 10000; i++)
         tw_packet_string(packet, 1, tw_packet_instance_state(packet));

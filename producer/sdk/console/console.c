@@ -7,9 +7,9 @@
 #include "producer/sdk/console/format.h"
 #include "producer/sdk/console/output.h"
 #include "producer/sdk/console/sequence.h"
+#include "producer/sdk/source/config_fields.h"
 
 enum config_field {
-    CONFIG_INTERCEPTOR = 115,
     INTERCEPTOR_CONSOLE = 100,
     CONSOLE_OUTPUT = 1,
     CONSOLE_ENABLE_COLORS = 2,
@@ -292,7 +292,7 @@ static void *on_setup(const struct tw_instance_info *info) {
     static struct style styles[2][2] = {{{STDERR_FILENO, false}, {STDERR_FILENO, true}},
                                         {{STDOUT_FILENO, false}, {STDOUT_FILENO, true}}};
     const struct tw_span interceptor =
-        tw_wire_find(tw_span_of(info->config, info->config_size), CONFIG_INTERCEPTOR).bytes;
+        tw_wire_find(tw_span_of(info->config, info->config_size), TW_CONFIG_INTERCEPTOR).bytes;
     const struct tw_span console = tw_wire_find(interceptor, INTERCEPTOR_CONSOLE).bytes;
     return &styles[tw_wire_find(console, CONSOLE_OUTPUT).value == OUTPUT_STDOUT]
                   [tw_wire_find(console, CONSOLE_ENABLE_COLORS).value != 0];

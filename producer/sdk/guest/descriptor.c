@@ -11,7 +11,7 @@
 #include "common/ipc/socket.h"
 
 /* poll() watches numbers, and a host that closes ours soon reuses the low ones. One near the top
- * stays closed, which poll() reports. Returns the number that the socket has afterwards. */
+ * stays closed, which poll() reports. Returns the number that the file has afterwards. */
 static int move_high(int fd) {
     struct rlimit limit;
     if (getrlimit(RLIMIT_NOFILE, &limit) < 0)
@@ -35,8 +35,7 @@ int tw_descriptor_take(struct tw_descriptor *descriptor, int fd) {
     struct stat status;
     if (kept < 0 || fstat(kept, &status) < 0)
         return -errno;
-    if (S_ISSOCK(status.st_mode))
-        kept = move_high(kept);
+    kept = move_high(kept);
     *descriptor = (struct tw_descriptor){true, tw_take_fd(&kept), status.st_dev, status.st_ino};
     return 0;
 }

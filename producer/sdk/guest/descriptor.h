@@ -1,5 +1,5 @@
-/* A socket of ours in a process that may close any descriptor and reuse its number. The inode tells
- * whether the number is still ours. All zeros is none. Safe in a signal handler. */
+/* A socket or file of ours in a process that may close any descriptor and reuse its number. The
+ * inode tells whether the number is still ours. All zeros is none. Safe in a signal handler. */
 #pragma once
 
 #include <sys/types.h>
@@ -13,7 +13,7 @@ struct tw_descriptor {
     ino_t inode;
 };
 
-/* Takes `fd` over, even on failure, and moves a socket to a high number if one is free. A negative
+/* Takes `fd` over, even on failure, and moves it to a high number if one is free. A negative
  * `fd` is an error code, and is returned. */
 int tw_descriptor_take(struct tw_descriptor *descriptor, int fd);
 

@@ -19,7 +19,7 @@ void tw_identity_init(struct tw_identity *identity, const char *name) {
 }
 
 void tw_identity_renew(struct tw_identity *identity) {
-    identity->pid = getpid();
+    identity->pid = identity->own_pid = getpid();
     identity->uuid = tw_random_fresh() >> 2 | UINT64_C(1) << 62; /* nine bytes as a varint */
     /* From argv[0] as it is now, since servers retitle their workers. */
     if (!identity->is_name_chosen)

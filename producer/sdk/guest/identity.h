@@ -10,8 +10,9 @@ enum {
 };
 
 struct tw_identity {
-    int32_t pid;
-    uint64_t uuid; /* random, so that tracks differ between processes and machines */
+    int32_t pid;     /* as the daemon sees it, once it has said */
+    int32_t own_pid; /* as getpid() gives it */
+    uint64_t uuid;   /* random, so that tracks differ between processes and machines */
     bool is_name_chosen;
     char name[TW_IDENTITY_NAME_BYTES];
 };

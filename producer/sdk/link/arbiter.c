@@ -1,5 +1,6 @@
 #include "producer/sdk/link/arbiter.h"
 
+#include "common/base/bytes.h"
 #include "common/base/random.h"
 #include "common/base/util.h"
 #include "producer/sdk/guest/pages.h"
@@ -9,6 +10,8 @@ enum {
     MIN_BATCHES = 8,
     REST_NS_PER_PAGE = 250, /* after a failed search: some twenty times what the search took */
 };
+
+#define POSTED UINT32_C(0x80000000) /* in a link */
 
 static struct tw_ledger *ledger_of(const struct tw_arbiter *arbiter) {
     return (struct tw_ledger *)(void *)arbiter->ledger.base;
@@ -133,10 +136,12 @@ static void set_link(struct tw_arbiter *arbiter, uint32_t page, uint32_t link) {
 }
 
 bool tw_arbiter_finish(struct tw_arbiter *arbiter, struct tw_page *page) {
-    /* Release: a service that sees Complete sees the whole payload. */
+    const uint32_t index = (uint32_t)(page - pages_of(arbiter));
+    set_link(arbiter, index, TW_NO_PAGE);
+    /* Release: a service that sees Complete sees the whole payload, and tw_arbiter_take_posted()
+     * no longer sees the mark of the page's last use. */
     atomic_store_explicit(&page->header.word, TW_PAGE_ONE_CHUNK | TW_CHUNK_COMPLETE,
                           memory_order_release);
-    const uint32_t index = (uint32_t)(page - pages_of(arbiter));
     uint32_t below = atomic_load(&arbiter->last_finished);
     do
         set_link(arbiter, index, below);
@@ -180,6 +185,49 @@ uint32_t tw_arbiter_take_parked(struct tw_arbiter *arbiter) {
     const uint32_t oldest = arbiter->first_parked;
     arbiter->first_parked = TW_NO_PAGE;
     return oldest;
+}
+
+void tw_arbiter_note_posted(struct tw_arbiter *arbiter, uint32_t page) {
+    set_link(arbiter, page, POSTED | arbiter->n_posted++);
+}
+
+struct posted_page {
+    uint32_t age, page;
+};
+
+static int by_age(const void *left, const void *right) {
+    const struct posted_page *a = left, *b = right;
+    return (a->age > b->age) - (a->age < b->age);
+}
+
+/* They are linked in the order in which they were posted, which is each writer's own. */
+bool tw_arbiter_take_posted(struct tw_arbiter *arbiter, uint32_t *oldest) {
+    TW_AUTO_BYTES struct tw_bytes list = {0};
+    const uint32_t used = atomic_load(&ledger_of(arbiter)->pages_used);
+    for (uint32_t page = 0; page < TW_MIN(used, arbiter->n_pages); page++) {
+        _Atomic uint32_t *word = &pages_of(arbiter)[page].header.word;
+        const enum tw_chunk_state state = tw_page_state(atomic_load(word), 0);
+        const uint32_t link = tw_arbiter_next_finished(arbiter, page);
+        if (state == TW_CHUNK_FREE || state == TW_CHUNK_WRITING || !(link & POSTED))
+            continue;
+        atomic_store(word, TW_PAGE_ONE_CHUNK | TW_CHUNK_COMPLETE);
+        const struct posted_page posted = {(arbiter->n_posted - link) & ~POSTED, page};
+        tw_bytes_append(&list, &posted, sizeof posted);
+    }
+    struct posted_page *all = (struct posted_page *)(void *)list.data;
+    const size_t count = list.size / sizeof *all;
+    if (count > 0)
+        qsort(all, count, sizeof *all, by_age);
+    *oldest = TW_NO_PAGE;
+    for (size_t i = 0; i < count; i++) {
+        set_link(arbiter, all[i].page, *oldest);
+        *oldest = all[i].page;
+    }
+    return !list.failed;
+}
+
+void tw_arbiter_say_goodbye(struct tw_arbiter *arbiter) {
+    atomic_store(&ledger_of(arbiter)->has_said_goodbye, true);
 }
 
 void tw_arbiter_assign_early(struct tw_arbiter *arbiter, uint32_t buffer_id, uint64_t session_id) {

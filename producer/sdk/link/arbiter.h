@@ -49,6 +49,7 @@ struct tw_arbiter {
     _Atomic uint32_t last_finished;       /* the top of a stack of pages, or TW_NO_PAGE */
     _Atomic uint32_t links[TW_MAX_PAGES]; /* for each page on it, the one below */
     uint32_t first_parked, last_parked;   /* a queue in the same links, for the SDK's thread */
+    uint32_t n_posted;                    /* a posted page's link holds its place in this count */
 };
 
 struct tw_arbiter_files {
@@ -99,6 +100,16 @@ uint32_t tw_arbiter_next_finished(const struct tw_arbiter *arbiter, uint32_t pag
 /* Sets a taken page aside. The second function takes them all again, and returns the oldest. */
 void tw_arbiter_park(struct tw_arbiter *arbiter, uint32_t page);
 uint32_t tw_arbiter_take_parked(struct tw_arbiter *arbiter);
+
+/* Notes that a taken page is being committed. */
+void tw_arbiter_note_posted(struct tw_arbiter *arbiter, uint32_t page);
+
+/* Once the service has gone: takes back every posted page that it did not free, as Complete, and
+ * sets `oldest`. False if memory is short. */
+bool tw_arbiter_take_posted(struct tw_arbiter *arbiter, uint32_t *oldest);
+
+/* Tells the service that the end of the connection is not a death. There must be a ledger. */
+void tw_arbiter_say_goodbye(struct tw_arbiter *arbiter);
 
 /* Says which buffer the chunks and drops labelled with buffer 0 are for. */
 void tw_arbiter_assign_early(struct tw_arbiter *arbiter, uint32_t buffer_id, uint64_t session_id);

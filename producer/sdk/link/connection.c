@@ -35,6 +35,11 @@ int tw_connection_make_memory(struct tw_connection *connection, size_t bytes) {
     return rc < 0 ? rc : TW_MIN(memory_rc, ledger_rc);
 }
 
+bool tw_connection_has_files(const struct tw_connection *connection) {
+    return tw_descriptor_check(&connection->memory_file) >= 0 &&
+           tw_descriptor_check(&connection->ledger_file) >= 0;
+}
+
 void tw_connection_close_files(struct tw_connection *connection) {
     tw_descriptor_close(&connection->memory_file);
     tw_descriptor_close(&connection->ledger_file);
@@ -59,7 +64,30 @@ static void close_socket(struct tw_connection *connection) {
     connection->is_broken = true;
 }
 
+void tw_connection_fail(struct tw_connection *connection, ssize_t result) {
+    connection->is_lost = result == 0 || result == -EPIPE || result == -ECONNRESET;
+    connection->is_broken = true;
+}
+
+void tw_connection_carry(struct tw_connection *connection) {
+    tw_latch_close(&connection->side_door);
+    tw_descriptor_close(&connection->socket);
+    tw_bytes_clear(connection->outbox);
+    connection->n_owed_bytes = connection->n_inbox_bytes = 0;
+    connection->binding = (struct tw_binding){0};
+    connection->phase = TW_CONNECTION_UNPLUGGED;
+    connection->is_broken = connection->is_lost = false;
+    atomic_store(&connection->has_ledger, true);
+    atomic_store(&connection->is_carried, true);
+}
+
+void tw_connection_say_goodbye(struct tw_connection *connection) {
+    if (atomic_load(&connection->has_ledger))
+        tw_arbiter_say_goodbye(&connection->arbiter);
+}
+
 void tw_connection_close(struct tw_connection *connection) {
+    tw_connection_say_goodbye(connection);
     close_socket(connection);
     tw_connection_unref(connection);
 }
@@ -67,12 +95,15 @@ void tw_connection_close(struct tw_connection *connection) {
 void tw_connection_disown(struct tw_connection *connection) {
     tw_latch_forget_borrowers(&connection->side_door);
     close_socket(connection);
+    connection->is_lost = false;
+    atomic_store(&connection->is_carried, false);
     tw_arbiter_disown(&connection->arbiter);
 }
 
 void tw_connection_post(struct tw_connection *connection, enum tw_method method,
                         struct tw_message arguments) {
-    if (!connection->is_broken && tw_binding_has(&connection->binding, method))
+    if (!connection->is_broken && connection->phase >= TW_CONNECTION_HANDING_OVER &&
+        tw_binding_has(&connection->binding, method))
         tw_frame_put_call(connection->outbox, &connection->binding, TW_NO_REPLY, method, arguments);
 }
 
@@ -88,6 +119,7 @@ static void commit_from(struct tw_connection *connection, uint32_t page, uint64_
                 tw_arbiter_park(arbiter, taken);
                 continue;
             }
+            tw_arbiter_note_posted(arbiter, taken);
             perfetto_ChunkToMove *move = &moves[request.chunks_to_move_count++];
             *move = (perfetto_ChunkToMove){.has_chunk = true};
             TW_SET(*move, page, taken);
@@ -103,13 +135,23 @@ static void commit_from(struct tw_connection *connection, uint32_t page, uint64_
     }
 }
 
-/* A page is in the outbox once at most, so that is bounded however long the service stalls. */
+/* A page is in the outbox once at most, so that is bounded however long the service stalls.
+ * During an outage chunks are posted to nobody, and wait in line with those that the service left:
+ * while any is untaken, each writer that finds no room wakes this thread. */
 void tw_connection_commit(struct tw_connection *connection, uint64_t flush_id) {
-    if (connection->is_broken || connection->phase < TW_CONNECTION_INTRODUCED)
+    if (connection->is_broken ||
+        (connection->phase < TW_CONNECTION_INTRODUCED && !atomic_load(&connection->is_carried)))
         return;
     if (!connection->parks_early_chunks)
         commit_from(connection, tw_arbiter_take_parked(&connection->arbiter), 0);
     commit_from(connection, tw_arbiter_take_finished(&connection->arbiter), flush_id);
+}
+
+void tw_connection_commit_again(struct tw_connection *connection) {
+    uint32_t oldest;
+    connection->is_broken |= !tw_arbiter_take_posted(&connection->arbiter, &oldest);
+    commit_from(connection, oldest, 0);
+    tw_connection_commit(connection, 0);
 }
 
 void tw_connection_release_early(struct tw_connection *connection, uint32_t buffer_id,
@@ -142,7 +184,8 @@ static bool transmit_frame(struct tw_connection *connection, struct tw_span *uns
     const ssize_t sent =
         tw_descriptor_send(&connection->socket, tw_span_of(unsent->data, size), -1);
     if (sent <= 0) {
-        connection->is_broken |= sent != -EAGAIN;
+        if (sent != -EAGAIN)
+            tw_connection_fail(connection, sent);
         return false;
     }
     *unsent = tw_span_of(unsent->data + sent, unsent->size - (size_t)sent);

@@ -2,7 +2,10 @@
  *
  * The SDK's thread drives it, and only functions marked "any thread" may be called from elsewhere.
  * Each writer holds a reference, so the memory stays mapped after the socket has closed, until the
- * last writer has left. It is not on the heap, so the last may leave from a signal handler. */
+ * last writer has left. It is not on the heap, so the last may leave from a signal handler.
+ *
+ * If the service's sessions outlive it, so does the connection. It is then *carried*: it loses only
+ * its socket, its writers notice nothing, and its memory is offered to the next service. */
 #pragma once
 
 #include "common/ipc/frame.h"
@@ -23,16 +26,25 @@ struct tw_announced {
 };
 
 enum tw_connection_phase {
-    TW_CONNECTION_UNPLUGGED, /* it has no socket yet, but may have memory */
+    TW_CONNECTION_UNPLUGGED, /* it has no socket, but may have memory */
     TW_CONNECTION_BINDING,
+    TW_CONNECTION_OFFERING,     /* carried: it has asked whether the ids in its memory still hold */
+    TW_CONNECTION_HANDING_OVER, /* carried: they do */
     TW_CONNECTION_INTRODUCED,
     TW_CONNECTION_SETTLED, /* the sessions that were already running have started here */
+};
+
+/* Which service the ids in the memory came from. Only one whose sessions outlive it says. */
+struct tw_origin {
+    bool is_known;
+    uint64_t lineage, run;
 };
 
 struct tw_connection {
     _Atomic uint32_t n_references;
     enum tw_connection_phase phase;
     bool is_broken;
+    bool is_lost; /* it broke because the service hung up */
     struct tw_descriptor socket;
     struct tw_binding binding;
     struct tw_doorbell *doorbell; /* wakes the thread that drives this connection */
@@ -40,7 +52,9 @@ struct tw_connection {
 
     uint32_t backend_kind;                         /* an enum tw_backend_kind */
     _Atomic bool has_ledger;                       /* any thread; false until it is introduced */
-    struct tw_descriptor memory_file, ledger_file; /* until they have been passed */
+    struct tw_descriptor memory_file, ledger_file; /* while they may have to be passed */
+    struct tw_origin origin;
+    _Atomic bool is_carried; /* any thread; from the loss until it has settled again */
     bool parks_early_chunks;
     uint32_t asked_version, synced_version; /* of the registry */
 
@@ -61,13 +75,25 @@ struct tw_connection *tw_connection_new(struct tw_doorbell *doorbell, struct tw_
 /* Unless it has memory already. Safe in a signal handler. */
 int tw_connection_make_memory(struct tw_connection *connection, size_t bytes);
 
+/* Whether both are open, and still ours. */
+bool tw_connection_has_files(const struct tw_connection *connection);
+
 void tw_connection_close_files(struct tw_connection *connection);
 
 /* Any thread. */
 struct tw_connection *tw_connection_ref(struct tw_connection *connection);
 void tw_connection_unref(struct tw_connection *connection);
 
-/* Closes the socket and drops the reference that tw_connection_new() gave. */
+/* Breaks it because a read or write gave this result. */
+void tw_connection_fail(struct tw_connection *connection, ssize_t result);
+
+/* Leaves it sound, unplugged and carried. */
+void tw_connection_carry(struct tw_connection *connection);
+
+/* Any thread: tells the service that the end of the connection, when it comes, is not a death. */
+void tw_connection_say_goodbye(struct tw_connection *connection);
+
+/* Says goodbye, closes the socket and drops the reference that tw_connection_new() gave. */
 void tw_connection_close(struct tw_connection *connection);
 
 /* In a forked child: lets go of the parent's socket and memory, and leaves it broken. */
@@ -79,6 +105,9 @@ void tw_connection_post(struct tw_connection *connection, enum tw_method method,
 
 /* Queues a commit of every finished chunk, and acknowledges the flush unless its id is 0. */
 void tw_connection_commit(struct tw_connection *connection, uint64_t flush_id);
+
+/* Queues a commit of every chunk that the last service did not free, in their order. */
+void tw_connection_commit_again(struct tw_connection *connection);
 
 /* Lets the chunks written before any session go: to this buffer, or to none if that is 0. */
 void tw_connection_release_early(struct tw_connection *connection, uint32_t buffer_id,

@@ -16,8 +16,9 @@ struct tw_backend {
     struct tw_bytes outbox; /* lent to each connection in turn */
     struct tw_backoff backoff;
     uint64_t retry_at_ms;
-    bool is_absent; /* the last attempt found no service, or lost it */
-    bool has_gap;   /* the host closed the socket under sessions that have still to be told */
+    uint64_t lost_at_ms; /* when the present outage began, or 0 */
+    bool is_absent;      /* the last attempt found no service, or lost it */
+    bool has_gap;        /* the host closed the socket under sessions that have still to be told */
 
     struct tw_latch latch; /* lets other threads use `connection` */
     struct tw_connection *connection;
@@ -55,9 +56,16 @@ void tw_backend_close(struct tw_backend *backend);
 int tw_backend_send_now(struct tw_backend *backend, enum tw_method method,
                         struct tw_message arguments);
 
+/* From any thread: tw_connection_say_goodbye() on the present connection. */
+void tw_backend_say_goodbye(struct tw_backend *backend);
+
+/* From any thread but the SDK's: if an outage has left data in memory and the daemon is back, waits
+ * a bounded time for the hand-over. It takes no lock. */
+void tw_backend_await_hand_over(struct tw_backend *backend);
+
 /* In a forked child: lets go of the parent's connection. */
 void tw_backend_disown(struct tw_backend *backend);
 
 /* Later in that child: connects, and carries on the parent's sessions without waiting for the
- * service. Safe in a signal handler. */
+ * service, even during an outage. Safe in a signal handler. */
 void tw_backend_resume(struct tw_backend *backend);

@@ -7,11 +7,6 @@
 #include "proto/perfetto/producer_port.pb.h"
 #include "proto/tracewire/ports.pb.h"
 
-enum {
-    CONFIG_NAME = 1,
-    CONFIG_SESSION_ID = 4
-}; /* of DataSourceConfig */
-
 static struct tw_instance *find_instance(const struct tw_producer *producer,
                                          const struct tw_connection *connection, uint64_t id) {
     TW_FOR_EACH_INSTANCE(instance, &producer->registry, connection) {
@@ -81,7 +76,7 @@ static bool is_allowed(const struct tw_producer *producer, const struct tw_conne
     const struct tw_session_request request = {.user = producer->user,
                                                .backend = connection->backend_kind,
                                                .session_id =
-                                                   tw_wire_find(config, CONFIG_SESSION_ID).value,
+                                                   tw_wire_find(config, TW_CONFIG_SESSION_ID).value,
                                                .data_source = source->type->name,
                                                .config = config.data,
                                                .config_size = config.size};
@@ -94,8 +89,14 @@ static bool is_allowed(const struct tw_producer *producer, const struct tw_conne
 static int try_to_set_up(struct tw_producer *producer, struct tw_connection *connection,
                          const perfetto_InstanceConfig *command) {
     struct tw_source *source =
-        tw_registry_find(&producer->registry, tw_wire_find(command->config, CONFIG_NAME).bytes);
+        tw_registry_find(&producer->registry, tw_wire_find(command->config, TW_CONFIG_NAME).bytes);
     const struct tw_interceptor_options *interceptor;
+    /* A hand-over also registers the sources that left during the outage, and asks the host nothing
+     * that it has answered before. */
+    if (connection->phase == TW_CONNECTION_HANDING_OVER &&
+        (!source ||
+         tw_source_reclaim(source, connection, command->new_instance_id, command->config)))
+        return 0;
     if (!source)
         return -ENOENT;
     if (!is_allowed(producer, connection, source, command->config))

@@ -3,9 +3,9 @@
 #include <errno.h>
 
 #include "common/wire/reader.h"
+#include "producer/sdk/source/config_fields.h"
 
 enum {
-    CONFIG_INTERCEPTOR = 115,
     INTERCEPTOR_NAME = 1
 };
 
@@ -35,7 +35,7 @@ int tw_interceptors_add(struct tw_interceptors *table,
 
 bool tw_interceptors_find(const struct tw_interceptors *table, struct tw_span config,
                           const struct tw_interceptor_options **found) {
-    const struct tw_span settings = tw_wire_find(config, CONFIG_INTERCEPTOR).bytes;
+    const struct tw_span settings = tw_wire_find(config, TW_CONFIG_INTERCEPTOR).bytes;
     const struct tw_span name = tw_wire_find(settings, INTERCEPTOR_NAME).bytes;
     *found = find_registered(table, name);
     if (!*found && table->built_in && tw_span_is(name, table->built_in->name))

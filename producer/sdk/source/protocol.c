@@ -43,10 +43,13 @@ static void add_call(struct burst *burst, uint64_t request_id, enum tw_method me
 static void send_calls(struct burst *burst, const struct tw_descriptor *passed) {
     struct tw_connection *connection = burst->connection;
     const int passed_fd = tw_descriptor_check(passed);
-    if (passed_fd < 0 || burst->frames.failed || connection->is_broken ||
-        tw_descriptor_send(&connection->socket, tw_bytes_span(&burst->frames), passed_fd) !=
-            (ssize_t)burst->frames.size)
-        connection->is_broken = true;
+    connection->is_broken |= passed_fd < 0 || burst->frames.failed;
+    if (!connection->is_broken) {
+        const ssize_t sent =
+            tw_descriptor_send(&connection->socket, tw_bytes_span(&burst->frames), passed_fd);
+        if (sent != (ssize_t)burst->frames.size)
+            tw_connection_fail(connection, sent);
+    }
     tw_bytes_clear(&burst->frames);
 }
 
@@ -64,9 +67,20 @@ static void add_initialize(struct burst *burst, const struct tw_producer *produc
              TW_MESSAGE(perfetto_InitializeConnectionRequest, &request));
 }
 
+static void add_attach_ledger(struct burst *burst) {
+    const struct tw_connection *connection = burst->connection;
+    tracewire_AttachLedgerRequest request = {0};
+    if (atomic_load(&connection->is_carried)) {
+        TW_SET(request, lineage, connection->origin.lineage);
+        TW_SET(request, run, connection->origin.run);
+    }
+    add_call(burst, REQUEST_LEDGER, TW_RPC_ATTACH_LEDGER,
+             TW_MESSAGE(tracewire_AttachLedgerRequest, &request));
+}
+
 /* These go last, where they win over any of the source's own. */
-static void put_descriptor(struct tw_bytes *out, const struct tw_source *source) {
-    perfetto_DataSourceDescriptor descriptor = {.name = tw_span_of_text(source->type->name)};
+static void put_descriptor(struct tw_bytes *out, const struct tw_announced *source) {
+    perfetto_DataSourceDescriptor descriptor = {.name = tw_span_of_text(source->name)};
     TW_SET(descriptor, id, source->id);
     TW_SET(descriptor, will_notify_on_start, true);
     TW_SET(descriptor, will_notify_on_stop, true);
@@ -75,18 +89,23 @@ static void put_descriptor(struct tw_bytes *out, const struct tw_source *source)
 }
 
 /* A registration is small and needs no heap. The source's own fields follow as an update. */
-static void put_registration(struct tw_bytes *out, struct tw_connection *connection,
-                             const struct tw_source *source) {
+static void put_registration(struct tw_bytes *out, const struct tw_connection *connection,
+                             struct tw_announced *source) {
     uint8_t storage[DESCRIPTOR_BYTES];
     struct tw_bytes encoded = tw_bytes_fixed(storage, sizeof storage);
     put_descriptor(&encoded, source);
     const perfetto_DataSourceRequest request = {tw_bytes_span(&encoded)};
     tw_frame_put_call(out, &connection->binding, TW_NO_REPLY, TW_RPC_REGISTER_DATA_SOURCE,
                       TW_MESSAGE(perfetto_DataSourceRequest, &request));
+    source->revision = 0;
+}
+
+static void announce(struct tw_bytes *out, struct tw_connection *connection,
+                     const struct tw_source *source) {
     struct tw_announced *announced = &connection->announced[source->index];
     announced->id = source->id;
-    announced->revision = 0;
     memcpy(announced->name, source->type->name, strlen(source->type->name) + 1);
+    put_registration(out, connection, announced);
 }
 
 /* Its reply says that the service has acted on this version of the registry. */
@@ -113,25 +132,37 @@ static void add_first_writers(struct burst *burst, const struct tw_producer *pro
 void tw_protocol_introduce(const struct tw_producer *producer, struct tw_connection *connection) {
     const bool has_ledger = tw_binding_has(&connection->binding, TW_RPC_ATTACH_LEDGER);
     const size_t limit = has_ledger ? TW_SHM_MAX_BYTES : TW_SHM_PERFETTO_MAX_BYTES;
+    const bool is_carried = atomic_load(&connection->is_carried);
     connection->is_broken |=
+        (is_carried && !has_ledger) ||
         tw_connection_make_memory(connection, TW_MIN(producer->shm_bytes, limit)) < 0;
     if (connection->is_broken)
         return;
+    /* The exiting thread does these two the other way round, so one of us says it. */
+    atomic_store(&connection->has_ledger, has_ledger);
+    if (atomic_load(&producer->is_exiting))
+        tw_connection_say_goodbye(connection);
+
     /* Until we have spoken the service has nothing to say, so the inbox is free for drafting. */
     struct burst burst = {connection, tw_bytes_fixed(connection->inbox, sizeof connection->inbox)};
     add_initialize(&burst, producer);
     const struct tw_descriptor *passed = &connection->memory_file;
     if (has_ledger) {
         send_calls(&burst, passed);
-        add_call(&burst, REQUEST_LEDGER, TW_RPC_ATTACH_LEDGER, TW_NO_MESSAGE);
+        add_attach_ledger(&burst);
         passed = &connection->ledger_file;
+    }
+    if (is_carried) {
+        send_calls(&burst, passed);
+        connection->phase = TW_CONNECTION_OFFERING;
+        return;
     }
     add_call(&burst, REQUEST_COMMANDS, TW_RPC_GET_ASYNC_COMMAND, TW_NO_MESSAGE);
     bool has_more_to_say = false;
     for (size_t i = 0; i < TW_MAX_SOURCES; i++) {
         const struct tw_source *source = producer->registry.sources[i];
         if (source && !source->is_leaving) {
-            put_registration(&burst.frames, connection, source);
+            announce(&burst.frames, connection, source);
             has_more_to_say |= i > 0 && atomic_load(&source->revision) != 0;
         }
     }
@@ -139,11 +170,24 @@ void tw_protocol_introduce(const struct tw_producer *producer, struct tw_connect
         add_first_writers(&burst, producer);
     put_sync(&burst.frames, connection, producer->registry.version - has_more_to_say);
     send_calls(&burst, passed);
-    tw_connection_close_files(connection);
+    if (!has_ledger)
+        tw_connection_close_files(connection);
 
-    atomic_store(&connection->has_ledger, has_ledger);
     connection->phase = TW_CONNECTION_INTRODUCED;
     tw_latch_open(&connection->side_door);
+}
+
+/* The sources are those that the last service knew, since one that has left may have chunks here.
+ * The service takes the Sync as the end of the hand-over. Changes, and another Sync, follow it. */
+static void hand_over(const struct tw_producer *producer, struct tw_connection *connection) {
+    connection->phase = TW_CONNECTION_HANDING_OVER;
+    tw_frame_put_call(connection->outbox, &connection->binding, REQUEST_COMMANDS,
+                      TW_RPC_GET_ASYNC_COMMAND, TW_NO_MESSAGE);
+    for (size_t i = 0; i < TW_MAX_SOURCES; i++)
+        if (connection->announced[i].id != 0)
+            put_registration(connection->outbox, connection, &connection->announced[i]);
+    tw_connection_commit_again(connection);
+    put_sync(connection->outbox, connection, producer->registry.version - 1);
 }
 
 /* ---- Keeping the service up to date ---- */
@@ -151,7 +195,7 @@ void tw_protocol_introduce(const struct tw_producer *producer, struct tw_connect
 static void post_descriptor(struct tw_connection *connection, const struct tw_source *source) {
     TW_AUTO_BYTES struct tw_bytes descriptor = {0};
     source->type->describe(source, &descriptor);
-    put_descriptor(&descriptor, source);
+    put_descriptor(&descriptor, &connection->announced[source->index]);
     const perfetto_DataSourceRequest request = {tw_bytes_span(&descriptor)};
     if (!descriptor.failed)
         tw_connection_post(connection, TW_RPC_UPDATE_DATA_SOURCE,
@@ -182,7 +226,7 @@ void tw_protocol_update(const struct tw_producer *producer, struct tw_connection
         struct tw_announced *announced = &connection->announced[i];
         const uint32_t revision = atomic_load(&source->revision);
         if (announced->id == 0)
-            put_registration(connection->outbox, connection, source);
+            announce(connection->outbox, connection, source);
         if (announced->revision != revision)
             post_descriptor(connection, source);
         announced->revision = revision;
@@ -209,14 +253,28 @@ static bool accepts_our_memory(struct tw_span encoded) {
 
 /* In a pid namespace the daemon knows this process by another pid, and so should the trace. A track
  * cannot change its pid, so it is too late once anything has been written. */
-static void learn_host_pid(struct tw_producer *producer, const struct tw_connection *connection,
-                           struct tw_span encoded) {
+static void learn_host_pid(struct tw_producer *producer, int32_t pid) {
+    if (pid > 0 && pid != producer->identity.pid &&
+        !tw_registry_next_instance(&producer->registry, NULL, NULL))
+        producer->identity.pid = pid;
+}
+
+/* False if the memory was offered again and the service has no use for it. */
+static bool handle_ledger_reply(struct tw_producer *producer, struct tw_connection *connection,
+                                struct tw_span encoded) {
     tracewire_AttachLedgerResponse response = {0};
-    if (connection->backend_kind == TW_BACKEND_SYSTEM &&
-        !tw_registry_next_instance(&producer->registry, NULL, NULL) &&
-        tw_message_decode(TW_MESSAGE(tracewire_AttachLedgerResponse, &response), encoded) &&
-        response.pid > 0 && response.pid != producer->identity.pid)
-        producer->identity.pid = response.pid;
+    if (connection->backend_kind != TW_BACKEND_SYSTEM ||
+        !tw_message_decode(TW_MESSAGE(tracewire_AttachLedgerResponse, &response), encoded))
+        response = (tracewire_AttachLedgerResponse){0};
+    learn_host_pid(producer, response.pid);
+    connection->origin = (struct tw_origin){response.has_lineage, response.lineage, response.run};
+    if (!response.has_lineage)
+        tw_connection_close_files(connection);
+    if (connection->phase != TW_CONNECTION_OFFERING)
+        return true;
+    if (response.is_rejoined)
+        hand_over(producer, connection);
+    return response.is_rejoined;
 }
 
 /* An inherited instance that the service has not set up by now belongs to a finished session. */
@@ -228,6 +286,9 @@ static void settle(const struct tw_producer *producer, struct tw_connection *con
     }
     connection->phase = TW_CONNECTION_SETTLED;
     connection->synced_version = version;
+    if (connection->n_owed_bytes == 0)
+        tw_latch_open(&connection->side_door);
+    atomic_store(&connection->is_carried, false);
 }
 
 static bool handle_bind_reply(struct tw_connection *connection, const perfetto_Frame *frame) {
@@ -245,8 +306,7 @@ static bool handle_reply(struct tw_producer *producer, struct tw_connection *con
     case REQUEST_INITIALIZE:
         return reply->success && accepts_our_memory(reply->reply_proto);
     case REQUEST_LEDGER:
-        learn_host_pid(producer, connection, reply->reply_proto);
-        return true;
+        return handle_ledger_reply(producer, connection, reply->reply_proto);
     case REQUEST_COMMANDS:
         return reply->success && tw_obey(producer, connection, reply->reply_proto);
     default:
@@ -277,7 +337,8 @@ void tw_protocol_receive(struct tw_producer *producer, struct tw_connection *con
         tw_descriptor_check(&connection->socket), connection->inbox + connection->n_inbox_bytes,
         sizeof connection->inbox - connection->n_inbox_bytes, NULL);
     if (received <= 0) {
-        connection->is_broken |= received != -EAGAIN;
+        if (received != -EAGAIN)
+            tw_connection_fail(connection, received);
         return;
     }
     struct tw_span unread =

@@ -14,13 +14,15 @@ struct tw_producer {
     const char *notice; /* a problem with the settings, for each session to show; or NULL */
     int (*allow_session)(const struct tw_session_request *request);
     void *user;
+    _Atomic bool is_exiting; /* so a connection that is made from now on starts with its goodbye */
 };
 
 /* Asks for the service's ports. The introduction follows their replies. */
 void tw_protocol_bind(struct tw_connection *connection);
 
 /* Makes the shared memory and sends everything that the service needs to know, in one burst that
- * awaits no reply. The connection has its binding. Safe in a signal handler. */
+ * awaits no reply. A carried connection only offers its memory, and goes on if that is accepted.
+ * The connection has its binding. Safe in a signal handler. */
 void tw_protocol_introduce(const struct tw_producer *producer, struct tw_connection *connection);
 
 /* Queues whatever has changed in the registry since the service last heard. */

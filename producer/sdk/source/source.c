@@ -8,13 +8,6 @@
 #include "producer/sdk/guest/lock.h"
 #include "proto/perfetto/producer_port.pb.h"
 
-/* Of DataSourceConfig. */
-enum {
-    CONFIG_TARGET_BUFFER = 2,
-    CONFIG_SESSION_ID = 4,
-    CONFIG_STOP_TIMEOUT_MS = 7
-};
-
 enum {
     DEFAULT_STOP_TIMEOUT_MS = 5000,
     DRAIN_TIMEOUT_MS = 2000,
@@ -74,8 +67,8 @@ static void configure(struct tw_instance *instance, uint64_t id, struct tw_bytes
     instance->config = config;
     instance->id = id;
     instance->buffer_id =
-        (uint32_t)tw_wire_find(tw_bytes_span(&config), CONFIG_TARGET_BUFFER).value;
-    instance->session_id = tw_wire_find(tw_bytes_span(&config), CONFIG_SESSION_ID).value;
+        (uint32_t)tw_wire_find(tw_bytes_span(&config), TW_CONFIG_TARGET_BUFFER).value;
+    instance->session_id = tw_wire_find(tw_bytes_span(&config), TW_CONFIG_SESSION_ID).value;
     open_tally(instance);
 }
 
@@ -97,12 +90,29 @@ static void adopt(struct tw_instance *early, uint64_t id, struct tw_bytes config
     tw_latch_open(&early->latch);
 }
 
+bool tw_source_reclaim(struct tw_source *source, const struct tw_connection *connection,
+                       uint64_t id, struct tw_span config) {
+    for (struct tw_instance *each = source->instances; each < source->instances + TW_MAX_INSTANCES;
+         each++) {
+        if (each->connection == connection && each->is_inherited && !each->is_early &&
+            each->phase <= TW_INSTANCE_RUNNING &&
+            each->buffer_id == tw_wire_find(config, TW_CONFIG_TARGET_BUFFER).value &&
+            each->session_id == tw_wire_find(config, TW_CONFIG_SESSION_ID).value) {
+            each->is_inherited = false;
+            each->id = id;
+            return true;
+        }
+    }
+    return false;
+}
+
 int tw_source_set_up(struct tw_source *source, struct tw_connection *connection, uint64_t id,
                      struct tw_span config, const struct tw_interceptor_options *interceptor) {
-    const uint64_t buffer_id = tw_wire_find(config, CONFIG_TARGET_BUFFER).value;
-    const uint64_t session_id = tw_wire_find(config, CONFIG_SESSION_ID).value;
+    const uint64_t buffer_id = tw_wire_find(config, TW_CONFIG_TARGET_BUFFER).value;
     if (buffer_id == 0 || buffer_id > TW_MAX_BUFFER_ID)
         return -EINVAL;
+    if (tw_source_reclaim(source, connection, id, config))
+        return 0;
 
     struct tw_instance *vacant = NULL, *early = NULL;
     for (struct tw_instance *each = source->instances; each < source->instances + TW_MAX_INSTANCES;
@@ -111,11 +121,6 @@ int tw_source_set_up(struct tw_source *source, struct tw_connection *connection,
             vacant = each;
         if (each->connection != connection || each->phase > TW_INSTANCE_RUNNING)
             continue;
-        if (each->is_inherited && each->buffer_id == buffer_id && each->session_id == session_id) {
-            each->is_inherited = false;
-            each->id = id;
-            return 0;
-        }
         if (each->is_early && !each->is_inherited && !interceptor &&
             source->type->may_adopt(each, config))
             early = each;
@@ -158,6 +163,12 @@ void tw_instance_inherit(struct tw_instance *instance, struct tw_connection *con
     open_tally(instance);
     if (atomic_load(&instance->epoch) != 0)
         tw_latch_open(&instance->latch);
+}
+
+/* An early instance had no id to lose, and any later session may still adopt it. */
+void tw_instance_carry(struct tw_instance *instance) {
+    instance->is_inherited |= !instance->is_early;
+    instance->owes_stop = false;
 }
 
 /* ---- Running ---- */
@@ -231,7 +242,7 @@ void tw_instance_stop(struct tw_instance *instance) {
         return;
     const bool has_started = instance->phase == TW_INSTANCE_RUNNING;
     const uint32_t timeout_ms =
-        (uint32_t)tw_wire_find(tw_bytes_span(&instance->config), CONFIG_STOP_TIMEOUT_MS).value;
+        (uint32_t)tw_wire_find(tw_bytes_span(&instance->config), TW_CONFIG_STOP_TIMEOUT_MS).value;
     instance->phase = TW_INSTANCE_STOPPING;
     instance->deadline_ms = tw_monotonic_ms() + (timeout_ms ? timeout_ms : DEFAULT_STOP_TIMEOUT_MS);
     if (!has_started || tell(instance, TW_MOMENT_STOP))

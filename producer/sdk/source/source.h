@@ -7,6 +7,7 @@
 #pragma once
 
 #include "producer/sdk/link/writer.h"
+#include "producer/sdk/source/config_fields.h"
 #include "producer/sdk/source/interceptor.h"
 
 enum {
@@ -44,7 +45,7 @@ struct tw_instance {
     uint64_t id; /* the service's */
     uint64_t session_id;
     uint64_t deadline_ms; /* of a stop, or of an early instance */
-    bool is_inherited;    /* from the parent process, and the service has yet to give it an id */
+    bool is_inherited;    /* from a parent process or a lost service, and has yet to get an id */
     bool is_early;        /* it was started before any session, which has yet to adopt it */
     bool owes_stop;       /* an acknowledgement */
 };
@@ -115,6 +116,10 @@ static inline uint64_t tw_instance_handle(const struct tw_instance *instance) {
 struct tw_instance_info tw_instance_info_of(const struct tw_instance *instance, void *user,
                                             void *state);
 
+/* Gives `id` to the inherited instance that answers to `config`, if there is one. */
+bool tw_source_reclaim(struct tw_source *source, const struct tw_connection *connection,
+                       uint64_t id, struct tw_span config);
+
 /* Makes the instance that `config` asks for, or gives `id` to the inherited or early one that
  * answers to it. Returns -EUSERS if the source has no free slot, -EINVAL or -ENOMEM. */
 int tw_source_set_up(struct tw_source *source, struct tw_connection *connection, uint64_t id,
@@ -139,6 +144,9 @@ int tw_instance_step(struct tw_instance *instance);
 
 /* Carries a parent's instance over to the child's connection. Safe in a signal handler. */
 void tw_instance_inherit(struct tw_instance *instance, struct tw_connection *connection);
+
+/* Its service has gone. It runs on, and waits for the next one to give it an id. */
+void tw_instance_carry(struct tw_instance *instance);
 
 /* From inside the latch. `private_bytes` is the most that the writer puts in one chunk, should the
  * instance be intercepted. */

@@ -51,7 +51,8 @@ static void describe_thread(struct tw_preamble *preamble, pid_t tid) {
     tw_wire_put_varint(&out, TW_TRACK_FIELD_UUID, tw_preamble_thread_uuid(tid));
     const size_t thread = tw_wire_begin(&out, TW_TRACK_FIELD_THREAD);
     tw_wire_put_varint(&out, TW_THREAD_PID, (uint64_t)identity->pid);
-    tw_wire_put_varint(&out, TW_THREAD_TID, (uint64_t)(tid == getpid() ? identity->pid : tid));
+    tw_wire_put_varint(&out, TW_THREAD_TID,
+                       (uint64_t)(tid == identity->own_pid ? identity->pid : tid));
     tw_wire_put_bytes(&out, TW_THREAD_NAME, tw_span_of_text(name));
     tw_wire_end(&out, thread);
     tw_wire_end(&out, track);

@@ -1,9 +1,10 @@
 #include "producer/sdk/track/selection.h"
 
 #include "common/wire/reader.h"
+#include "producer/sdk/source/config_fields.h"
 
+/* Of TrackEventConfig. */
 enum {
-    CONFIG_TRACK_EVENT = 113, /* of DataSourceConfig; the rest are of TrackEventConfig */
     DISABLED_CATEGORIES = 1,
     ENABLED_CATEGORIES = 2,
     DISABLED_TAGS = 3,
@@ -86,7 +87,7 @@ static bool has_member(struct tw_span settings, struct tw_span name, struct tw_s
 }
 
 static struct tw_span settings_of(struct tw_span config) {
-    return tw_wire_find(config, CONFIG_TRACK_EVENT).bytes;
+    return tw_wire_find(config, TW_CONFIG_TRACK_EVENT).bytes;
 }
 
 bool tw_selection_has_category(struct tw_span config, struct tw_span category,

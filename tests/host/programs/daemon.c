@@ -13,7 +13,7 @@ enum {
     FIRST_FD = 3,
     END_FD = 32,
     SHELF_FD = 100, /* where the host's own files wait, clear of the numbers at stake */
-    HIGH_FD = 128,  /* the SDK's sockets lie above */
+    HIGH_FD = 128,  /* the SDK's descriptors lie above */
     N_SDK_SOCKETS = 3,
     NAP_US = 10000,
 };
@@ -35,14 +35,15 @@ static bool is_same_file(int fd, int other_fd) {
     return fstat(fd, &one) == 0 && fstat(other_fd, &other) == 0 && one.st_ino == other.st_ino;
 }
 
-/* Returns how many high numbers are open and not among the host's. */
+/* Finds the high numbers that are open and not among the host's. Returns how many are sockets. */
 static int find_sdk_sockets(const fd_set *hosts, fd_set *found) {
     int n_found = 0;
     FD_ZERO(found);
     for (int fd = HIGH_FD; fd < FD_SETSIZE; fd++) {
-        if (!FD_ISSET(fd, hosts) && fcntl(fd, F_GETFD) >= 0) {
+        struct stat status;
+        if (!FD_ISSET(fd, hosts) && fstat(fd, &status) == 0) {
             FD_SET(fd, found);
-            n_found++;
+            n_found += S_ISSOCK(status.st_mode);
         }
     }
     return n_found;
