@@ -71,7 +71,8 @@ int tw_connect(int socket_fd);
 
 /* Stops every instance, unregisters every data source and interceptor, disconnects, and ends the
  * library's thread. What was written is kept by the service. Other threads may go on calling trace
- * points, which are off until the next tw_init(). No program needs this before it exits.
+ * points, which are off until the next tw_init(). No program needs this before exit(); before
+ * _exit() or exec it keeps the daemon from taking the process for dead.
  *
  * Returns 0, or -EDEADLK from one of the library's callbacks or with a packet open. */
 int tw_shutdown(void);
@@ -79,8 +80,8 @@ int tw_shutdown(void);
 /* Tells every service that `name` has happened, for sessions that start or stop on that trigger.
  * Never blocks; safe on any thread and in a signal handler.
  *
- * Returns 0 once it is sent, -ENOTCONN with no service, -EAGAIN if the service has stopped
- * reading, and -EINVAL unless the name has 1 to 255 bytes. */
+ * Returns 0 once it is sent, -ENOTCONN with no service or while the daemon restarts, -EAGAIN if the
+ * service has stopped reading, and -EINVAL unless the name has 1 to 255 bytes. */
 int tw_trigger(const char *name);
 
 #ifdef __cplusplus
