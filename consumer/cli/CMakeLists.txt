@@ -1,21 +1,22 @@
 add_executable(tracewire
-  config.c
+  analysis/report.c
+  catalog/list.c
+  config/check.c
+  config/file.c
+  config/request.c
+  live/running.c
+  live/status.c
+  live/trigger.c
   main.c
   record/background.c
-  record/categories.c
-  record/config.c
   record/flags.c
-  record/signals.c
   record/record.c
   record/recording.c
+  record/signals.c
   record/snapshots.c
-  record/sources.c
-  record/summary.c
-  report.c
-  running.c
-  sessions.c
-  status.c
-  support/config_file.c
+  summary/categories.c
+  summary/sources.c
+  summary/summary.c
   support/json.c
   support/message.c
   support/output.c
@@ -23,7 +24,6 @@ add_executable(tracewire
   support/table.c
   support/triggers.c
   support/usage.c
-  trigger.c
 )
 target_link_libraries(tracewire PRIVATE tw_consumer tw_report tw_config tw_common
   PkgConfig::jansson)

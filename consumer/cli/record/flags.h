@@ -1,8 +1,8 @@
 /* The command line of `tracewire record`, whose flags are spelt as Perfetto's are. */
 #pragma once
 
+#include "consumer/cli/config/request.h"
 #include "consumer/cli/record/background.h"
-#include "consumer/cli/record/config.h"
 
 struct tw_record_request {
     struct tw_config_request config;

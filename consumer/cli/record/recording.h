@@ -4,11 +4,11 @@
  * whatever it is waiting for. */
 #pragma once
 
-#include "consumer/cli/record/categories.h"
-#include "consumer/cli/record/config.h"
+#include "consumer/cli/config/request.h"
 #include "consumer/cli/record/snapshots.h"
-#include "consumer/cli/record/sources.h"
-#include "consumer/cli/record/summary.h"
+#include "consumer/cli/summary/categories.h"
+#include "consumer/cli/summary/sources.h"
+#include "consumer/cli/summary/summary.h"
 #include "consumer/cli/support/output.h"
 
 enum tw_recording_outcome {

@@ -1,4 +1,4 @@
-#include "consumer/cli/record/sources.h"
+#include "consumer/cli/summary/sources.h"
 
 #include <errno.h>
 

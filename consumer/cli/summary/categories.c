@@ -1,8 +1,8 @@
-#include "consumer/cli/record/categories.h"
+#include "consumer/cli/summary/categories.h"
 
 #include "common/base/suggest.h"
 #include "common/wire/trace_fields.h"
-#include "consumer/cli/support/config_file.h"
+#include "consumer/cli/config/file.h"
 #include "consumer/cli/support/fields.h"
 #include "consumer/cli/support/message.h"
 #include "consumer/trace/records.h"

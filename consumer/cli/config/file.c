@@ -1,4 +1,4 @@
-#include "consumer/cli/support/config_file.h"
+#include "consumer/cli/config/file.h"
 
 #include <fcntl.h>
 #include <stdio.h>

@@ -6,7 +6,7 @@
 #include "common/base/text.h"
 #include "common/base/units.h"
 #include "consumer/cli/commands.h"
-#include "consumer/cli/record/summary.h"
+#include "consumer/cli/summary/summary.h"
 #include "consumer/cli/support/fields.h"
 #include "consumer/cli/support/json.h"
 #include "consumer/cli/support/message.h"

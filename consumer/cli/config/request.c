@@ -1,6 +1,6 @@
 /* Flags are applied by appending fields, where the last one counts, so that every byte of the
  * user's own config reaches the service. */
-#include "consumer/cli/record/config.h"
+#include "consumer/cli/config/request.h"
 
 #include "common/base/random.h"
 #include "common/wire/reader.h"

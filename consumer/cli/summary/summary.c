@@ -1,4 +1,4 @@
-#include "consumer/cli/record/summary.h"
+#include "consumer/cli/summary/summary.h"
 
 #include <inttypes.h>
 #include <stdio.h>

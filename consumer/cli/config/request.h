@@ -1,7 +1,7 @@
 /* From what the command line asks for to the config that the service gets. */
 #pragma once
 
-#include "consumer/cli/support/config_file.h"
+#include "consumer/cli/config/file.h"
 
 /* All zeros asks for every track event, streamed. */
 struct tw_config_request {
