@@ -2,8 +2,8 @@
  * it, and uses it from one thread at a time. */
 #pragma once
 
-#include "consumer/client/events.h"
 #include "consumer/client/link.h"
+#include "consumer/client/operations/events.h"
 #include "consumer/include/tracewire-consumer.h"
 
 enum tw_session_phase {

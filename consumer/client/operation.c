@@ -8,6 +8,10 @@
 
 #include "common/base/text.h"
 
+enum {
+    MAX_ANSWER_BYTES = 1 << 30
+};
+
 static void release(struct tw_operation *operation) {
     tw_bytes_deinit(&operation->bytes);
     tw_bytes_deinit(&operation->result);
@@ -37,6 +41,7 @@ int tw_operation_submit(struct tw_consumer *consumer, struct tw_operation *reque
     if (!operation) {
         if (!request->done && !would_deadlock) {
             tw_error_no_memory(&request->error);
+            tw_bytes_deinit(&request->result);
             keep_result(consumer, request);
         }
         release(request);
@@ -56,6 +61,8 @@ void tw_operation_finish(struct tw_operation *operation) {
     DL_DELETE(consumer->active, operation);
     if (operation->result.failed)
         tw_error_no_memory(&operation->error);
+    if (operation->error.code < 0 && !operation->gives_on_failure)
+        tw_bytes_deinit(&operation->result);
     if (operation->done) {
         const struct tw_consumer_result result =
             tw_result_of(&operation->error, tw_bytes_span(&operation->result));
@@ -101,7 +108,7 @@ void tw_operation_copy_arguments(struct tw_operation *request, struct tw_message
     tw_message_encode(&request->bytes, arguments);
     if (request->bytes.size > TW_FRAME_MAX_PAYLOAD)
         tw_error_set(&request->error, -EINVAL,
-                     "the names take %zu bytes and the protocol carries %d; shorten them",
+                     "the arguments take %zu bytes and the protocol carries %d; shorten them",
                      request->bytes.size, TW_FRAME_MAX_PAYLOAD);
 }
 
@@ -122,6 +129,25 @@ void tw_operation_call(struct tw_operation *operation, enum tw_method method,
         tw_operation_fail(operation, -ENOTSUP,
                           "the service has no %s method; use a current tracewired in its place",
                           tw_method_name(method));
+}
+
+void tw_operation_add_part(struct tw_operation *operation, enum tw_reply_kind kind,
+                           struct tw_span part) {
+    tw_bytes_append(&operation->result, part.data, part.size);
+    if (operation->result.size > MAX_ANSWER_BYTES)
+        tw_link_fail_malformed(&operation->consumer->link, "answer of over 1 GiB");
+    else if (kind == TW_REPLY_FAILED)
+        tw_operation_fail(operation, -EIO, "the service refused the query; see its log");
+    else if (kind == TW_REPLY_LAST)
+        tw_operation_finish(operation);
+}
+
+/* A stream cannot be cancelled, so a sink that gives up takes the link with it. */
+bool tw_operation_deliver(struct tw_operation *operation, struct tw_span data) {
+    const int rc = data.size ? operation->sink(operation->user, data.data, data.size) : 0;
+    if (rc < 0)
+        tw_link_fail(&operation->consumer->link, rc, "cannot write the trace: %s", strerror(-rc));
+    return rc >= 0;
 }
 
 static void on_second_echo(void *context, enum tw_reply_kind kind, struct tw_span reply) {

@@ -19,6 +19,7 @@ struct tw_operation {
     bool needs_session;
     bool needs_no_session;
     bool holds_queue;      /* later operations wait until it has finished */
+    bool gives_on_failure; /* the result has data even then */
     struct tw_error error; /* if set, it fails with this in its turn and never begins */
     uint64_t number;       /* arguments, as its kind needs them */
     struct tw_bytes bytes;
@@ -55,6 +56,13 @@ void tw_operation_copy_arguments(struct tw_operation *request, struct tw_message
 void tw_operation_call_copied(struct tw_operation *operation, enum tw_method method,
                               struct tw_message scratch, tw_reply_handler *handler);
 
+/* A reply handler's whole work, where the replies join into the result. */
+void tw_operation_add_part(struct tw_operation *operation, enum tw_reply_kind kind,
+                           struct tw_span part);
+
+/* Hands data to the sink. If that gives up, the link has failed and this returns false. */
+bool tw_operation_deliver(struct tw_operation *operation, struct tw_span data);
+
 /* These tell the caller and free the operation. */
 void tw_operation_finish(struct tw_operation *operation);
 
@@ -75,7 +83,9 @@ void tw_operations_fail_all(struct tw_consumer *consumer, const struct tw_error 
 
 static inline struct tw_consumer_result tw_result_of(const struct tw_error *error,
                                                      struct tw_span data) {
-    if (error && error->code < 0)
-        return (struct tw_consumer_result){.code = error->code, .message = error->text};
-    return (struct tw_consumer_result){.message = "", .data = data.data, .data_size = data.size};
+    const bool has_failed = error && error->code < 0;
+    return (struct tw_consumer_result){.code = has_failed ? error->code : 0,
+                                       .message = has_failed ? error->text : "",
+                                       .data = data.data,
+                                       .data_size = data.size};
 }

@@ -180,12 +180,23 @@ int tw_consumer_free_session(struct tw_consumer *consumer, tw_consumer_callback 
 int tw_consumer_detach(struct tw_consumer *consumer, const char *key, tw_consumer_callback *done,
                        void *user);
 
+/* Asks that the session wait for this process if the daemon is killed and restarted. Gives
+ * tracewire.ResumeResponse, whose `key` resumes it and finds it in the catalog. Fails with -ENOTSUP
+ * against traced, and with -EINVAL if it could not be resumed; that may still give a key. */
+int tw_consumer_keep_session(struct tw_consumer *consumer, tw_consumer_callback *done, void *user);
+
 /* ---- Other ways to get a session. With one already, they fail with -EBUSY. ---- */
 
 /* Takes back the session that this user detached under `key`, and gives its TraceConfig. Fails with
  * -ENOENT if there is none. */
 int tw_consumer_attach(struct tw_consumer *consumer, const char *key, tw_consumer_callback *done,
                        void *user);
+
+/* Takes back a kept session from a restarted daemon, and gives tracewire.ResumeResponse. The next
+ * read goes on from `offset` bytes into all that the session's reads have delivered, so discard
+ * what came after those. The session is still kept. Fails with -ENOENT if it is not waiting. */
+int tw_consumer_resume_session(struct tw_consumer *consumer, uint64_t key,
+                               tw_consumer_callback *done, void *user);
 
 struct tw_consumer_clone_options {
     size_t size;
@@ -249,6 +260,28 @@ int tw_consumer_get_session_stats(struct tw_consumer *consumer,
                                   const struct tw_consumer_target *target,
                                   tw_consumer_callback *done, void *user);
 
+/* ---- Sessions that the daemon owns, which outlive the consumer and the daemon ----
+ *
+ * These give tracewire.OwnedSessionResponse. They fail with -EINVAL if the service refuses, and
+ * with -ENOTSUP against traced. */
+
+/* Is done once the data sources have started or are overdue. `name` replaces the config's
+ * unique_session_name, and there is no `output_fd`. */
+int tw_consumer_start_session(struct tw_consumer *consumer, const char *name,
+                              const struct tw_consumer_setup_options *options,
+                              tw_consumer_callback *done, void *user);
+
+/* Stores a copy of what the session holds in the catalog. The session goes on. */
+int tw_consumer_store_snapshot(struct tw_consumer *consumer,
+                               const struct tw_consumer_target *target, tw_consumer_callback *done,
+                               void *user);
+
+/* Ends the session and stores its trace. If that cannot be stored, fails with -EREMOTEIO, and the
+ * ended session becomes this consumer's to read; it stays with the daemon unless it is freed. So
+ * this fails with -EBUSY if the consumer has a session. */
+int tw_consumer_stop_session(struct tw_consumer *consumer, const struct tw_consumer_target *target,
+                             tw_consumer_callback *done, void *user);
+
 /* ---- The service ---- */
 
 /* Gives TracingServiceCapabilities. */
@@ -258,16 +291,41 @@ int tw_consumer_get_capabilities(struct tw_consumer *consumer, tw_consumer_callb
 /* Gives TracingServiceState. */
 int tw_consumer_get_state(struct tw_consumer *consumer, tw_consumer_callback *done, void *user);
 
+/* ---- The catalog. Against traced these fail with -ENOTSUP. ----
+ *
+ * Root sees every session, and others their own. The ids here are the catalog's, not those in
+ * TracingServiceState. Whatever the catalog refuses, an unknown id included, is -EIO. */
+
+/* A session must pass every filter. NULL and 0 filter nothing. */
 struct tw_consumer_list_options {
     size_t size;
-    uint64_t limit; /* 0 for all */
+    uint64_t limit;
+    const char *name;  /* a glob */
+    const char *state; /* as in tracewire.CatalogSession */
+    int64_t since_ns;  /* these two bound the time of creation, from the Unix epoch */
+    int64_t until_ns;
+    uint64_t key; /* from tw_consumer_keep_session() */
 };
 
-/* Gives tracewire.ListSessionsResponse: the catalog, newest first. `options` may be NULL. Fails
- * with -ENOTSUP against traced. */
+/* Gives tracewire.ListSessionsResponse, newest first. `options` may be NULL. */
 int tw_consumer_list_sessions(struct tw_consumer *consumer,
                               const struct tw_consumer_list_options *options,
                               tw_consumer_callback *done, void *user);
+
+/* Gives tracewire.DescribeSessionResponse. */
+int tw_consumer_describe_session(struct tw_consumer *consumer, int64_t session_id,
+                                 tw_consumer_callback *done, void *user);
+
+/* Copies a stored trace to `sink`, which also gets `user`. A `trace_id` of 0 is the session's parts
+ * and final trace as one, or else its newest snapshot. Damage shows only at the end, so trust what
+ * the sink got only after a success. */
+int tw_consumer_read_stored_trace(struct tw_consumer *consumer, int64_t session_id,
+                                  int64_t trace_id, tw_consumer_sink *sink,
+                                  tw_consumer_callback *done, void *user);
+
+/* Deletes a session that has ended, and its stored traces. */
+int tw_consumer_remove_session(struct tw_consumer *consumer, int64_t session_id,
+                               tw_consumer_callback *done, void *user);
 
 #ifdef __cplusplus
 }

@@ -1,13 +1,15 @@
 /* The operations by which a consumer gives up its session, or gets one that it did not set up:
- * free, detach, attach and clone. Each holds the queue, so nothing sees a session half changed. */
+ * free, detach, attach, resume and clone. Each holds the queue, so nothing sees a session half
+ * changed. */
 #include <errno.h>
 
 #include "common/base/options.h"
 #include "common/base/text.h"
 #include "common/wire/reader.h"
-#include "consumer/client/session.h"
+#include "consumer/client/operations/session.h"
 #include "proto/perfetto/config/trace_config.pb.h"
 #include "proto/perfetto/service_state.pb.h"
+#include "proto/tracewire/ports.pb.h"
 
 /* ---- Giving a session up ---- */
 
@@ -138,7 +140,7 @@ static uint64_t sight(struct tw_span state, struct tw_span name) {
 static void on_state_for_attach(void *context, enum tw_reply_kind kind, struct tw_span reply) {
     struct tw_operation *operation = context;
     struct tw_client_session *session = &operation->consumer->session;
-    const struct tw_span config = tw_bytes_span(&operation->result);
+    const struct tw_span config = tw_bytes_span(&operation->bytes);
     operation->number |=
         sight(tw_wire_find(reply, perfetto_QueryServiceStateResponse_service_state_tag).bytes,
               tw_wire_find(config, perfetto_TraceConfig_unique_session_name_tag).bytes);
@@ -153,6 +155,22 @@ static void on_state_for_attach(void *context, enum tw_reply_kind kind, struct t
     tw_operation_finish(operation);
 }
 
+/* From here on the operation's `bytes` are the config, and its `number` the sightings. */
+static void adopt_session(struct tw_operation *operation, struct tw_span config) {
+    operation->number = 0;
+    tw_bytes_clear(&operation->bytes);
+    tw_bytes_append(&operation->bytes, config.data, config.size);
+    operation->result.failed |= operation->bytes.failed;
+    tw_consumer_reset_session(operation->consumer, TW_PHASE_LIVE);
+    perfetto_EnableTracingRequest await_end = {0};
+    TW_SET(await_end, attach_notification_only, true);
+    tw_session_call_enable(operation->consumer, &await_end);
+    perfetto_QueryServiceStateRequest query = {0};
+    TW_SET(query, sessions_only, true);
+    tw_operation_call(operation, TW_RPC_QUERY_SERVICE_STATE,
+                      TW_MESSAGE(perfetto_QueryServiceStateRequest, &query), on_state_for_attach);
+}
+
 static void on_attached(void *context, enum tw_reply_kind kind, struct tw_span reply) {
     struct tw_operation *operation = context;
     if (kind == TW_REPLY_FAILED)
@@ -164,14 +182,7 @@ static void on_attached(void *context, enum tw_reply_kind kind, struct tw_span r
         return;
     const struct tw_span config = tw_wire_find(reply, perfetto_ConfigHolder_trace_config_tag).bytes;
     tw_bytes_append(&operation->result, config.data, config.size);
-    tw_consumer_reset_session(operation->consumer, TW_PHASE_LIVE);
-    perfetto_EnableTracingRequest await_end = {0};
-    TW_SET(await_end, attach_notification_only, true);
-    tw_session_call_enable(operation->consumer, &await_end);
-    perfetto_QueryServiceStateRequest query = {0};
-    TW_SET(query, sessions_only, true);
-    tw_operation_call(operation, TW_RPC_QUERY_SERVICE_STATE,
-                      TW_MESSAGE(perfetto_QueryServiceStateRequest, &query), on_state_for_attach);
+    adopt_session(operation, config);
 }
 
 static void begin_attach(struct tw_operation *operation) {
@@ -187,6 +198,65 @@ int tw_consumer_attach(struct tw_consumer *consumer, const char *key, tw_consume
                                    .needs_no_session = true,
                                    .holds_queue = true};
     copy_key(&request, key);
+    return tw_operation_submit(consumer, &request);
+}
+
+/* ---- Outliving the daemon ---- */
+
+/* Returns whether the reply is the last and a success. */
+static bool take_resume_response(struct tw_operation *operation, enum tw_reply_kind kind,
+                                 struct tw_span reply, int refusal_code) {
+    const struct tw_span reason = tw_wire_find(reply, tracewire_ResumeResponse_error_tag).bytes;
+    if (kind == TW_REPLY_MORE)
+        return false;
+    tw_bytes_append(&operation->result, reply.data, reply.size);
+    if (kind == TW_REPLY_LAST && reason.size == 0)
+        return true;
+    tw_operation_fail_quoting(operation, refusal_code, "", reason);
+    return false;
+}
+
+static void on_kept(void *context, enum tw_reply_kind kind, struct tw_span reply) {
+    if (take_resume_response(context, kind, reply, -EINVAL))
+        tw_operation_finish(context);
+}
+
+static void begin_keep(struct tw_operation *operation) {
+    tw_operation_call(operation, TW_RPC_KEEP_SESSION, TW_NO_MESSAGE, on_kept);
+}
+
+int tw_consumer_keep_session(struct tw_consumer *consumer, tw_consumer_callback *done, void *user) {
+    struct tw_operation request = {.begin = begin_keep,
+                                   .done = done,
+                                   .user = user,
+                                   .needs_session = true,
+                                   .holds_queue = true,
+                                   .gives_on_failure = true};
+    return tw_operation_submit(consumer, &request);
+}
+
+static void on_resumed(void *context, enum tw_reply_kind kind, struct tw_span reply) {
+    if (take_resume_response(context, kind, reply, -ENOENT))
+        adopt_session(context,
+                      tw_wire_find(reply, tracewire_ResumeResponse_trace_config_tag).bytes);
+}
+
+static void begin_resume(struct tw_operation *operation) {
+    tracewire_ResumeRequest request = {0};
+    TW_SET(request, key, operation->number);
+    tw_events_subscribe(operation->consumer);
+    tw_operation_call(operation, TW_RPC_RESUME_SESSION,
+                      TW_MESSAGE(tracewire_ResumeRequest, &request), on_resumed);
+}
+
+int tw_consumer_resume_session(struct tw_consumer *consumer, uint64_t key,
+                               tw_consumer_callback *done, void *user) {
+    struct tw_operation request = {.begin = begin_resume,
+                                   .done = done,
+                                   .user = user,
+                                   .needs_no_session = true,
+                                   .holds_queue = true,
+                                   .number = key};
     return tw_operation_submit(consumer, &request);
 }
 

@@ -1,4 +1,4 @@
-#include "consumer/client/session.h"
+#include "consumer/client/operations/session.h"
 
 #include <errno.h>
 
@@ -65,7 +65,8 @@ static void begin_setup(struct tw_operation *operation) {
     tw_operation_settle(operation, finish_setup);
 }
 
-static int copy_setup(struct tw_operation *request, const struct tw_consumer_setup_options *given) {
+int tw_session_copy_setup(struct tw_operation *request,
+                          const struct tw_consumer_setup_options *given) {
     struct tw_error *error = &request->error;
     struct tw_consumer_setup_options options;
     const int rc = tw_options_import(&options, sizeof options, given);
@@ -93,7 +94,7 @@ int tw_consumer_setup(struct tw_consumer *consumer, const struct tw_consumer_set
                                    .user = user,
                                    .needs_no_session = true,
                                    .holds_queue = true};
-    copy_setup(&request, options);
+    tw_session_copy_setup(&request, options);
     return tw_operation_submit(consumer, &request);
 }
 
@@ -122,7 +123,7 @@ int tw_consumer_change_config(struct tw_consumer *consumer,
                               tw_consumer_callback *done, void *user) {
     struct tw_operation request = {
         .begin = begin_change_config, .done = done, .user = user, .needs_session = true};
-    if (copy_setup(&request, options) == 0 && request.has_fd)
+    if (tw_session_copy_setup(&request, options) == 0 && request.has_fd)
         tw_error_set(&request.error, -EINVAL, "a session's file cannot change; omit `output_fd`");
     return tw_operation_submit(consumer, &request);
 }

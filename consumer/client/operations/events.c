@@ -1,4 +1,4 @@
-#include "consumer/client/events.h"
+#include "consumer/client/operations/events.h"
 
 #include <errno.h>
 

@@ -27,14 +27,6 @@ static bool follows(const struct tw_operation *operation) {
     return operation->number & TW_CONSUMER_FOLLOW;
 }
 
-/* A stream cannot be cancelled, so a sink that gives up takes the link with it. */
-static bool deliver(struct tw_operation *operation, struct tw_span data) {
-    const int rc = data.size ? operation->sink(operation->user, data.data, data.size) : 0;
-    if (rc < 0)
-        tw_link_fail(&operation->consumer->link, rc, "cannot write the trace: %s", strerror(-rc));
-    return rc >= 0;
-}
-
 static void end_read(struct tw_operation *operation, enum tw_reply_kind kind) {
     operation->consumer->session.is_being_read = false;
     if (kind == TW_REPLY_FAILED)
@@ -48,7 +40,7 @@ static void on_file_bytes(void *context, enum tw_reply_kind kind, struct tw_span
     tracewire_ReadTraceResponse response = {0};
     if (!tw_message_decode(TW_MESSAGE(tracewire_ReadTraceResponse, &response), reply))
         tw_link_fail_malformed(&operation->consumer->link, "trace");
-    else if (deliver(operation, response.data) && kind != TW_REPLY_MORE)
+    else if (tw_operation_deliver(operation, response.data) && kind != TW_REPLY_MORE)
         end_read(operation, kind);
 }
 
@@ -78,7 +70,7 @@ static void on_slices(void *context, enum tw_reply_kind kind, struct tw_span rep
         tw_link_fail_malformed(link, "trace");
     else if (operation->bytes.failed || records.failed)
         tw_link_fail_no_memory(link);
-    if (link->state == TW_LINK_FAILED || !deliver(operation, tw_bytes_span(&records)))
+    if (link->state == TW_LINK_FAILED || !tw_operation_deliver(operation, tw_bytes_span(&records)))
         return;
     if (kind == TW_REPLY_LAST && follows(operation))
         operation->resume = poll_buffers;
