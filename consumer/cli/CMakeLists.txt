@@ -1,11 +1,21 @@
 add_executable(tracewire
   analysis/report.c
+  catalog/entry.c
+  catalog/get.c
   catalog/list.c
+  catalog/lookup.c
+  catalog/moment.c
+  catalog/remove.c
+  catalog/show.c
   config/check.c
   config/file.c
+  config/flags.c
   config/request.c
+  live/collect.c
   live/running.c
+  live/start.c
   live/status.c
+  live/target.c
   live/trigger.c
   main.c
   record/background.c
@@ -16,6 +26,7 @@ add_executable(tracewire
   record/snapshots.c
   summary/categories.c
   summary/sources.c
+  summary/statistics.c
   summary/summary.c
   support/json.c
   support/message.c

@@ -11,8 +11,14 @@ int tw_command_report(int argc, char **argv);
 
 int tw_command_sessions(int argc, char **argv);
 
+int tw_command_snapshot(int argc, char **argv);
+
+int tw_command_start(int argc, char **argv);
+
 int tw_command_stats(int argc, char **argv);
 
 int tw_command_status(int argc, char **argv);
+
+int tw_command_stop(int argc, char **argv);
 
 int tw_command_trigger(int argc, char **argv);

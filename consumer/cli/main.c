@@ -16,8 +16,11 @@ static const struct command {
 } commands[] = {
     {"record", tw_command_record, "Record a trace of a command, or from the daemon"},
     {"report", tw_command_report, "Show where the time went in a trace"},
+    {"start", tw_command_start, "Start a session that the daemon owns"},
+    {"snapshot", tw_command_snapshot, "Copy what a session holds, and leave it running"},
+    {"stop", tw_command_stop, "End a session that the daemon owns"},
     {"status", tw_command_status, "Show the daemon's producers, data sources and sessions"},
-    {"sessions", tw_command_sessions, "List past and present recordings"},
+    {"sessions", tw_command_sessions, "List, show, get or remove past and present recordings"},
     {"flush", tw_command_flush, "Make a session's producers hand over their events"},
     {"stats", tw_command_stats, "Show what a session has recorded and lost so far"},
     {"trigger", tw_command_trigger, "Tell the daemon's sessions that something has happened"},

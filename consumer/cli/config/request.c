@@ -1,17 +1,26 @@
-/* Flags are applied by appending fields, where the last one counts, so that every byte of the
+/* Flags are applied by appending fields, where the last one counts, so that every field of the
  * user's own config reaches the service. */
 #include "consumer/cli/config/request.h"
 
 #include "common/base/random.h"
 #include "common/wire/reader.h"
 #include "common/wire/writer.h"
+#include "consumer/cli/support/fields.h"
 
 enum {
-    STREAM_BUFFER_KIB = 64 * 1024,
+    DEFAULT_BUFFER_KIB = 64 * 1024,
     MAX_BACKLOG_KIB = 2048 * 1024,
     STREAM_FLUSH_PERIOD_MS = 1000, /* gets the events of idle threads into the file */
     WRITE_PERIOD_MS = 100,         /* the shortest that the service takes */
 };
+
+void tw_config_request_deinit(struct tw_config_request *request) {
+    tw_bytes_deinit(&request->categories);
+    tw_bytes_deinit(&request->ftrace_events);
+    tw_bytes_deinit(&request->options);
+    tw_bytes_deinit(&request->flight_recorder);
+    tw_bytes_deinit(&request->rotation);
+}
 
 static void put_buffer(struct tw_bytes *out, struct tw_span settings, uint32_t size_kib) {
     const size_t buffer = tw_wire_begin(out, perfetto_TraceConfig_buffers_tag);
@@ -74,7 +83,10 @@ static void put_buffering(struct tw_bytes *out, struct tw_span base,
     } else if (request->path) {
         tw_bytes_append(out, base.data, base.size);
     } else {
-        copy_with_buffer(out, base, STREAM_BUFFER_KIB);
+        copy_with_buffer(out, base, DEFAULT_BUFFER_KIB);
+    }
+    if (!request->buffer_kib && !request->path &&
+        (!request->is_owned || request->rotation.size > 0)) {
         tw_wire_put_varint(out, perfetto_TraceConfig_flush_period_ms_tag, STREAM_FLUSH_PERIOD_MS);
         allow_backlog(out);
     }
@@ -84,6 +96,51 @@ static void put_buffering(struct tw_bytes *out, struct tw_span base,
     tw_wire_put_varint(out, perfetto_TraceConfig_max_file_size_bytes_tag, request->max_file_bytes);
     if (!request->path)
         tw_wire_put_varint(out, perfetto_TraceConfig_file_write_period_ms_tag, WRITE_PERIOD_MS);
+}
+
+static void copy_without(struct tw_bytes *out, struct tw_span message, uint32_t number) {
+    struct tw_wire_reader reader = tw_wire_reader_of(message);
+    const uint8_t *field_at = reader.at;
+    for (struct tw_wire_field field; tw_wire_next(&reader, &field); field_at = reader.at)
+        if (field.number != number)
+            tw_bytes_append(out, field_at, (size_t)(reader.at - field_at));
+}
+
+/* Leaves `message` with one block of this number, since not every reader merges several. */
+static void put_block(struct tw_bytes *message, uint32_t number, const struct tw_bytes *block) {
+    TW_AUTO_BYTES struct tw_bytes old = *message;
+    *message = (struct tw_bytes){.failed = old.failed || block->failed};
+    copy_without(message, tw_bytes_span(&old), number);
+    tw_wire_put_bytes(message, number, tw_bytes_span(block));
+}
+
+static struct tw_bytes join_blocks(const struct tw_bytes *message, uint32_t number,
+                                   const struct tw_bytes *more) {
+    struct tw_bytes joined = {.failed = more->failed};
+    TW_FOR_EACH_FIELD(block, tw_bytes_span(message), number)
+        tw_bytes_append(&joined, block.data, block.size);
+    tw_bytes_append(&joined, more->data, more->size);
+    return joined;
+}
+
+static void extend_block(struct tw_bytes *message, uint32_t number, const struct tw_bytes *more) {
+    TW_AUTO_BYTES struct tw_bytes joined = join_blocks(message, number, more);
+    if (more->size > 0 || more->failed)
+        put_block(message, number, &joined);
+}
+
+static void apply_options(struct tw_bytes *out, const struct tw_config_request *request) {
+    TW_AUTO_BYTES struct tw_bytes options =
+        join_blocks(out, perfetto_TraceConfig_tracewire_tag, &request->options);
+    extend_block(&options, tracewire_SessionOptions_flight_recorder_tag, &request->flight_recorder);
+    extend_block(&options, tracewire_SessionOptions_rotation_tag, &request->rotation);
+    if (options.size > 0 || options.failed)
+        put_block(out, perfetto_TraceConfig_tracewire_tag, &options);
+    if (!request->compression)
+        return;
+    TW_AUTO_BYTES struct tw_bytes codec = {0};
+    tw_wire_put_bytes(&codec, request->compression, tw_span_of_text(""));
+    put_block(out, perfetto_TraceConfig_compression_tag, &codec);
 }
 
 static void apply_flags(struct tw_bytes *out, struct tw_span base,
@@ -99,6 +156,7 @@ static void apply_flags(struct tw_bytes *out, struct tw_span base,
         !tw_wire_find(base, perfetto_TraceConfig_unique_session_name_tag).number)
         tw_wire_put_bytes(out, perfetto_TraceConfig_unique_session_name_tag,
                           tw_span_of_text(request->default_name));
+    apply_options(out, request);
     out->failed |= request->categories.failed || request->ftrace_events.failed;
 }
 
@@ -137,6 +195,10 @@ int tw_session_config_build(struct tw_session_config *config,
             "-t cannot go with a config that has triggers; set its trigger_timeout_ms instead");
     config->start_delay_ms = choose_start_delay_ms(encoded);
     config->service_writes = tw_wire_find(encoded, perfetto_TraceConfig_write_into_file_tag).value;
+    config->is_rotated =
+        tw_wire_find(tw_wire_find(encoded, perfetto_TraceConfig_tracewire_tag).bytes,
+                     tracewire_SessionOptions_rotation_tag)
+            .bytes.size > 0;
     config->is_streamed = !request->path && !request->buffer_kib && !config->service_writes;
     if (config->service_writes)
         config->own_path = tw_wire_find(encoded, perfetto_TraceConfig_output_path_tag).bytes;

@@ -14,7 +14,16 @@ struct tw_config_request {
     struct tw_bytes categories;    /* a TrackEventConfig that enables them */
     struct tw_bytes ftrace_events; /* an FtraceConfig */
     const char *default_name;      /* for the session, unless the config names it */
+    bool is_owned;                 /* by the daemon, so nobody streams it */
+
+    /* Fields that are laid over the config's own. */
+    struct tw_bytes options; /* of SessionOptions, without the next two */
+    struct tw_bytes flight_recorder;
+    struct tw_bytes rotation;
+    uint32_t compression; /* a field of CompressionConfig, or 0 */
 };
+
+void tw_config_request_deinit(struct tw_config_request *request);
 
 struct tw_session_config {
     struct tw_bytes encoded;
@@ -22,6 +31,7 @@ struct tw_session_config {
     uint32_t start_delay_ms;
     bool only_activates;     /* its activate_triggers are sent, and nothing is recorded */
     bool is_streamed;        /* read it while it records */
+    bool is_rotated;         /* tracewired stores it in parts */
     bool service_writes;     /* the service writes the file */
     struct tw_span own_path; /* of that file, if the config names it; points into `encoded` */
 };

@@ -9,6 +9,7 @@ struct tw_record_request {
     const char *output_path; /* NULL to choose a name */
     char **command;          /* NULL to record from the daemon */
     enum tw_placement placement;
+    uint32_t reconnect_ms;
     bool is_strict;
     bool keeps_files;
 };

@@ -1,13 +1,14 @@
 /* tracewire record: what becomes of the file and the exit status. */
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
-#include <time.h>
 
 #include "common/base/units.h"
 #include "common/wire/reader.h"
+#include "consumer/cli/catalog/lookup.h"
 #include "consumer/cli/commands.h"
 #include "consumer/cli/record/flags.h"
 #include "consumer/cli/record/recording.h"
@@ -16,17 +17,6 @@
 #include "consumer/cli/support/triggers.h"
 
 /* ---- The file ---- */
-
-/* Such as app-20240229-153000.pftrace. */
-static void choose_name(char *name, size_t size, const char *stem) {
-    const time_t now = time(NULL);
-    struct tm local;
-    char moment[32];
-    strftime(moment, sizeof moment, "%Y%m%d-%H%M%S", localtime_r(&now, &local));
-    snprintf(name, size, "%.100s-%s.pftrace", stem, moment);
-    for (unsigned attempt = 2; access(name, F_OK) == 0; attempt++)
-        snprintf(name, size, "%.100s-%s-%u.pftrace", stem, moment, attempt);
-}
 
 static int prepare_snapshots(struct tw_recording *recording, const char *stem, bool keeps_files) {
     if (recording->command)
@@ -52,7 +42,8 @@ static int open_output(struct tw_recording *recording, const struct tw_record_re
         return 0;
     }
     char name[NAME_MAX];
-    choose_name(name, sizeof name, request->command ? request->config.default_name : "trace");
+    tw_output_choose_name(name, sizeof name,
+                          request->command ? request->config.default_name : "trace");
     const char *path = request->output_path ? request->output_path : name;
     if (recording->config.triggers == TW_CONFIG_SNAPSHOT_TRIGGERS)
         return prepare_snapshots(recording, path, request->keeps_files);
@@ -63,12 +54,12 @@ static int open_output(struct tw_recording *recording, const struct tw_record_re
 static uint64_t output_size(const struct tw_recording *recording) {
     const struct tw_output *output = &recording->output;
     struct stat status;
-    if (recording->summary.stats.summary.file_bytes > 0)
+    if (recording->config.service_writes && recording->summary.stats.summary.file_bytes > 0)
         return recording->summary.stats.summary.file_bytes;
     if (recording->config.service_writes &&
         (output->fd >= 0 ? fstat(output->fd, &status) : stat(output->name.text, &status)) == 0)
         return (uint64_t)status.st_size;
-    return recording->received_bytes;
+    return recording->output.size;
 }
 
 /* Cuts a torn last packet off, so that any reader takes the file. Returns the size that is left. */
@@ -97,6 +88,37 @@ static int salvage(struct tw_recording *recording) {
         return tw_fail("%s", recording->error.text);
     return tw_fail("what had arrived (%s) is kept in %s", tw_format_size(size).text,
                    tw_printable(tw_span_of_text(path)).text);
+}
+
+/* ---- The catalog ---- */
+
+static void point_to_catalog(const struct tw_recording *recording) {
+    TW_AUTO_CONSUMER struct tw_consumer *consumer = NULL;
+    struct tw_error error;
+    tracewire_CatalogSession session;
+    if (tw_lookup_connect(&consumer, &error) < 0 ||
+        tw_lookup_key(consumer, recording->key, &session) < 0)
+        tw_fail("once a daemon has run again, 'tracewire sessions --state interrupted' lists what "
+                "it saved");
+    else if (!recording->is_kept && !recording->config.is_rotated)
+        tw_fail("this was session %" PRId64 "; once a daemon has run again, 'tracewire sessions "
+                "show %" PRId64 "' tells whether anything was saved",
+                session.id, session.id);
+    else
+        tw_fail("what the daemon saved is in session %" PRId64 "; once a daemon has run again, get "
+                "it with 'tracewire sessions get %" PRId64 "'",
+                session.id, session.id);
+}
+
+static int conclude_parts(const struct tw_recording *recording) {
+    char place[64];
+    snprintf(place, sizeof place, "session %" PRId64, recording->parts.id);
+    if (tw_sources_count_run(&recording->sources) == 0)
+        return tw_fail("no requested data source ever ran, so %s holds no events", place);
+    tw_summary_print_totals(&recording->summary, "Stored", place, recording->parts.trace_bytes,
+                            recording->elapsed_ms);
+    tw_say("Get it with: tracewire sessions get %" PRId64, recording->parts.id);
+    return TW_EXIT_SUCCESS;
 }
 
 /* ---- The verdict ---- */
@@ -137,7 +159,7 @@ static int keep_trace(struct tw_recording *recording) {
         return tw_fail("no requested data source ever ran, so %s holds no events",
                        output->name.text);
     explain_unused_categories(recording);
-    tw_summary_print_totals(&recording->summary, output->name.text, output_size(recording),
+    tw_summary_print_totals(&recording->summary, "Wrote", output->name.text, output_size(recording),
                             recording->elapsed_ms);
     return TW_EXIT_SUCCESS;
 }
@@ -170,14 +192,15 @@ static int conclude(struct tw_recording *recording) {
     if (recording->outcome == TW_RECORDING_CUT_SHORT)
         return salvage(recording);
     if (triggers != TW_CONFIG_NO_TRIGGERS && !recording->config.service_writes &&
-        recording->received_bytes == 0) {
+        !recording->config.is_rotated && recording->output.size == 0) {
         tw_warn(NO_TRIGGER);
         if (recording->output.replaces_data)
             return tw_fail("the trace is empty, so %s is left as it was",
                            recording->output.name.text);
     }
     tw_sources_explain(&recording->sources, recording->command != NULL);
-    return keep_trace(recording);
+    return recording->config.is_rotated && !recording->wants_parts ? conclude_parts(recording)
+                                                                   : keep_trace(recording);
 }
 
 /* ---- The command ---- */
@@ -198,7 +221,10 @@ int tw_command_record(int argc, char **argv) {
     tw_record_request_parse(&request, argc, argv);
 
     TW_AUTO(tw_recording_deinit)
-    struct tw_recording recording = {.command = request.command, .output.fd = -1};
+    struct tw_recording recording = {.command = request.command,
+                                     .reconnect_ms = request.reconnect_ms,
+                                     .wants_parts = request.output_path != NULL,
+                                     .output.fd = -1};
     if (tw_session_config_build(&recording.config, &request.config, &recording.error) < 0)
         return tw_fail("%s", recording.error.text);
     if (recording.config.only_activates)
@@ -208,6 +234,8 @@ int tw_command_record(int argc, char **argv) {
         return tw_fail("%s", recording.error.text);
     tw_recording_run(&recording);
     int status = conclude(&recording);
+    if (recording.outcome == TW_RECORDING_CUT_SHORT && recording.key && recording.was_cut_off)
+        point_to_catalog(&recording);
     if (status == TW_EXIT_SUCCESS && request.is_strict)
         status = judge_strictly(&recording);
     tw_output_deinit(&recording.output);

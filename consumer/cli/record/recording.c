@@ -7,13 +7,17 @@
 #include <sys/resource.h>
 
 #include "common/base/random.h"
+#include "common/base/units.h"
+#include "consumer/cli/catalog/lookup.h"
 #include "consumer/cli/record/background.h"
 #include "consumer/cli/record/signals.h"
 #include "consumer/cli/support/message.h"
 #include "consumer/cli/support/service.h"
+#include "proto/tracewire/ports.pb.h"
 
 enum {
     TICK_MS = 250,
+    REDIAL_MS = 20,
     STATUS_CANNOT_EXECUTE = 126,
     STATUS_NOT_FOUND = 127,
 };
@@ -66,11 +70,70 @@ static void on_set_up(void *user, const struct tw_consumer_result *result) {
     }
 }
 
+/* Not before the session is kept, so that whoever waits for this can count on that. */
+static void announce(struct tw_recording *recording) {
+    if (!recording->has_started || !recording->is_keep_answered || recording->has_announced)
+        return;
+    recording->has_announced = true;
+    const bool has_file = !recording->config.is_rotated || recording->wants_parts;
+    if (!tw_background_note_start() && !recording->command)
+        tw_say("Recording to %s; press Ctrl-C to stop.",
+               has_file ? recording->output.name.text : "the catalog");
+}
+
 static void on_start(void *user, const struct tw_consumer_result *result) {
     (void)result;
-    const struct tw_recording *recording = user;
-    if (!tw_background_note_start() && !recording->command)
-        tw_say("Recording to %s; press Ctrl-C to stop.", recording->output.name.text);
+    struct tw_recording *recording = user;
+    recording->has_started = true;
+    announce(recording);
+}
+
+static void on_start_done(void *user, const struct tw_consumer_result *result) {
+    on_done_either_way(user, result);
+    if (result->code == 0)
+        on_start(user, result);
+}
+
+static void on_kept(void *user, const struct tw_consumer_result *result) {
+    struct tw_recording *recording = user;
+    recording->n_pending--;
+    recording->is_keep_answered = true;
+    recording->is_kept = result->code == 0;
+    recording->key = tw_wire_find(tw_result_span(result), tracewire_ResumeResponse_key_tag).value;
+    if (result->code == -ENOTSUP) /* traced, which ignores `rotation` too */
+        recording->config.is_rotated = false;
+    announce(recording);
+}
+
+static void on_resumed(void *user, const struct tw_consumer_result *result) {
+    struct tw_recording *recording = user;
+    recording->n_pending--;
+    recording->resume_code = result->code;
+    recording->resume_offset =
+        tw_wire_find(tw_result_span(result), tracewire_ResumeResponse_offset_tag).value;
+    if (result->code < 0)
+        tw_error_set(&recording->error, result->code, "cannot resume the session: %s",
+                     result->message);
+}
+
+static void on_parts_found(void *user, const struct tw_consumer_result *result) {
+    struct tw_recording *recording = user;
+    on_done(recording, result);
+    struct tw_wire_reader reader = tw_wire_reader_of(tw_result_span(result));
+    tracewire_CatalogSession entry;
+    if (tw_lookup_next(&reader, &entry))
+        recording->parts =
+            (tracewire_CatalogSession){.id = entry.id, .trace_bytes = entry.trace_bytes};
+    else
+        fail(recording, TW_RECORDING_CUT_SHORT,
+             "the catalog does not list the session's parts; see the service's log");
+}
+
+/* Comes before the failures that it causes. */
+static void on_error(void *user, const struct tw_consumer_result *result) {
+    struct tw_recording *recording = user;
+    if (result->code == -ECONNRESET && recording->outcome == TW_RECORDING_WHOLE)
+        recording->was_cut_off = !recording->command;
 }
 
 static void on_stop(void *user, const struct tw_consumer_result *result) {
@@ -129,7 +192,7 @@ static int write_trace(void *user, const void *data, size_t size) {
         const ssize_t written = write(output.fd, at, (size_t)(end - at));
         if (written >= 0) {
             at += written;
-            recording->received_bytes += (uint64_t)written;
+            recording->output.size += (uint64_t)written;
         } else if (errno == EAGAIN) {
             poll(&output, 1, -1);
         } else if (errno != EINTR) {
@@ -205,13 +268,18 @@ static bool finish_operations(struct tw_recording *recording) {
 
 /* ---- The stages ---- */
 
-static bool connect_to_service(struct tw_recording *recording) {
-    struct tw_consumer_options options = {
+static struct tw_consumer_options callbacks_for(struct tw_recording *recording) {
+    return (struct tw_consumer_options){
         .user = recording,
         .on_start = on_start,
         .on_stop = on_stop,
+        .on_error = on_error,
         .on_events = on_events,
     };
+}
+
+static bool connect_to_service(struct tw_recording *recording) {
+    struct tw_consumer_options options = callbacks_for(recording);
     if (recording->command) {
         /* Abstract, so that it is there for any user in any folder, and leaves nothing behind. */
         snprintf(recording->private_socket, sizeof recording->private_socket,
@@ -252,6 +320,12 @@ static void read_trace(struct tw_recording *recording, uint64_t flags) {
           tw_consumer_read(recording->consumer, flags, write_trace, on_done, recording));
 }
 
+static void start_session(struct tw_recording *recording) {
+    if (recording->config.triggers != TW_CONFIG_START_TRIGGERS)
+        track(recording, &recording->n_pending,
+              tw_consumer_start(recording->consumer, on_start_done, recording));
+}
+
 static bool begin_session(struct tw_recording *recording) {
     const struct tw_session_config *config = &recording->config;
     const bool passes_output = config->service_writes && recording->output.fd >= 0;
@@ -265,13 +339,13 @@ static bool begin_session(struct tw_recording *recording) {
     recording->began_ms = tw_monotonic_ms();
     track(recording, &recording->n_pending,
           tw_consumer_setup(recording->consumer, &options, on_set_up, recording));
+    track(recording, &recording->n_pending,
+          tw_consumer_keep_session(recording->consumer, on_kept, recording));
     if (!finish_operations(recording) || recording->outcome != TW_RECORDING_WHOLE)
         return false;
     if (config->triggers == TW_CONFIG_START_TRIGGERS)
         tw_say("Waiting for the config's start trigger.");
-    else
-        track(recording, &recording->n_pending,
-              tw_consumer_start(recording->consumer, on_done_either_way, recording));
+    start_session(recording);
     /* A private service has no producer to wait for. */
     return !recording->command || finish_operations(recording);
 }
@@ -294,6 +368,20 @@ static bool start_command(struct tw_recording *recording) {
     return rc == 0;
 }
 
+static bool collect_parts(struct tw_recording *recording) {
+    const struct tw_consumer_list_options ours = {
+        .size = sizeof ours, .limit = 1, .key = recording->key};
+    track(recording, &recording->n_pending,
+          tw_consumer_list_sessions(recording->consumer, &ours, on_parts_found, recording));
+    if (!finish_operations(recording))
+        return false;
+    if (recording->outcome == TW_RECORDING_WHOLE && recording->wants_parts)
+        track(recording, &recording->n_pending,
+              tw_consumer_read_stored_trace(recording->consumer, recording->parts.id, 0,
+                                            write_trace, on_done, recording));
+    return finish_operations(recording);
+}
+
 static bool record_until_stopped(struct tw_recording *recording) {
     if (recording->config.is_streamed)
         read_trace(recording, TW_CONSUMER_FOLLOW);
@@ -307,16 +395,94 @@ static bool record_until_stopped(struct tw_recording *recording) {
     if (recording->is_live)
         track(recording, &recording->n_pending,
               tw_consumer_stop(recording->consumer, on_done, recording));
+    if (recording->config.is_rotated)
+        return finish_operations(recording) && collect_parts(recording);
     if (!recording->config.is_streamed && !recording->config.service_writes &&
         recording->config.triggers != TW_CONFIG_SNAPSHOT_TRIGGERS)
         read_trace(recording, 0);
     return finish_operations(recording);
 }
 
+/* ---- Outliving the daemon ---- */
+
+/* Returns the code of ResumeSession, or of the connection. */
+static int try_to_resume(struct tw_recording *recording, uint64_t timeout_ms) {
+    tw_consumer_drop(&recording->consumer);
+    struct tw_consumer_options options = callbacks_for(recording);
+    options.connect_timeout_ms = timeout_ms;
+    if (tw_service_open(&recording->consumer, options, &recording->error) < 0)
+        return recording->error.code;
+    if (tw_consumer_resume_session(recording->consumer, recording->key, on_resumed, recording) < 0)
+        return tw_error_no_memory(&recording->error);
+    recording->outcome = TW_RECORDING_WHOLE;
+    recording->was_cut_off = false;
+    recording->is_live = true;
+    recording->n_pending++;
+    if (finish_operations(recording))
+        return recording->resume_code;
+    tw_consumer_drop(&recording->consumer);
+    return tw_error_set(&recording->error, -EINTR,
+                        "interrupted again, so stopped waiting for the daemon");
+}
+
+/* Returns 0 once the session is ours again, and otherwise leaves the reason in the error. */
+static int await_daemon(struct tw_recording *recording) {
+    const struct tw_quantity patience = tw_format_duration(recording->reconnect_ms * TW_NS_PER_MS);
+    const uint64_t until_ms = tw_monotonic_ms() + recording->reconnect_ms;
+    bool has_heeded_stop = false;
+    tw_warn("lost the connection to the daemon; waiting %s for it to return", patience.text);
+    for (uint64_t now_ms; (now_ms = tw_monotonic_ms()) < until_ms; poll(NULL, 0, REDIAL_MS)) {
+        const int rc = try_to_resume(recording, until_ms - now_ms);
+        if (rc != -ECONNREFUSED && rc != -ECONNRESET && rc != -ETIMEDOUT)
+            return rc;
+        if (tw_signals_want_stop() && !has_heeded_stop)
+            tw_say("The recording ends once the daemon is back; press Ctrl-C again to give up.");
+        has_heeded_stop = tw_signals_want_stop();
+    }
+    return tw_error_set(
+        &recording->error, -ETIMEDOUT,
+        "the daemon did not return within %s; see its log for why it died, and restart it",
+        patience.text);
+}
+
+static bool rewind_output(struct tw_recording *recording) {
+    struct tw_output *output = &recording->output;
+    if (tw_output_rewind(output, recording->resume_offset))
+        return true;
+    tw_error_set(&recording->error, -ESPIPE,
+                 "the daemon goes on from byte %" PRIu64 ", but %s has had %" PRIu64
+                 " and cannot be moved there; only a regular file can go back",
+                 recording->resume_offset, output->name.text, output->size);
+    return false;
+}
+
+/* Returns whether the recording was cut off, and can now go on. */
+static bool resume(struct tw_recording *recording) {
+    if (recording->outcome != TW_RECORDING_CUT_SHORT || !recording->was_cut_off ||
+        !recording->is_kept || recording->reconnect_ms == 0)
+        return false;
+    if (await_daemon(recording) < 0 || !rewind_output(recording)) {
+        recording->outcome = TW_RECORDING_CUT_SHORT;
+        recording->was_cut_off = true;
+        return false;
+    }
+    tw_say("The daemon is back, and the recording goes on.");
+    start_session(recording);
+    return true;
+}
+
+static bool record_across_restarts(struct tw_recording *recording) {
+    while (record_until_stopped(recording)) {
+        if (!resume(recording))
+            return !recording->was_cut_off;
+    }
+    return false;
+}
+
 void tw_recording_run(struct tw_recording *recording) {
     if (connect_to_service(recording) && sit_out_start_delay(recording) &&
         begin_session(recording) && (!recording->command || start_command(recording)) &&
-        record_until_stopped(recording)) {
+        record_across_restarts(recording)) {
         ask_for_stats(recording);
         ask_about_absent_names(recording);
         finish_operations(recording);

@@ -1,7 +1,9 @@
 /* One recording, from connecting until the last byte is in the output. The main thread owns it.
  *
  * It has one loop, which serves the consumer, signals and the clock, so that it heeds a signal
- * whatever it is waiting for. */
+ * whatever it is waiting for. If the daemon is killed, it resumes the session over a new
+ * connection, takes the output back to where the daemon had got, and asks again for whatever was
+ * under way. */
 #pragma once
 
 #include "consumer/cli/config/request.h"
@@ -10,6 +12,7 @@
 #include "consumer/cli/summary/sources.h"
 #include "consumer/cli/summary/summary.h"
 #include "consumer/cli/support/output.h"
+#include "proto/tracewire/catalog.pb.h"
 
 enum tw_recording_outcome {
     TW_RECORDING_WHOLE,
@@ -23,6 +26,8 @@ struct tw_recording {
     struct tw_output output;
     struct tw_snapshots snapshots; /* in place of the output, for snapshot triggers */
     char *const *command;          /* NULL to record from the daemon */
+    uint32_t reconnect_ms;
+    bool wants_parts; /* of a rotated session, joined in the output */
 
     /* The results. */
     enum tw_recording_outcome outcome;
@@ -30,7 +35,9 @@ struct tw_recording {
     struct tw_sources sources;
     struct tw_categories categories;
     struct tw_summary summary;
-    uint64_t received_bytes;
+    uint64_t key;                   /* finds the session in the catalog; 0 with traced */
+    bool was_cut_off;               /* from a daemon that has not given the session back */
+    tracewire_CatalogSession parts; /* the entry of a rotated session, without its texts */
     uint64_t elapsed_ms;
     bool is_command_running;
     int command_status;
@@ -41,6 +48,12 @@ struct tw_recording {
     unsigned n_pending; /* operations begun and not done */
     unsigned n_queries; /* likewise, for statistics and state */
     bool is_live;
+    bool is_keep_answered;
+    bool is_kept;
+    bool has_started;
+    bool has_announced;
+    int resume_code;
+    uint64_t resume_offset;
     uint64_t began_ms;
     uint64_t tick_at_ms;
 };

@@ -45,15 +45,8 @@ void tw_snapshots_note_events(struct tw_snapshots *snapshots, struct tw_span eve
 
 static int write_piece(void *user, const void *data, size_t size) {
     struct tw_snapshots *snapshots = user;
-    for (const uint8_t *at = data, *end = at + size; at < end;) {
-        const ssize_t written =
-            TEMP_FAILURE_RETRY(write(snapshots->output.fd, at, (size_t)(end - at)));
-        if (written < 0)
-            return tw_output_explain(&snapshots->output, -errno, &snapshots->error);
-        at += written;
-    }
-    snapshots->size += size;
-    return 0;
+    const int rc = tw_output_sink(&snapshots->output, data, size);
+    return rc < 0 ? tw_output_explain(&snapshots->output, rc, &snapshots->error) : 0;
 }
 
 /* The first failure is the cause. */
@@ -82,7 +75,6 @@ static void on_cloned(void *user, const struct tw_consumer_result *result) {
 static int begin(struct tw_snapshots *snapshots, struct tw_span events) {
     struct tw_error *error = &snapshots->error;
     error->code = 0;
-    snapshots->size = 0;
     snapshots->is_over = false;
     if (open_file(snapshots, snapshots->n_begun++, error) < 0 ||
         tw_service_open(&snapshots->consumer, (struct tw_consumer_options){0}, error) < 0)
@@ -99,7 +91,7 @@ static void finish(struct tw_snapshots *snapshots) {
     if (snapshots->error.code == 0 &&
         tw_output_commit(&snapshots->output, &snapshots->error) == 0) {
         tw_say("Wrote %s: %s, on the trigger '%s'.", snapshots->output.name.text,
-               tw_format_size(snapshots->size).text, snapshots->trigger.text);
+               tw_format_size(snapshots->output.size).text, snapshots->trigger.text);
     } else {
         snapshots->n_failed++;
         tw_fail("the snapshot for the trigger '%s' is lost: %s", snapshots->trigger.text,

@@ -17,7 +17,6 @@ struct tw_snapshots {
     struct tw_output output;
     struct tw_printable trigger;
     struct tw_error error;
-    uint64_t size;
     bool is_over;
 };
 

@@ -40,6 +40,21 @@ int tw_sources_init(struct tw_sources *sources, struct tw_span config) {
     return items.failed ? -ENOMEM : 0;
 }
 
+int tw_sources_init_from_summary(struct tw_sources *sources,
+                                 const tracewire_SessionSummary *summary) {
+    struct tw_bytes items = {0};
+    for (size_t i = 0; i < summary->data_sources_count; i++) {
+        const struct tw_source source = {
+            .name = summary->data_sources[i].name,
+            .has_run = summary->data_sources[i].instances_started > 0,
+            .nearest_distance = SIZE_MAX,
+        };
+        tw_bytes_append(&items, &source, sizeof source);
+    }
+    *sources = (struct tw_sources){(void *)items.data, items.size / sizeof *sources->items};
+    return items.failed ? -ENOMEM : 0;
+}
+
 void tw_sources_deinit(struct tw_sources *sources) {
     free(sources->items);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/base/text.h"
+#include "proto/tracewire/summary.pb.h"
 
 struct tw_source {
     struct tw_span name; /* borrowed from the config */
@@ -20,6 +21,10 @@ struct tw_sources {
 
 /* Lists each name in an encoded TraceConfig once. Returns 0 or -ENOMEM. */
 int tw_sources_init(struct tw_sources *sources, struct tw_span config);
+
+/* The same from a summary, whose names it borrows, and which tells which of them ran. */
+int tw_sources_init_from_summary(struct tw_sources *sources,
+                                 const tracewire_SessionSummary *summary);
 
 void tw_sources_deinit(struct tw_sources *sources);
 

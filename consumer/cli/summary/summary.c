@@ -104,13 +104,13 @@ void tw_summary_print_problems(const struct tw_summary *summary) {
     print_losses(&summary->losses);
 }
 
-void tw_summary_print_totals(const struct tw_summary *summary, const char *file_name,
+void tw_summary_print_totals(const struct tw_summary *summary, const char *verb, const char *place,
                              uint64_t file_bytes, uint64_t elapsed_ms) {
     char origin[80] = "";
     if (summary->stats.has_summary)
         snprintf(origin, sizeof origin, " from %s",
                  count_of(summary->stats.summary.producers_joined, "producer").text);
-    tw_say("Wrote %s: %s%s in %s, %s.", file_name, tw_format_size(file_bytes).text, origin,
+    tw_say("%s %s: %s%s in %s, %s.", verb, place, tw_format_size(file_bytes).text, origin,
            tw_format_duration(elapsed_ms * TW_NS_PER_MS).text,
            summary->stats.summary.is_file_cut ? "cut at its size limit"
                                               : describe_losses(summary).text);

@@ -22,6 +22,6 @@ void tw_summary_show_progress(const struct tw_summary *summary, uint64_t elapsed
 /* Prints each notice, and each loss with what would help. */
 void tw_summary_print_problems(const struct tw_summary *summary);
 
-/* Prints the closing line. */
-void tw_summary_print_totals(const struct tw_summary *summary, const char *file_name,
+/* Prints the closing line, such as "Wrote FILE: ...". */
+void tw_summary_print_totals(const struct tw_summary *summary, const char *verb, const char *place,
                              uint64_t file_bytes, uint64_t elapsed_ms);

@@ -3,8 +3,10 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <poll.h>
 #include <stdio.h>
 #include <sys/stat.h>
+#include <time.h>
 
 #include "common/base/random.h"
 
@@ -106,6 +108,23 @@ bool tw_output_is_stdout(const char *path) {
                                       (!S_ISCHR(ours.st_mode) || isatty(STDOUT_FILENO)));
 }
 
+void tw_output_check_path(const struct tw_usage *usage, const char *path) {
+    if (!path[0])
+        tw_usage_fail(usage, "the path after -o is empty");
+    if (tw_output_is_stdout(path) && isatty(STDOUT_FILENO))
+        tw_usage_fail(usage, "a trace is binary and standard output is a terminal; redirect it");
+}
+
+void tw_output_choose_name(char *name, size_t size, const char *stem) {
+    const time_t now = time(NULL);
+    struct tm local;
+    char moment[32];
+    strftime(moment, sizeof moment, "%Y%m%d-%H%M%S", localtime_r(&now, &local));
+    snprintf(name, size, "%.100s-%s.pftrace", stem, moment);
+    for (unsigned attempt = 2; access(name, F_OK) == 0; attempt++)
+        snprintf(name, size, "%.100s-%s-%u.pftrace", stem, moment, attempt);
+}
+
 static int open_output(struct tw_output *output, const char *path) {
     const bool is_stdout = tw_output_is_stdout(path);
     struct stat old;
@@ -150,6 +169,33 @@ void tw_output_deinit(struct tw_output *output) {
     if (output->temporary[0])
         unlink(output->temporary);
     output->temporary[0] = '\0';
+}
+
+int tw_output_sink(void *user, const void *data, size_t size) {
+    struct tw_output *output = user;
+    for (const uint8_t *at = data, *end = at + size; at < end;) {
+        const ssize_t written = write(output->fd, at, (size_t)(end - at));
+        if (written >= 0)
+            at += written;
+        else if (errno == EAGAIN)
+            poll(&(struct pollfd){.fd = output->fd, .events = POLLOUT}, 1, -1);
+        else if (errno != EINTR)
+            return output->write_code = -errno;
+    }
+    output->size += size;
+    return 0;
+}
+
+/* Counts back from the position, as standard output may have held something before us. */
+bool tw_output_rewind(struct tw_output *output, uint64_t size) {
+    if (size >= output->size)
+        return size == output->size;
+    const off_t excess = (off_t)(output->size - size);
+    const off_t end = lseek(output->fd, -excess, SEEK_CUR);
+    if (end < 0 || ftruncate(output->fd, end) < 0)
+        return false;
+    output->size = size;
+    return true;
 }
 
 static int rename_to(struct tw_output *output, const char *path) {

@@ -7,10 +7,13 @@
 
 #include "common/base/error.h"
 #include "common/base/text.h"
+#include "consumer/cli/support/usage.h"
 
 struct tw_output {
     int fd;                   /* -1 if there is no output */
     struct tw_printable name; /* for messages */
+    uint64_t size;            /* written through us */
+    int write_code;           /* why tw_output_sink() gave up */
     bool is_direct;
     bool must_be_new;
     bool replaces_data;       /* a file that is not empty has the name now */
@@ -20,6 +23,12 @@ struct tw_output {
 
 /* Whether `path` is "-" or another name of standard output. */
 bool tw_output_is_stdout(const char *path);
+
+/* Bad usage if the path after -o is empty, or would send a trace to a terminal. */
+void tw_output_check_path(const struct tw_usage *usage, const char *path);
+
+/* A name that is free, such as STEM-20240229-153000.pftrace. */
+void tw_output_choose_name(char *name, size_t size, const char *stem);
 
 /* Call tw_output_deinit() even after a failure. */
 int tw_output_open(struct tw_output *output, const char *path, struct tw_error *error);
@@ -32,6 +41,12 @@ void tw_output_deinit(struct tw_output *output);
 
 /* Words the negative errno of a failed write, and returns it. */
 int tw_output_explain(const struct tw_output *output, int code, struct tw_error *error);
+
+/* A tw_consumer_sink whose `user` is an output. */
+int tw_output_sink(void *user, const void *data, size_t size);
+
+/* Keeps only the first `size` bytes of those written. A pipe can do so only if that is all. */
+bool tw_output_rewind(struct tw_output *output, uint64_t size);
 
 int tw_output_commit(struct tw_output *output, struct tw_error *error);
 

@@ -17,6 +17,14 @@ int tw_service_fail(const struct tw_consumer *consumer) {
     return tw_fail("%s", tw_consumer_last_result(consumer)->message);
 }
 
+int tw_service_fail_read(const struct tw_consumer *consumer, const struct tw_output *output) {
+    if (output->write_code == 0)
+        return tw_service_fail(consumer);
+    struct tw_error error;
+    tw_output_explain(output, output->write_code, &error);
+    return tw_fail("%s", error.text);
+}
+
 bool tw_next_entry(struct tw_wire_reader *reader, uint32_t number, struct tw_message entry,
                    size_t entry_size) {
     for (struct tw_wire_field field; tw_wire_next(reader, &field);) {

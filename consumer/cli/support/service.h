@@ -6,6 +6,7 @@
 #include "common/base/error.h"
 #include "common/wire/message.h"
 #include "common/wire/reader.h"
+#include "consumer/cli/support/output.h"
 
 #define TW_AUTO_CONSUMER TW_AUTO(tw_consumer_drop)
 
@@ -20,6 +21,9 @@ int tw_service_open(struct tw_consumer **out, struct tw_consumer_options options
 
 /* Says why the latest blocking operation failed. Returns TW_EXIT_FAILURE. */
 int tw_service_fail(const struct tw_consumer *consumer);
+
+/* The same for a read into tw_output_sink(), for which the output may be to blame. */
+int tw_service_fail_read(const struct tw_consumer *consumer, const struct tw_output *output);
 
 static inline struct tw_span tw_result_span(const struct tw_consumer_result *result) {
     return tw_span_of(result->data, result->data_size);

@@ -6,6 +6,7 @@
 
 #include "common/base/suggest.h"
 #include "common/base/text.h"
+#include "common/base/units.h"
 #include "consumer/cli/support/message.h"
 
 static const struct tw_flag help_flag = {'h', "help", NULL, "Print this help"};
@@ -18,12 +19,16 @@ static const struct tw_flag *next_flag(const struct tw_usage *usage, const struc
     return flag && flag->key ? flag : &help_flag;
 }
 
-static void print_flag(const struct tw_flag *flag, FILE *out) {
+static int width_of(const struct tw_flag *flag) {
+    return (int)(strlen(flag->name) + (flag->value_name ? 1 + strlen(flag->value_name) : 0));
+}
+
+static void print_flag(const struct tw_flag *flag, int width, FILE *out) {
     char letter[] = "   ", name[64];
     if (flag->key < TW_FLAG_LONG_ONLY)
         snprintf(letter, sizeof letter, "-%c,", flag->key);
     snprintf(name, sizeof name, "%s %s", flag->name, flag->value_name ? flag->value_name : "");
-    fprintf(out, "  %s --%-16s %s\n", letter, name, flag->help);
+    fprintf(out, "  %s --%-*s %s\n", letter, width + 1, name, flag->help);
 }
 
 void tw_usage_print(const struct tw_usage *usage, FILE *out) {
@@ -32,8 +37,11 @@ void tw_usage_print(const struct tw_usage *usage, FILE *out) {
     if (usage->print_more)
         usage->print_more(out);
     fputs("\nFlags:\n", out);
+    int width = 0;
     for (const struct tw_flag *flag = NULL; (flag = next_flag(usage, flag));)
-        print_flag(flag, out);
+        width = TW_MAX(width, width_of(flag));
+    for (const struct tw_flag *flag = NULL; (flag = next_flag(usage, flag));)
+        print_flag(flag, width, out);
     fprintf(out, "\nExamples:\n%s", usage->examples);
 }
 
@@ -51,6 +59,49 @@ void tw_usage_fail(const struct tw_usage *usage, const char *format, ...) {
 void tw_usage_fail_operand(const struct tw_arguments *arguments) {
     tw_usage_fail(arguments->usage, "unexpected argument '%s'",
                   tw_printable(tw_span_of_text(arguments->value)).text);
+}
+
+uint32_t tw_arguments_duration_ms(const struct tw_arguments *arguments, const char *flag) {
+    struct tw_error error;
+    uint64_t ms = 0;
+    if (strcmp(arguments->value, "0") != 0 && tw_parse_duration(arguments->value, &ms, &error) < 0)
+        tw_usage_fail(arguments->usage, "%s: %s", flag, error.text);
+    if (ms > UINT32_MAX)
+        tw_usage_fail(arguments->usage, "%s is out of range; give it 49d at most", flag);
+    return (uint32_t)ms;
+}
+
+uint64_t tw_arguments_size(const struct tw_arguments *arguments, const char *flag) {
+    struct tw_error error;
+    uint64_t bytes = 0;
+    if (strcmp(arguments->value, "0") != 0 && tw_parse_size(arguments->value, &bytes, &error) < 0)
+        tw_usage_fail(arguments->usage, "%s: %s", flag, error.text);
+    return bytes;
+}
+
+bool tw_is_whole_number(const char *text) {
+    return text[0] && !text[strspn(text, "0123456789")];
+}
+
+uint64_t tw_arguments_count(const struct tw_arguments *arguments, const char *flag) {
+    const char *text = arguments->value;
+    const uint64_t count = tw_is_whole_number(text) ? strtoull(text, NULL, 10) : 0;
+    if (count == 0)
+        tw_usage_fail(arguments->usage, "%s takes a whole number above 0", flag);
+    return TW_MIN(count, (uint64_t)INT64_MAX);
+}
+
+size_t tw_arguments_choice(const struct tw_arguments *arguments, const char *flag,
+                           const char *const *choices, size_t n_choices) {
+    char list[256] = "";
+    struct tw_bytes out = tw_bytes_fixed(list, sizeof list);
+    for (size_t i = 0; i < n_choices; i++) {
+        if (strcasecmp(arguments->value, choices[i]) == 0)
+            return i;
+        tw_bytes_printf(&out, "%s%s", i == 0 ? "" : i + 1 < n_choices ? ", " : " or ", choices[i]);
+    }
+    tw_usage_fail(arguments->usage, "%s does not know '%s'; give it %s", flag,
+                  tw_printable(tw_span_of_text(arguments->value)).text, list);
 }
 
 /* "json" from "--json=1" or "-json". */

@@ -8,6 +8,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 #include <stdio.h>
 
 #include "common/base/util.h"
@@ -56,6 +57,19 @@ struct tw_arguments tw_arguments_of(const struct tw_usage *usage, int argc, char
 
 /* Returns a flag's key, TW_ARGUMENT_OPERAND or TW_ARGUMENT_END. */
 int tw_arguments_next(struct tw_arguments *arguments);
+
+/* The latest flag's value, or else bad usage that names `flag`. A duration or size of 0 needs no
+ * unit. A count is above 0, and saturates at INT64_MAX. A choice gives its index. */
+uint32_t tw_arguments_duration_ms(const struct tw_arguments *arguments, const char *flag);
+
+uint64_t tw_arguments_size(const struct tw_arguments *arguments, const char *flag);
+
+uint64_t tw_arguments_count(const struct tw_arguments *arguments, const char *flag);
+
+size_t tw_arguments_choice(const struct tw_arguments *arguments, const char *flag,
+                           const char *const *choices, size_t n_choices);
+
+bool tw_is_whole_number(const char *text);
 
 void tw_usage_print(const struct tw_usage *usage, FILE *out);
 

@@ -1,0 +1,68 @@
+#include "consumer/cli/catalog/entry.h"
+
+#include <inttypes.h>
+
+#include "common/base/bytes.h"
+#include "common/base/clock.h"
+#include "common/base/units.h"
+#include "consumer/cli/support/json.h"
+
+struct tw_entry_text tw_entry_time(bool is_reached, int64_t ns) {
+    const time_t seconds = (time_t)(ns / (int64_t)TW_NS_PER_S);
+    struct tm local;
+    struct tw_entry_text out = {""};
+    if (is_reached && localtime_r(&seconds, &local))
+        strftime(out.text, sizeof out.text, "%F %T", &local);
+    return out;
+}
+
+struct tw_entry_text tw_entry_length(const tracewire_CatalogSession *session) {
+    const uint64_t length_ns = (uint64_t)session->ended_ns - (uint64_t)session->started_ns;
+    struct tw_entry_text out = {""};
+    if (session->has_started_ns && session->ended_ns > session->started_ns)
+        snprintf(out.text, sizeof out.text, "%s", tw_format_duration(length_ns).text);
+    return out;
+}
+
+struct tw_entry_text tw_entry_losses(const tracewire_CatalogSession *session) {
+    struct tw_entry_text out = {""};
+    struct tw_bytes text = tw_bytes_fixed(out.text, sizeof out.text);
+    if (session->dropped_events)
+        tw_bytes_printf(&text, "%" PRIu64 " events", session->dropped_events);
+    if (session->lost_chunks)
+        tw_bytes_printf(&text, "%s%" PRIu64 " chunks", text.size ? ", " : "", session->lost_chunks);
+    return out;
+}
+
+json_t *tw_entry_time_json(bool is_reached, int64_t ns) {
+    return is_reached ? json_integer(ns) : json_null();
+}
+
+json_t *tw_entry_json(const tracewire_CatalogSession *session) {
+    const struct {
+        const char *key;
+        json_t *value;
+    } members[] = {
+        {"id", json_integer(session->id)},
+        {"name", tw_json_text(session->name)},
+        {"state", tw_json_text(session->state)},
+        {"owner_uid", json_integer(session->owner_uid)},
+        {"uuid", tw_json_text(session->uuid)},
+        {"service", tw_json_text(session->service)},
+        {"created_ns", tw_entry_time_json(session->has_created_ns, session->created_ns)},
+        {"started_ns", tw_entry_time_json(session->has_started_ns, session->started_ns)},
+        {"ended_ns", tw_entry_time_json(session->has_ended_ns, session->ended_ns)},
+        {"producers", tw_json_count(session->producers)},
+        {"bytes_written", tw_json_count(session->bytes_written)},
+        {"lost_events", tw_json_count(session->dropped_events)},
+        {"lost_chunks", tw_json_count(session->lost_chunks)},
+        {"traces", tw_json_count(session->traces)},
+        {"trace_bytes", tw_json_count(session->trace_bytes)},
+        {"error", session->error.size ? tw_json_text(session->error) : json_null()},
+    };
+    json_auto_t *object = json_object();
+    bool is_whole = true;
+    for (size_t i = 0; i < TW_COUNT(members); i++)
+        is_whole &= json_object_set_new(object, members[i].key, members[i].value) == 0;
+    return is_whole ? json_incref(object) : NULL;
+}

@@ -1,0 +1,22 @@
+/* How a session of the catalog is worded, in the list and by itself. */
+#pragma once
+
+#include <jansson.h>
+
+#include "proto/tracewire/catalog.pb.h"
+
+/* Lives until the end of the full expression, and is empty if there is nothing to say. */
+struct tw_entry_text {
+    char text[64];
+};
+
+/* In local time, to the second. */
+struct tw_entry_text tw_entry_time(bool is_reached, int64_t ns);
+
+struct tw_entry_text tw_entry_length(const tracewire_CatalogSession *session);
+
+struct tw_entry_text tw_entry_losses(const tracewire_CatalogSession *session);
+
+json_t *tw_entry_time_json(bool is_reached, int64_t ns);
+
+json_t *tw_entry_json(const tracewire_CatalogSession *session);

@@ -1,0 +1,71 @@
+#include "consumer/cli/config/flags.h"
+
+#include "common/base/text.h"
+#include "common/wire/writer.h"
+
+static uint32_t parse_buffer_kib(const struct tw_arguments *arguments) {
+    const uint64_t bytes = tw_arguments_size(arguments, "-b");
+    if (bytes < 16 * TW_KIB || bytes > UINT32_MAX)
+        tw_usage_fail(arguments->usage, "-b must be at least 16kb and less than 4gb");
+    return (uint32_t)(bytes / TW_KIB);
+}
+
+static const char *parse_ftrace_event(const struct tw_usage *usage, const char *text) {
+    static const char letters[] =
+        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-*";
+    const char *slash = text + strspn(text, letters);
+    const bool has_form =
+        slash > text && *slash == '/' && slash[1] && !slash[1 + strspn(slash + 1, letters)];
+    if (!has_form || access(text, X_OK) == 0)
+        tw_usage_fail(usage,
+                      "'%s' is not an ftrace event such as sched/sched_switch; put %s, and atrace "
+                      "categories in a config",
+                      tw_printable(tw_span_of_text(text)).text,
+                      usage->takes_command ? "a command after --, the output file after -o"
+                                           : "a config file after -c");
+    return text;
+}
+
+static void parse_categories(const struct tw_usage *usage, const char *list, struct tw_bytes *out) {
+    const size_t size_before = out->size;
+    for (const char *at = list; *(at += strspn(at, ", ")); at += strcspn(at, ",")) {
+        struct tw_span name = tw_span_of(at, strcspn(at, ","));
+        while (name.data[name.size - 1] == ' ')
+            name.size--;
+        if (memchr(name.data, '*', name.size - 1))
+            tw_usage_fail(usage, "--categories: in '%s', '*' must come last, as in 'net*'",
+                          tw_printable(name).text);
+        tw_wire_put_bytes(out, TW_ENABLED_CATEGORIES, name);
+    }
+    if (out->size == size_before)
+        tw_usage_fail(usage, "--categories is empty; leave it out to record them all");
+}
+
+void tw_config_flags_apply(struct tw_config_request *request, int key,
+                           const struct tw_arguments *arguments) {
+    const struct tw_usage *usage = arguments->usage;
+    switch (key) {
+    case 'c':
+        request->path = arguments->value;
+        break;
+    case 't':
+        request->has_duration = true;
+        request->duration_ms = tw_arguments_duration_ms(arguments, "-t");
+        break;
+    case 'b':
+        request->buffer_kib = parse_buffer_kib(arguments);
+        break;
+    case TW_FLAG_CATEGORIES:
+        parse_categories(usage, arguments->value, &request->categories);
+        break;
+    case TW_FLAG_TXT:
+        request->is_text = true;
+        break;
+    default:
+        tw_wire_put_bytes(&request->ftrace_events, TW_FTRACE_EVENTS,
+                          tw_span_of_text(parse_ftrace_event(usage, arguments->value)));
+    }
+    if (request->path && request->categories.size > 0)
+        tw_usage_fail(usage, "the config chooses the categories; drop --categories, and set "
+                             "enabled_categories in its track_event_config");
+}

@@ -1,0 +1,25 @@
+/* The flags and operands that say what to record, which `record` and `start` share. */
+#pragma once
+
+#include "consumer/cli/config/request.h"
+#include "consumer/cli/support/usage.h"
+
+enum {
+    TW_FLAG_CATEGORIES = TW_FLAG_LONG_ONLY,
+    TW_FLAG_TXT,
+    TW_FLAG_AFTER_CONFIG, /* the first key for a command's own long flags */
+};
+
+/* Rows for a command's table of flags. */
+/* clang-format off */
+#define TW_CONFIG_FLAGS                                                                            \
+    {'c', "config", "FILE", "Use this Perfetto config, text or binary; '-' is standard input"},    \
+    {TW_FLAG_TXT, "txt", NULL, "Insist that the config is text"},                                  \
+    {TW_FLAG_CATEGORIES, "categories", "LIST", "Record only these, such as 'db,net*'"},            \
+    {'t', "time", "DURATION", "Stop after this long, such as 500ms, 10s or 5m"},                   \
+    {'b', "buffer", "SIZE", "Keep only the latest SIZE, such as 64mb"}
+/* clang-format on */
+
+/* Takes one of those flags, or a GROUP/EVENT operand. Bad usage ends the process. */
+void tw_config_flags_apply(struct tw_config_request *request, int key,
+                           const struct tw_arguments *arguments);
