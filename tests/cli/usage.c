@@ -20,7 +20,7 @@ static const struct {
     {"record -t 10", 2, "a number and a unit"},
     {"record -s 64", 2, "a number and a unit"},
     {"record --query", 2, "use 'tracewire status'"},
-    {"record --detach=key", 2, "record with --background"},
+    {"record --detach=key", 2, "tracewire start NAME"},
     {"record -a app", 2, "--categories"},
     {"record --categories ' ,'", 2, "is empty"},
     {"record --categories 'a,*.io'", 2, "must come last"},
