@@ -20,6 +20,7 @@ add_executable(tracewire
   main.c
   record/background.c
   record/flags.c
+  record/outage.c
   record/record.c
   record/recording.c
   record/signals.c

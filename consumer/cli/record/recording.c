@@ -7,9 +7,9 @@
 #include <sys/resource.h>
 
 #include "common/base/random.h"
-#include "common/base/units.h"
 #include "consumer/cli/catalog/lookup.h"
 #include "consumer/cli/record/background.h"
+#include "consumer/cli/record/outage.h"
 #include "consumer/cli/record/signals.h"
 #include "consumer/cli/support/message.h"
 #include "consumer/cli/support/service.h"
@@ -17,7 +17,6 @@
 
 enum {
     TICK_MS = 250,
-    REDIAL_MS = 20,
     STATUS_CANNOT_EXECUTE = 126,
     STATUS_NOT_FOUND = 127,
 };
@@ -103,17 +102,6 @@ static void on_kept(void *user, const struct tw_consumer_result *result) {
     if (result->code == -ENOTSUP) /* traced, which ignores `rotation` too */
         recording->config.is_rotated = false;
     announce(recording);
-}
-
-static void on_resumed(void *user, const struct tw_consumer_result *result) {
-    struct tw_recording *recording = user;
-    recording->n_pending--;
-    recording->resume_code = result->code;
-    recording->resume_offset =
-        tw_wire_find(tw_result_span(result), tracewire_ResumeResponse_offset_tag).value;
-    if (result->code < 0)
-        tw_error_set(&recording->error, result->code, "cannot resume the session: %s",
-                     result->message);
 }
 
 static void on_parts_found(void *user, const struct tw_consumer_result *result) {
@@ -405,55 +393,11 @@ static bool record_until_stopped(struct tw_recording *recording) {
 
 /* ---- Outliving the daemon ---- */
 
-/* Returns the code of ResumeSession, or of the connection. */
-static int try_to_resume(struct tw_recording *recording, uint64_t timeout_ms) {
-    tw_consumer_drop(&recording->consumer);
-    struct tw_consumer_options options = callbacks_for(recording);
-    options.connect_timeout_ms = timeout_ms;
-    if (tw_service_open(&recording->consumer, options, &recording->error) < 0)
-        return recording->error.code;
-    if (tw_consumer_resume_session(recording->consumer, recording->key, on_resumed, recording) < 0)
-        return tw_error_no_memory(&recording->error);
+static void forget_failure(void *user) {
+    struct tw_recording *recording = user;
     recording->outcome = TW_RECORDING_WHOLE;
     recording->was_cut_off = false;
     recording->is_live = true;
-    recording->n_pending++;
-    if (finish_operations(recording))
-        return recording->resume_code;
-    tw_consumer_drop(&recording->consumer);
-    return tw_error_set(&recording->error, -EINTR,
-                        "interrupted again, so stopped waiting for the daemon");
-}
-
-/* Returns 0 once the session is ours again, and otherwise leaves the reason in the error. */
-static int await_daemon(struct tw_recording *recording) {
-    const struct tw_quantity patience = tw_format_duration(recording->reconnect_ms * TW_NS_PER_MS);
-    const uint64_t until_ms = tw_monotonic_ms() + recording->reconnect_ms;
-    bool has_heeded_stop = false;
-    tw_warn("lost the connection to the daemon; waiting %s for it to return", patience.text);
-    for (uint64_t now_ms; (now_ms = tw_monotonic_ms()) < until_ms; poll(NULL, 0, REDIAL_MS)) {
-        const int rc = try_to_resume(recording, until_ms - now_ms);
-        if (rc != -ECONNREFUSED && rc != -ECONNRESET && rc != -ETIMEDOUT)
-            return rc;
-        if (tw_signals_want_stop() && !has_heeded_stop)
-            tw_say("The recording ends once the daemon is back; press Ctrl-C again to give up.");
-        has_heeded_stop = tw_signals_want_stop();
-    }
-    return tw_error_set(
-        &recording->error, -ETIMEDOUT,
-        "the daemon did not return within %s; see its log for why it died, and restart it",
-        patience.text);
-}
-
-static bool rewind_output(struct tw_recording *recording) {
-    struct tw_output *output = &recording->output;
-    if (tw_output_rewind(output, recording->resume_offset))
-        return true;
-    tw_error_set(&recording->error, -ESPIPE,
-                 "the daemon goes on from byte %" PRIu64 ", but %s has had %" PRIu64
-                 " and cannot be moved there; only a regular file can go back",
-                 recording->resume_offset, output->name.text, output->size);
-    return false;
 }
 
 /* Returns whether the recording was cut off, and can now go on. */
@@ -461,12 +405,19 @@ static bool resume(struct tw_recording *recording) {
     if (recording->outcome != TW_RECORDING_CUT_SHORT || !recording->was_cut_off ||
         !recording->is_kept || recording->reconnect_ms == 0)
         return false;
-    if (await_daemon(recording) < 0 || !rewind_output(recording)) {
+    const struct tw_outage outage = {
+        .key = recording->key,
+        .patience_ms = recording->reconnect_ms,
+        .signal_fd = recording->signal_fd,
+        .output = &recording->output,
+        .options = callbacks_for(recording),
+        .before_attempt = forget_failure,
+    };
+    if (tw_outage_sit_out(&outage, &recording->consumer, &recording->error) < 0) {
         recording->outcome = TW_RECORDING_CUT_SHORT;
         recording->was_cut_off = true;
         return false;
     }
-    tw_say("The daemon is back, and the recording goes on.");
     start_session(recording);
     return true;
 }

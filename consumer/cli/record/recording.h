@@ -52,8 +52,6 @@ struct tw_recording {
     bool is_kept;
     bool has_started;
     bool has_announced;
-    int resume_code;
-    uint64_t resume_offset;
     uint64_t began_ms;
     uint64_t tick_at_ms;
 };
