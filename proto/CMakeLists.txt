@@ -14,6 +14,7 @@ set(schemas
   tracewire/config
   tracewire/owned
   tracewire/ports
+  tracewire/saved
   tracewire/summary
 )
 

@@ -1,6 +1,10 @@
 add_library(tw_service STATIC
+  buffers/cut.c
+  buffers/mapping.c
   buffers/packet.c
   buffers/read.c
+  buffers/record.c
+  buffers/recover.c
   buffers/ring.c
   buffers/sequence.c
   buffers/store.c
@@ -18,6 +22,8 @@ add_library(tw_service STATIC
   output/machine.c
   output/pump.c
   output/tally.c
+  recovery/recovery.c
+  recovery/restore.c
   service.c
   sessions/admission.c
   sessions/boost.c
@@ -27,6 +33,11 @@ add_library(tw_service STATIC
   sessions/flush.c
   sessions/inspect.c
   sessions/intake.c
+  sessions/keeping/absence.c
+  sessions/keeping/files.c
+  sessions/keeping/rotation.c
+  sessions/keeping/save.c
+  sessions/keeping/storing.c
   sessions/lifecycle.c
   sessions/members.c
   sessions/readback.c
@@ -35,7 +46,10 @@ add_library(tw_service STATIC
   sessions/triggers.c
   sessions/turning.c
   shm/memory.c
+  state/checksum.c
   state/folders.c
+  state/value.c
+  state/vault.c
   transport/catalog_calls.c
   transport/connection.c
   transport/consumer_port.c

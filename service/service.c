@@ -64,6 +64,7 @@ static void on_closing(struct tw_timer *timer) {
     if (!service->broker.is_closing) {
         while (service->n_listeners > 0)
             tw_listener_close(service->listeners[--service->n_listeners]);
+        tw_recovery_stop(&service->recovery);
         tw_broker_close(&service->broker);
         service->closing_deadline_ms = tw_monotonic_ms() + CLOSING_GRACE_MS;
     }
@@ -84,25 +85,48 @@ void tw_service_stop(struct tw_service *service) {
     tw_timer_soon(&service->closing);
 }
 
+static void admit_consumers(struct tw_recovery *recovery) {
+    const struct tw_service *service = TW_CONTAINER_OF(recovery, struct tw_service, recovery);
+    for (struct tw_connection *each = service->consumers.list; each; each = each->next)
+        tw_connection_pause(each, false);
+}
+
+static int explain_shortage(int code, struct tw_error *error) {
+    return tw_error_set(error, code,
+                        "cannot start the service: %s; raise the limits on memory, threads and "
+                        "open files",
+                        strerror(-code));
+}
+
+static int open_parts(struct tw_service *service, const struct tw_service_options *options,
+                      struct tw_error *error) {
+    int rc = tw_broker_init(&service->broker, &service->loop, options->limits);
+    if (rc < 0)
+        return explain_shortage(rc, error);
+    if (options->is_daemon &&
+        (rc = tw_recovery_init(&service->recovery, &service->broker, error)) < 0)
+        return rc;
+    if (options->has_catalog)
+        rc = tw_catalog_new(&service->broker.catalog, &service->loop,
+                            options->is_daemon ? "daemon" : "private", options->retention,
+                            on_catalog_failure);
+    return rc < 0 ? explain_shortage(rc, error) : 0;
+}
+
 int tw_service_init(struct tw_service *service, const struct tw_service_options *options,
                     struct tw_error *error) {
     *service = (struct tw_service){.loop.logs = options->is_daemon};
     int rc = tw_loop_init(&service->loop);
-    if (rc == 0) {
-        rc = tw_broker_init(&service->broker, &service->loop, options->limits);
-        if (rc == 0 && options->has_catalog)
-            rc = tw_catalog_new(&service->broker.catalog, &service->loop,
-                                options->is_daemon ? "daemon" : "private", options->retention,
-                                on_catalog_failure);
-        if (rc < 0)
-            tw_service_run(service); /* which, with nothing open, only releases */
-    }
     if (rc < 0)
-        return tw_error_set(error, rc,
-                            "cannot start the service: %s; raise the limits on memory, threads and "
-                            "open files",
-                            strerror(-rc));
+        return explain_shortage(rc, error);
     tw_timer_init(&service->closing, &service->loop, on_closing);
+    if ((rc = open_parts(service, options, error)) < 0) {
+        tw_service_stop(service);
+        tw_service_run(service); /* which only releases */
+        return rc;
+    }
+    if (options->is_daemon)
+        tw_recovery_begin(&service->recovery, admit_consumers);
     return 0;
 }
 
@@ -110,4 +134,5 @@ void tw_service_run(struct tw_service *service) {
     tw_loop_run(&service->loop);
     tw_broker_deinit(&service->broker);
     tw_loop_deinit(&service->loop);
+    tw_recovery_deinit(&service->recovery);
 }

@@ -2,6 +2,7 @@
  * a thread of its own. */
 #pragma once
 
+#include "service/recovery/recovery.h"
 #include "service/transport/listener.h"
 #include "service/transport/ports.h"
 
@@ -18,7 +19,7 @@ enum tw_peer_kind {
 
 struct tw_service_options {
     struct tw_limits limits;
-    bool is_daemon; /* it logs, and says so in the catalog */
+    bool is_daemon; /* it logs, and its sessions outlive it */
     bool has_catalog;
     struct tw_retention retention;
 };
@@ -26,6 +27,7 @@ struct tw_service_options {
 struct tw_service {
     struct tw_loop loop;
     struct tw_broker broker;
+    struct tw_recovery recovery; /* a daemon's */
     struct tw_listener *listeners[TW_MAX_LISTENERS];
     size_t n_listeners;
     struct tw_connections producers, consumers;

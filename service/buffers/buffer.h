@@ -3,12 +3,16 @@
  * It is a log of records (record.h) in a ring of memory, with an index per sequence (sequence.h).
  * A chunk may arrive many times, as it is scraped and then committed, and out of order. Each of
  * its packets is delivered at most once, in its writer's order, and the first packet after a loss
- * is marked. A sequence that waits for a chunk or a patch holds up no other. */
+ * is marked. A sequence that waits for a chunk or a patch holds up no other.
+ *
+ * Reading destroys nothing until it is confirmed. Until then the buffer, or after a crash its
+ * file, can go back to any bookmarks taken since the last confirmation. */
 #pragma once
 
 #include "common/base/bytes.h"
 #include "proto/perfetto/producer_port.pb.h"
 #include "proto/perfetto/trace_stats.pb.h"
+#include "service/loop/worker.h"
 
 enum tw_fill_policy {
     TW_FILL_RING,    /* overwrites the oldest data */
@@ -41,9 +45,23 @@ struct tw_stored {
 
 struct tw_buffer;
 
-/* New sequences take their ids from `*next_sequence_id`, which a session's buffers share. */
-int tw_buffer_new(struct tw_buffer **out, size_t capacity, enum tw_fill_policy policy,
-                  uint32_t *next_sequence_id);
+struct tw_buffer_options {
+    size_t capacity;
+    enum tw_fill_policy policy;
+    uint32_t *next_sequence_id; /* which a session's buffers share */
+    int fd;                     /* its file, which stays the caller's, or -1 for none */
+    struct tw_worker *worker;   /* reserves the file's space */
+};
+
+/* The file, if there is one, is empty. */
+int tw_buffer_new(struct tw_buffer **out, const struct tw_buffer_options *options);
+
+/* Takes up the file of a buffer whose process has died. -EBADMSG if it is damaged. */
+int tw_buffer_recover(struct tw_buffer **out, const struct tw_buffer_options *options,
+                      struct tw_span bookmarks);
+
+/* Fills a new buffer with whatever is still sound in the damaged file of one like it. */
+int tw_buffer_salvage(struct tw_buffer *buffer, int damaged_fd, struct tw_span bookmarks);
 
 /* A sealed copy of what is unread. */
 int tw_buffer_clone(struct tw_buffer **out, const struct tw_buffer *original);
@@ -60,18 +78,43 @@ void tw_buffer_patch(struct tw_buffer *buffer, uint64_t producer_id,
 /* The producer is gone, so its sequences stop waiting for what they lack. */
 void tw_buffer_close_producer(struct tw_buffer *buffer, uint64_t producer_id);
 
-/* The same for every sequence, now and later. Chunks are still taken. */
+/* A recovered buffer's sequences wait for their producers. The first of these gives a producer that
+ * has come back its own; the second closes those of the producers that will not. */
+void tw_buffer_reunite(struct tw_buffer *buffer, const struct tw_identity *producer);
+
+void tw_buffer_close_departed(struct tw_buffer *buffer, bool (*has_departed)(int32_t pid));
+
+/* The same as closing, for every sequence, now and later. Chunks are still taken. */
 void tw_buffer_seal(struct tw_buffer *buffer);
 
 /* Forgets what is unread, without counting it as lost. */
 void tw_buffer_clear(struct tw_buffer *buffer);
 
+/* Forgets what was stored before this time, unless later data needs it to be decoded. Returns
+ * whether the buffer reached back that far. */
+bool tw_buffer_forget_before(struct tw_buffer *buffer, uint64_t boot_ns);
+
 /* A pass reads what the buffer held when it began, in steps, roughly in order of arrival. */
 void tw_buffer_begin_pass(struct tw_buffer *buffer);
+
+/* The same, but it leaves unread the last restart of each writer's state, and what follows. */
+void tw_buffer_begin_cutting_pass(struct tw_buffer *buffer);
 
 /* Appends trace records to `out` until it holds about `enough` bytes, or as much has been looked
  * at. Returns whether the pass is over. If `out` fails, what did not fit stays unread. */
 bool tw_buffer_read(struct tw_buffer *buffer, struct tw_bytes *out, size_t enough);
+
+/* Between passes: appends how far each sequence has been read. No bytes at all mean the start. */
+void tw_buffer_write_bookmarks(const struct tw_buffer *buffer, struct tw_bytes *out);
+
+/* What has been read is safe elsewhere, so its memory can be used again. */
+void tw_buffer_confirm(struct tw_buffer *buffer);
+
+/* Makes a sealed buffer read again from the bookmarks. */
+int tw_buffer_rewind(struct tw_buffer *buffer, struct tw_span bookmarks);
+
+/* Whether a full file system has made it hold less than its capacity. */
+bool tw_buffer_was_cramped(const struct tw_buffer *buffer);
 
 /* The bytes that no pass has reached. */
 size_t tw_buffer_backlog(const struct tw_buffer *buffer);

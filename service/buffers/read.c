@@ -72,7 +72,7 @@ static void consume(struct reader *reader, struct tw_record *record, const uint8
     record->first_fragment = (uint16_t)(record->first_fragment + n_fragments);
     record->n_fragments = (uint16_t)(record->n_fragments - n_fragments);
     if (n_fragments > 0)
-        record->flags &= (uint8_t)~TW_RECORD_FROM_PREVIOUS;
+        record->flags &= (uint16_t)~TW_RECORD_FROM_PREVIOUS;
     reader->sequence->cursor = tw_record_cursor(record);
 }
 
@@ -232,7 +232,13 @@ static enum progress advance(struct reader *reader) {
         return ADVANCED;
     }
     const bool ends_unfinished = record->flags & (TW_RECORD_TO_NEXT | TW_RECORD_NEEDS_PATCH);
-    const uint16_t n_whole = (uint16_t)(record->n_fragments - ends_unfinished);
+    uint16_t n_whole = (uint16_t)(record->n_fragments - ends_unfinished);
+    if (sequence->cut_in_pass == reader->buffer->pass_number &&
+        !tw_id_precedes(record->chunk_id, sequence->cut.chunk_id)) {
+        if (record->chunk_id != sequence->cut.chunk_id || record->first_fragment >= sequence->cut.fragment)
+            return STALLED;
+        n_whole = TW_MIN(n_whole, (uint16_t)(sequence->cut.fragment - record->first_fragment));
+    }
     return n_whole > 0 ? put_whole_packets(reader, record, n_whole) : read_chain(reader, record);
 }
 
@@ -267,6 +273,5 @@ bool tw_buffer_read(struct tw_buffer *buffer, struct tw_bytes *out, size_t enoug
             position = tw_ring_following(buffer, position);
     buffer->pass_position = position;
     buffer->visited = TW_MAX(buffer->visited, position);
-    tw_ring_reclaim(buffer);
     return TW_MAX(position, buffer->tail) >= buffer->pass_end;
 }

@@ -2,20 +2,17 @@
 #include "service/buffers/ring.h"
 
 #include <errno.h>
-#include <sys/mman.h>
+#include <fcntl.h>
+
+#include "service/buffers/fragment.h"
 
 enum {
-    KEPT_BYTES = 32 << 20,
-    RELEASE_STEP_BYTES = 2 << 20
+    KEPT_BYTES = 32 << 20
 };
-
-static size_t room_in_lap(const struct tw_buffer *buffer, uint64_t position) {
-    return buffer->capacity - (size_t)(position % buffer->capacity);
-}
 
 /* The end of a lap that is too short for a header belongs to the record before it. */
 static uint64_t skip_sliver(const struct tw_buffer *buffer, uint64_t position) {
-    const size_t room = room_in_lap(buffer, position);
+    const size_t room = tw_ring_room_in_lap(buffer, position);
     return room < sizeof(struct tw_record) ? position + room : position;
 }
 
@@ -26,6 +23,56 @@ uint64_t tw_ring_following(const struct tw_buffer *buffer, uint64_t position) {
 void tw_ring_kill(struct tw_buffer *buffer, struct tw_sequence *sequence, size_t rank) {
     tw_ring_piece(buffer, sequence, rank)->flags |= TW_RECORD_DEAD;
     tw_sequence_remove(sequence, rank);
+}
+
+bool tw_ring_find_missing(const struct tw_buffer *buffer, const struct tw_sequence *sequence,
+                          uint32_t chunk_id, uint16_t *from) {
+    if (sequence->has_cursor && tw_id_precedes(chunk_id, sequence->cursor.chunk_id))
+        return false;
+    *from = tw_sequence_first_unread(sequence, chunk_id);
+    const size_t after = tw_sequence_rank(sequence, chunk_id + 1);
+    if (after == 0 || tw_sequence_piece(sequence, after - 1)->chunk_id != chunk_id)
+        return true;
+    const struct tw_record *last = tw_ring_piece(buffer, sequence, after - 1);
+    *from = (uint16_t)(last->first_fragment + last->n_fragments);
+    return !(last->flags & TW_RECORD_ENDS_CHUNK);
+}
+
+void tw_record_skip_to(struct tw_record *record, uint16_t fragment) {
+    const uint8_t *at = record->data + record->read_bytes;
+    for (struct tw_span skipped; record->first_fragment < fragment; record->first_fragment++) {
+        tw_fragment_take(&at, record->data + record->size, &skipped);
+        record->read_bytes = (uint16_t)(at - record->data);
+        record->n_fragments--;
+        record->flags &= (uint16_t)~TW_RECORD_FROM_PREVIOUS;
+    }
+}
+
+/* Only this process's death need see the order, so it is the compiler that must keep it. */
+static void store_in_order(_Atomic uint64_t *place, uint64_t value) {
+    atomic_signal_fence(memory_order_seq_cst);
+    atomic_store_explicit(place, value, memory_order_relaxed);
+    atomic_signal_fence(memory_order_seq_cst);
+}
+
+void tw_ring_publish_state(struct tw_buffer *buffer) {
+    buffer->header->is_full = buffer->is_full;
+    TW_COPY_COUNTERS(*buffer->header, buffer->stats);
+    store_in_order(&buffer->header->tail, buffer->tail);
+    store_in_order(&buffer->header->head, buffer->head);
+}
+
+void tw_ring_publish(struct tw_buffer *buffer, struct tw_record *record) {
+    if (buffer->has_file) {
+        record->header_sum = tw_record_header_sum(record);
+        record->data_sum = record->stored_flags & TW_RECORD_DEAD ? 0 : tw_record_data_sum(record);
+    }
+    tw_ring_publish_state(buffer);
+}
+
+void tw_ring_publish_dead(struct tw_buffer *buffer, struct tw_record *record, uint16_t flags) {
+    record->stored_flags = record->flags = TW_RECORD_DEAD | flags;
+    tw_ring_publish(buffer, record);
 }
 
 /* Gives up the first chunk of a sequence. One that is still open in shared memory will be seen
@@ -68,27 +115,31 @@ static void drop_oldest(struct tw_buffer *buffer) {
 /* A backlog's memory goes back to the system once it is read, but for the start of the ring, which
  * is about to be used again. */
 static void give_back_memory(struct tw_buffer *buffer) {
-    const uint64_t lapped = buffer->head > buffer->capacity ? buffer->head - buffer->capacity : 0;
+    const uint64_t reserved = buffer->head + sizeof(struct tw_record);
+    const uint64_t lapped = reserved > buffer->capacity ? reserved - buffer->capacity : 0;
     uint64_t position = TW_MAX(buffer->given_back, lapped);
-    while (position + RELEASE_STEP_BYTES <= buffer->tail) {
-        const size_t offset = (size_t)(position % buffer->capacity);
-        const size_t size =
-            TW_MIN(RELEASE_STEP_BYTES - offset % RELEASE_STEP_BYTES, room_in_lap(buffer, position));
-        if (offset >= KEPT_BYTES && size == RELEASE_STEP_BYTES)
-            madvise(buffer->memory + offset, size, MADV_DONTNEED);
+    while (position + TW_MAPPING_STEP_BYTES <= buffer->tail) {
+        const size_t offset = TW_RING_HEADER_BYTES + (size_t)(position % buffer->capacity);
+        const size_t size = TW_MIN(TW_MAPPING_STEP_BYTES - offset % TW_MAPPING_STEP_BYTES,
+                                   tw_ring_room_in_lap(buffer, position));
+        if (offset >= KEPT_BYTES && size == TW_MAPPING_STEP_BYTES)
+            tw_mapping_give_back(buffer->mapping, offset / TW_MAPPING_STEP_BYTES);
         position += size;
     }
     buffer->given_back = position;
 }
 
-void tw_ring_reclaim(struct tw_buffer *buffer) {
+void tw_buffer_confirm(struct tw_buffer *buffer) {
     while (buffer->tail < buffer->head &&
            tw_ring_record(buffer, buffer->tail)->flags & TW_RECORD_DEAD)
         drop_oldest(buffer);
+    tw_ring_publish_state(buffer);
     give_back_memory(buffer);
     /* Starting over when empty keeps a buffer that is read promptly to a few warm pages. */
-    if (buffer->tail == buffer->head && buffer->head % buffer->capacity != 0)
-        buffer->given_back = buffer->tail = buffer->head += room_in_lap(buffer, buffer->head);
+    if (buffer->tail == buffer->head && buffer->head % buffer->capacity != 0) {
+        buffer->given_back = buffer->tail = buffer->head += tw_ring_room_in_lap(buffer, buffer->head);
+        tw_ring_publish_state(buffer);
+    }
 }
 
 static bool make_room(struct tw_buffer *buffer, size_t extent) {
@@ -106,24 +157,36 @@ static bool make_room(struct tw_buffer *buffer, size_t extent) {
 static struct tw_record *append(struct tw_buffer *buffer, size_t size) {
     if (buffer->is_full || !make_room(buffer, tw_record_extent(size)))
         return NULL;
+    tw_ring_publish_state(buffer);
     struct tw_record *record = tw_ring_record(buffer, buffer->head);
-    *record = (struct tw_record){.size = (uint32_t)size, .version = TW_RECORD_VERSION};
+    *record = (struct tw_record){.position = buffer->head,
+                                 .size = (uint32_t)size,
+                                 .stored_ms = (uint32_t)(tw_clock_ns(CLOCK_BOOTTIME) / TW_NS_PER_MS)};
     buffer->head = tw_ring_following(buffer, buffer->head);
     buffer->stats.write_wrap_count += buffer->head % buffer->capacity == 0;
     return record;
 }
 
-struct tw_record *tw_ring_allocate(struct tw_buffer *buffer, size_t size, uint64_t *position) {
-    const size_t room = room_in_lap(buffer, buffer->head);
-    if (tw_record_extent(size) > room) {
+/* With the header of the record after it, so that padding can always follow. */
+static bool has_space_for(struct tw_buffer *buffer, size_t size) {
+    const bool has_space = tw_mapping_reserve(
+        buffer->mapping, TW_RING_HEADER_BYTES + (size_t)(buffer->head % buffer->capacity),
+        tw_record_extent(size) + sizeof(struct tw_record));
+    buffer->was_cramped |= !has_space;
+    return has_space;
+}
+
+/* Where the file system has no more to give, the lap ends early. */
+struct tw_record *tw_ring_allocate(struct tw_buffer *buffer, size_t size) {
+    const size_t room = tw_ring_room_in_lap(buffer, buffer->head);
+    if (room < buffer->capacity && (tw_record_extent(size) > room || !has_space_for(buffer, size))) {
         struct tw_record *padding = append(buffer, room - sizeof *padding);
         if (!padding)
             return NULL;
-        padding->flags = TW_RECORD_DEAD | TW_RECORD_PADDING;
         buffer->stats.padding_bytes_written += room;
+        tw_ring_publish_dead(buffer, padding, TW_RECORD_PADDING);
     }
-    *position = buffer->head;
-    return append(buffer, size);
+    return has_space_for(buffer, size) ? append(buffer, size) : NULL;
 }
 
 void tw_buffer_clear(struct tw_buffer *buffer) {
@@ -132,43 +195,64 @@ void tw_buffer_clear(struct tw_buffer *buffer) {
         drop_oldest(buffer);
     buffer->stats = stats;
     buffer->is_full = false;
-    tw_ring_reclaim(buffer);
+    tw_buffer_confirm(buffer);
 }
 
-int tw_buffer_new(struct tw_buffer **out, size_t capacity, enum tw_fill_policy policy,
-                  uint32_t *next_sequence_id) {
+struct tw_buffer *tw_ring_map(const struct tw_buffer_options *options) {
     struct tw_buffer *buffer = malloc(sizeof *buffer);
+    const size_t size = tw_ring_bytes(options->capacity);
+    struct tw_mapping *mapping =
+        options->fd < 0
+            ? tw_mapping_new(size)
+            : tw_mapping_of_file(fcntl(options->fd, F_DUPFD_CLOEXEC, 0), size, options->worker);
+    if (!buffer || !mapping) {
+        free(buffer);
+        tw_mapping_free(mapping);
+        return NULL;
+    }
+    *buffer = (struct tw_buffer){.mapping = mapping,
+                                 .header = (void *)tw_mapping_base(mapping),
+                                 .memory = tw_mapping_base(mapping) + TW_RING_HEADER_BYTES,
+                                 .capacity = options->capacity,
+                                 .policy = options->policy,
+                                 .has_file = options->fd >= 0,
+                                 .index.next_sequence_id = options->next_sequence_id,
+                                 .stats.buffer_size = options->capacity};
+    return buffer;
+}
+
+int tw_buffer_new(struct tw_buffer **out, const struct tw_buffer_options *options) {
+    if (options->fd >= 0 && (fallocate(options->fd, 0, 0, TW_RING_HEADER_BYTES) < 0 ||
+                             ftruncate(options->fd, (off_t)tw_ring_bytes(options->capacity)) < 0))
+        return -errno;
+    struct tw_buffer *buffer = tw_ring_map(options);
     if (!buffer)
         return -ENOMEM;
-    void *memory = mmap(NULL, capacity + TW_RING_SLACK_BYTES, PROT_READ | PROT_WRITE,
-                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (memory == MAP_FAILED) {
-        free(buffer);
-        return -ENOMEM;
-    }
-    *buffer = (struct tw_buffer){.memory = memory,
-                                 .capacity = capacity,
-                                 .policy = policy,
-                                 .index.next_sequence_id = next_sequence_id,
-                                 .stats.buffer_size = capacity};
+    buffer->header->magic = TW_RING_MAGIC;
+    buffer->header->version = TW_RING_VERSION;
+    buffer->header->capacity = options->capacity;
     *out = buffer;
     return 0;
 }
 
 int tw_buffer_clone(struct tw_buffer **out, const struct tw_buffer *original) {
-    struct tw_buffer *buffer;
-    int rc = tw_buffer_new(&buffer, original->capacity, original->policy, NULL);
-    if (rc < 0)
+    struct tw_buffer *buffer = NULL;
+    int rc = tw_buffer_new(&buffer, &(struct tw_buffer_options){.capacity = original->capacity,
+                                                                .policy = original->policy, .fd = -1});
+    if (!buffer)
         return rc;
     rc = tw_index_copy(&buffer->index, &original->index);
     if (rc < 0) {
         tw_buffer_free(buffer);
         return rc;
     }
-    for (uint64_t position = original->tail; position < original->head;) {
-        const size_t size = TW_MIN(room_in_lap(original, position), original->head - position);
-        memcpy(tw_ring_record(buffer, position), tw_ring_record(original, position), size);
-        position += size;
+    for (uint64_t position = original->tail; position < original->head;
+         position = tw_ring_following(original, position)) {
+        const struct tw_record *record = tw_ring_record(original, position);
+        const bool is_dead = record->flags & TW_RECORD_DEAD;
+        struct tw_record *copy = tw_ring_record(buffer, position);
+        memcpy(copy, record, sizeof *record + (is_dead ? 0 : record->size));
+        copy->stored_flags |= is_dead ? TW_RECORD_DEAD : 0;
     }
     buffer->head = original->head;
     buffer->tail = original->tail;
@@ -183,12 +267,24 @@ void tw_buffer_free(struct tw_buffer *buffer) {
     if (!buffer)
         return;
     tw_index_deinit(&buffer->index);
-    munmap(buffer->memory, buffer->capacity + TW_RING_SLACK_BYTES);
+    tw_mapping_free(buffer->mapping);
     free(buffer);
 }
 
 void tw_buffer_close_producer(struct tw_buffer *buffer, uint64_t producer_id) {
     tw_index_close_producer(&buffer->index, producer_id);
+}
+
+void tw_buffer_reunite(struct tw_buffer *buffer, const struct tw_identity *producer) {
+    tw_index_reunite(&buffer->index, producer);
+}
+
+void tw_buffer_close_departed(struct tw_buffer *buffer, bool (*has_departed)(int32_t pid)) {
+    tw_index_close_departed(&buffer->index, has_departed);
+}
+
+bool tw_buffer_was_cramped(const struct tw_buffer *buffer) {
+    return buffer->was_cramped;
 }
 
 void tw_buffer_seal(struct tw_buffer *buffer) {

@@ -4,6 +4,8 @@
  * from `tail` to `head` are intact, and every one that is not dead is a piece of its sequence. */
 #pragma once
 
+#include "common/base/clock.h"
+#include "service/buffers/mapping.h"
 #include "service/buffers/record.h"
 #include "service/buffers/sequence.h"
 
@@ -14,13 +16,15 @@ enum {
 };
 
 struct tw_buffer {
-    uint8_t *memory;
+    struct tw_mapping *mapping;
+    struct tw_ring_header *header;
+    uint8_t *memory; /* the ring, after the header */
     size_t capacity;
     enum tw_fill_policy policy;
     uint64_t head, tail;
     uint64_t given_back; /* the memory before this position is the system's again */
     bool is_full;        /* a discarding buffer that has begun to discard */
-    bool is_sealed;
+    bool is_sealed, has_file, was_cramped;
     struct tw_index index;
 
     uint64_t pass_number, pass_position, pass_end;
@@ -29,6 +33,21 @@ struct tw_buffer {
     perfetto_BufferStats stats;
     uint64_t invalid_packets;
 };
+
+/* The statistics that a ring's header keeps. */
+#define TW_COPY_COUNTERS(to, from) \
+    ((to).bytes_written = (from).bytes_written, (to).bytes_overwritten = (from).bytes_overwritten, \
+     (to).bytes_discarded = (from).bytes_discarded, (to).chunks_written = (from).chunks_written, \
+     (to).chunks_overwritten = (from).chunks_overwritten, (to).chunks_discarded = (from).chunks_discarded, \
+     (to).abi_violations = (from).abi_violations, (to).trace_writer_packet_loss = (from).trace_writer_packet_loss)
+
+static inline size_t tw_ring_bytes(size_t capacity) {
+    return TW_RING_HEADER_BYTES + capacity + TW_RING_SLACK_BYTES;
+}
+
+static inline size_t tw_ring_room_in_lap(const struct tw_buffer *buffer, uint64_t position) {
+    return buffer->capacity - (size_t)(position % buffer->capacity);
+}
 
 static inline struct tw_record *tw_ring_record(const struct tw_buffer *buffer, uint64_t position) {
     return (struct tw_record *)(void *)(buffer->memory + position % buffer->capacity);
@@ -47,15 +66,31 @@ static inline bool tw_cursor_equal(struct tw_cursor a, struct tw_cursor b) {
     return a.chunk_id == b.chunk_id && a.fragment == b.fragment;
 }
 
-/* Room for a record with `size` bytes of fragments, at `*position`. Its extent is at most the
- * capacity. A ring overwrites what it must; a discarding buffer returns NULL instead. */
-struct tw_record *tw_ring_allocate(struct tw_buffer *buffer, size_t size, uint64_t *position);
+/* An empty buffer over the memory or file, whose header is left alone. NULL if memory is short. */
+struct tw_buffer *tw_ring_map(const struct tw_buffer_options *options);
+
+/* Room for a record with `size` bytes of fragments. Its extent is at most the capacity. A ring
+ * overwrites what it must; a discarding buffer returns NULL instead. */
+struct tw_record *tw_ring_allocate(struct tw_buffer *buffer, size_t size);
+
+/* The record just allocated is complete, so a crash may find it. */
+void tw_ring_publish(struct tw_buffer *buffer, struct tw_record *record);
+
+/* The same for one that is not wanted after all. */
+void tw_ring_publish_dead(struct tw_buffer *buffer, struct tw_record *record, uint16_t flags);
+
+/* Brings the header up to date. */
+void tw_ring_publish_state(struct tw_buffer *buffer);
+
+/* Finds the first fragment of a chunk that the sequence lacks. False if it is done with the chunk. */
+bool tw_ring_find_missing(const struct tw_buffer *buffer, const struct tw_sequence *sequence,
+                          uint32_t chunk_id, uint16_t *from);
+
+/* Takes the fragments before this one as read. */
+void tw_record_skip_to(struct tw_record *record, uint16_t fragment);
 
 /* Where the record after the one at `position` begins. */
 uint64_t tw_ring_following(const struct tw_buffer *buffer, uint64_t position);
 
 /* Takes a piece out of its sequence and leaves its record dead. */
 void tw_ring_kill(struct tw_buffer *buffer, struct tw_sequence *sequence, size_t rank);
-
-/* Moves the tail past dead records. */
-void tw_ring_reclaim(struct tw_buffer *buffer);

@@ -9,6 +9,8 @@ enum {
     MAX_REPLACED = 4096
 };
 
+#define ABSENT (UINT64_C(1) << 63)
+
 /* One producer's open sequences. */
 struct tw_origin {
     uint64_t producer_id;
@@ -84,7 +86,7 @@ static void close_replaced(struct tw_index *index, struct tw_origin *origin) {
     tw_index_collect(index, sequence);
 }
 
-static void close_origin(struct tw_index *index, struct tw_origin *origin) {
+static void free_origin(struct tw_index *index, struct tw_origin *origin) {
     while (origin->replaced)
         close_replaced(index, origin);
     struct tw_sequence *sequence = origin->writers;
@@ -95,8 +97,12 @@ static void close_origin(struct tw_index *index, struct tw_origin *origin) {
         tw_index_collect(index, sequence);
         sequence = following;
     }
-    HASH_DELETE(hh, index->origins, origin);
     free(origin);
+}
+
+static void close_origin(struct tw_index *index, struct tw_origin *origin) {
+    HASH_DELETE(hh, index->origins, origin);
+    free_origin(index, origin);
 }
 
 static struct tw_origin *find_origin(const struct tw_index *index, uint64_t producer_id) {
@@ -146,7 +152,7 @@ static struct tw_sequence *add_sequence(struct tw_index *index, const struct tw_
     *sequence = (struct tw_sequence){.id = model->id,
                                      .writer_id = model->writer_id,
                                      .generation = model->generation,
-                                     .trailer = model->trailer,
+.producer = model->producer, .trailer = tw_trailer_for(&model->producer, model->id),
                                      .has_cursor = model->has_cursor,
                                      .cursor = model->cursor,
                                      .gap = model->gap};
@@ -189,6 +195,19 @@ static bool link_generation(struct tw_index *index, struct tw_sequence *sequence
     return true;
 }
 
+static struct tw_sequence *add_open_sequence(struct tw_index *index, const struct tw_sequence *model) {
+    const uint64_t producer_id = model->producer.producer_id;
+    struct tw_origin *origin = open_origin(index, producer_id);
+    struct tw_sequence *sequence = origin ? add_sequence(index, model) : NULL;
+    if (!sequence)
+        return NULL;
+    sequence->origin = origin;
+    if (link_generation(index, sequence, tw_index_by_writer(index, producer_id, model->writer_id)))
+        return sequence;
+    free_sequence(index, sequence);
+    return NULL;
+}
+
 /* Skips 0 and the service's own id, and any still in use, should the counter ever wrap. */
 static uint32_t take_sequence_id(struct tw_index *index) {
     uint32_t *next = index->next_sequence_id;
@@ -204,23 +223,54 @@ struct tw_sequence *tw_index_open(struct tw_index *index, const struct tw_identi
         if (known->generation == chunk->generation)
             return known;
 
-    struct tw_origin *origin = open_origin(index, producer->producer_id);
-    if (!origin)
-        return NULL;
-    const uint32_t id = take_sequence_id(index);
-    const struct tw_sequence model = {.id = id,
+    return add_open_sequence(index, &(struct tw_sequence){.id = take_sequence_id(index),
                                       .writer_id = chunk->writer_id,
                                       .generation = chunk->generation,
-                                      .trailer = tw_trailer_for(producer, id),
-                                      .has_cursor = producer->has_ledger};
-    struct tw_sequence *sequence = add_sequence(index, &model);
-    if (!sequence)
-        return NULL;
-    sequence->origin = origin;
-    if (link_generation(index, sequence, newest))
-        return sequence;
-    free_sequence(index, sequence);
-    return NULL;
+                                      .producer = *producer,
+                                      .has_cursor = producer->has_ledger});
+}
+
+/* What stands for a producer's id until it is back. No other user can claim it. */
+static uint64_t absent_id(uint64_t token, uint32_t uid) {
+    return ABSENT | (token & ~ABSENT & ~(uint64_t)UINT32_MAX) | uid;
+}
+
+struct tw_sequence *tw_index_restore(struct tw_index *index, const struct tw_bookmark *bookmark) {
+    struct tw_sequence *known = tw_index_by_id(index, bookmark->sequence_id);
+    if (known)
+        return known;
+    const struct tw_sequence model = {
+        .id = bookmark->sequence_id,
+        .writer_id = bookmark->writer_id,
+        .generation = bookmark->generation,
+        .producer = {absent_id(bookmark->token, bookmark->uid), bookmark->token, bookmark->uid,
+                     bookmark->pid, bookmark->has_ledger},
+        .has_cursor = bookmark->has_cursor,
+        .cursor = {bookmark->chunk_id, bookmark->fragment},
+        .gap = bookmark->gap};
+    *index->next_sequence_id = TW_MAX(*index->next_sequence_id, model.id + 1);
+    /* Only a producer with a ledger can come back as itself. */
+    return bookmark->has_ledger && !bookmark->is_closed ? add_open_sequence(index, &model)
+                                                        : add_sequence(index, &model);
+}
+
+void tw_index_reunite(struct tw_index *index, const struct tw_identity *producer) {
+    struct tw_origin *origin = find_origin(index, absent_id(producer->token, producer->uid));
+    if (!origin || find_origin(index, producer->producer_id))
+        return;
+    HASH_DELETE(hh, index->origins, origin);
+    origin->producer_id = producer->producer_id;
+    HASH_ADD(hh, index->origins, producer_id, sizeof origin->producer_id, origin);
+    if (!origin->hh.tbl)
+        free_origin(index, origin);
+}
+
+void tw_index_close_departed(struct tw_index *index, bool (*has_departed)(int32_t pid)) {
+    struct tw_origin *origin, *following;
+    HASH_ITER(hh, index->origins, origin, following) {
+        if (origin->producer_id & ABSENT && origin->writers && has_departed(origin->writers->producer.pid))
+            close_origin(index, origin);
+    }
 }
 
 int tw_index_copy(struct tw_index *index, const struct tw_index *original) {

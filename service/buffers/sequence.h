@@ -4,6 +4,7 @@
 
 #include "common/base/hash.h"
 #include "service/buffers/packet.h"
+#include "service/buffers/record.h"
 
 /* An unread record. */
 struct tw_piece {
@@ -21,6 +22,7 @@ struct tw_sequence {
     uint32_t id;
     uint16_t writer_id;
     uint32_t generation;
+    struct tw_identity producer;
     struct tw_trailer trailer;
 
     struct tw_piece *pieces; /* `n_pieces` of them, in order, from `first_piece` */
@@ -29,7 +31,8 @@ struct tw_sequence {
     bool has_cursor;         /* Perfetto's writers may start at any chunk id */
     struct tw_cursor cursor; /* all before it is read or lost */
     uint32_t gap;            /* enum tw_gap, for the next packet delivered */
-    uint64_t stalled_in_pass;
+    uint64_t stalled_in_pass, cut_in_pass;
+    struct tw_cursor cut; /* where that pass stops */
     bool has_discarded;
     uint32_t last_discarded_id; /* so that a chunk seen twice counts once */
 
@@ -54,6 +57,13 @@ int tw_index_copy(struct tw_index *index, const struct tw_index *original);
 struct tw_sequence *tw_index_open(struct tw_index *index, const struct tw_identity *producer,
                                   const struct tw_chunk *chunk);
 
+/* Begins a sequence as it was. If it is open, it waits for its producer. NULL when memory is short. */
+struct tw_sequence *tw_index_restore(struct tw_index *index, const struct tw_bookmark *bookmark);
+
+void tw_index_reunite(struct tw_index *index, const struct tw_identity *producer);
+
+void tw_index_close_departed(struct tw_index *index, bool (*has_departed)(int32_t pid));
+
 struct tw_sequence *tw_index_by_id(const struct tw_index *index, uint32_t id);
 
 /* The newest generation of a writer, or NULL. */
@@ -72,6 +82,10 @@ static inline bool tw_id_precedes(uint32_t a, uint32_t b) {
 
 static inline struct tw_piece *tw_sequence_piece(const struct tw_sequence *sequence, size_t rank) {
     return &sequence->pieces[sequence->first_piece + rank];
+}
+
+static inline uint16_t tw_sequence_first_unread(const struct tw_sequence *sequence, uint32_t chunk_id) {
+    return sequence->has_cursor && chunk_id == sequence->cursor.chunk_id ? sequence->cursor.fragment : 0;
 }
 
 /* How many pieces belong to chunks before this one. */

@@ -75,19 +75,10 @@ static bool is_due_for_renewal(const struct tw_buffer *buffer, const struct tw_p
 /* Finds the first fragment of the chunk to store. False if the buffer is done with the chunk. */
 static bool find_start(struct tw_buffer *buffer, struct tw_sequence *sequence,
                        const struct tw_chunk *chunk, uint16_t n_final, uint16_t *from) {
-    if (sequence->has_cursor && tw_id_precedes(chunk->id, sequence->cursor.chunk_id))
+    if (!tw_ring_find_missing(buffer, sequence, chunk->id, from))
         return false;
-    const bool is_at_cursor = sequence->has_cursor && chunk->id == sequence->cursor.chunk_id;
-    const uint16_t first_unread = is_at_cursor ? sequence->cursor.fragment : 0;
     const size_t first = tw_sequence_rank(sequence, chunk->id);
     size_t after = tw_sequence_rank(sequence, chunk->id + 1);
-    *from = first_unread;
-    if (after > first) {
-        const struct tw_record *last = tw_ring_piece(buffer, sequence, after - 1);
-        if (last->flags & TW_RECORD_ENDS_CHUNK)
-            return false;
-        *from = (uint16_t)(last->first_fragment + last->n_fragments);
-    }
     if (n_final < *from || after < first || sequence->n_pieces - after > MAX_PIECES_OVERTAKEN) {
         buffer->stats.abi_violations++;
         return false;
@@ -96,7 +87,7 @@ static bool find_start(struct tw_buffer *buffer, struct tw_sequence *sequence,
         is_due_for_renewal(buffer, tw_sequence_piece(sequence, first))) {
         while (after > first)
             tw_ring_kill(buffer, sequence, --after);
-        *from = first_unread;
+        *from = tw_sequence_first_unread(sequence, chunk->id);
     }
     return n_final > *from || chunk->is_complete;
 }
@@ -146,17 +137,17 @@ struct tw_stored tw_buffer_store(struct tw_buffer *buffer, const struct tw_ident
             count_discarded(buffer, sequence, chunk->id, part.size);
             part = (struct fresh_part){.first_fragment = from, .gap_after = TW_GAP_MISSING_CHUNK};
         }
-        uint64_t position;
-        struct tw_record *record = tw_ring_allocate(buffer, part.size, &position);
+        struct tw_record *record = tw_ring_allocate(buffer, part.size);
         if (!record) {
             count_discarded(buffer, sequence, chunk->id, part.size);
+            tw_ring_publish_state(buffer);
             break;
         }
         if (!still_fits(buffer, sequence, (struct tw_cursor){chunk->id, from})) {
-            record->flags = TW_RECORD_DEAD;
+            tw_ring_publish_dead(buffer, record, 0);
             continue;
         }
-        record->flags = flags_of(chunk, &part) | (producer->has_ledger ? TW_RECORD_HAS_LEDGER : 0);
+        record->stored_flags = record->flags = flags_of(chunk, &part) | (producer->has_ledger ? TW_RECORD_HAS_LEDGER : 0);
         record->token = producer->token;
         record->uid = producer->uid;
         record->pid = producer->pid;
@@ -165,12 +156,13 @@ struct tw_stored tw_buffer_store(struct tw_buffer *buffer, const struct tw_ident
         record->generation = chunk->generation;
         record->chunk_id = chunk->id;
         record->chunk_offset = (uint16_t)part.offset;
-        record->first_fragment = part.first_fragment;
-        record->n_fragments = part.n_fragments;
+        record->stored_first_fragment = record->first_fragment = part.first_fragment;
+        record->stored_n_fragments = record->n_fragments = part.n_fragments;
         record->gap_after = part.gap_after;
         memcpy(record->data, chunk->payload.data + part.offset, part.size);
-        tw_sequence_insert(sequence, (struct tw_piece){position, chunk->id});
+        tw_sequence_insert(sequence, (struct tw_piece){record->position, chunk->id});
         count_stored(buffer, sequence, record);
+        tw_ring_publish(buffer, record);
         return (struct tw_stored){sequence->id, record->size};
     }
     return (struct tw_stored){0};
@@ -197,6 +189,8 @@ void tw_buffer_patch(struct tw_buffer *buffer, uint64_t producer_id,
         buffer->stats.patches_failed++;
         return;
     }
+    record->data_sum = 0;
+    atomic_signal_fence(memory_order_seq_cst); /* a crash must not find the old sum over new data */
     for (size_t i = 0; i < request->patches_count; i++) {
         const perfetto_Patch *patch = &request->patches[i];
         const uint64_t offset = (uint64_t)patch->offset - record->chunk_offset;
@@ -207,6 +201,9 @@ void tw_buffer_patch(struct tw_buffer *buffer, uint64_t producer_id,
         memcpy(record->data + offset, patch->data.data, TW_PATCH_BYTES);
         buffer->stats.patches_succeeded++;
     }
-    if (!request->has_more_patches)
-        record->flags &= (uint8_t)~TW_RECORD_NEEDS_PATCH;
+    if (request->has_more_patches)
+        return;
+    record->data_sum = buffer->has_file ? tw_record_data_sum(record) : 0;
+    record->flags &= (uint16_t)~TW_RECORD_NEEDS_PATCH;
+    record->stored_flags &= (uint16_t)~TW_RECORD_NEEDS_PATCH;
 }

@@ -1,6 +1,7 @@
 #include "service/clients/consumer.h"
 
 #include <errno.h>
+#include <utlist.h>
 
 void tw_client_free_session(struct tw_client *consumer) {
     if (consumer->cloning)
@@ -12,6 +13,12 @@ void tw_client_free_session(struct tw_client *consumer) {
 void tw_client_close(struct tw_client *consumer) {
     for (struct tw_session *each = consumer->broker->sessions; each; each = each->next)
         tw_flush_disown(each, consumer);
+    struct tw_session *session = consumer->session;
+    if (session && session->is_owned) {
+        tw_session_drop_consumer(session);
+        if (session->state == TW_SESSION_ENDED) /* in case it left half way through reading */
+            tw_store_rewind(session);
+    }
     tw_client_free_session(consumer);
 }
 
@@ -91,6 +98,8 @@ bool tw_client_detach(struct tw_client *consumer, struct tw_span key) {
         find_detached(consumer, key) || !(session->detach_key = tw_span_to_text(key)))
         return false;
     tw_session_drop_consumer(session);
+    session->is_kept = false;
+    tw_session_save(session);
     return true;
 }
 
@@ -102,7 +111,35 @@ bool tw_client_attach(struct tw_client *consumer, struct tw_span key) {
     session->detach_key = NULL;
     session->consumer = consumer;
     consumer->session = session;
+    tw_session_save(session);
     return true;
+}
+
+int tw_client_keep(struct tw_client *consumer, int32_t pid, struct tw_error *error) {
+    struct tw_session *session = consumer->session;
+    if (!session || !session->saved.shelf)
+        return tw_error_set(error, -ENOTSUP,
+                            "the session has no files, so it cannot outlive the service");
+    session->is_kept = !session->is_owned;
+    session->keeper_pid = pid;
+    tw_session_save(session);
+    return 0;
+}
+
+int tw_client_resume(struct tw_client *consumer, uint64_t key, int32_t pid,
+                     struct tw_error *error) {
+    struct tw_session *session;
+    LL_SEARCH_SCALAR(consumer->broker->sessions, session, key, key);
+    if (consumer->session || consumer->cloning)
+        return tw_error_set(error, -EBUSY,
+                            "this connection already has a session; resume over a new one");
+    if (!session || !session->is_kept || session->consumer || session->owner_uid != consumer->uid)
+        return tw_error_set(error, -ENOENT,
+                            "the restarted daemon could not resume the session; see its log, and "
+                            "'tracewire sessions' for what was saved");
+    session->consumer = consumer;
+    consumer->session = session;
+    return tw_client_keep(consumer, pid, error);
 }
 
 void tw_client_observe(struct tw_client *consumer, uint32_t types) {

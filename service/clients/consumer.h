@@ -6,7 +6,7 @@
 /* Destroys its session, unless that was detached, and abandons a clone in progress. */
 void tw_client_free_session(struct tw_client *consumer);
 
-/* The same, and nothing is answered any more. */
+/* The same, unless the daemon owns the session, and nothing is answered any more. */
 void tw_client_close(struct tw_client *consumer);
 
 /* `*file_fd` is taken over if the session writes into it. */
@@ -32,6 +32,12 @@ void tw_client_resume_read(struct tw_client *consumer);
 bool tw_client_detach(struct tw_client *consumer, struct tw_span key);
 
 bool tw_client_attach(struct tw_client *consumer, struct tw_span key);
+
+/* Has its session wait for it after a restart, for as long as the process `pid` lives. */
+int tw_client_keep(struct tw_client *consumer, int32_t pid, struct tw_error *error);
+
+/* Takes back such a session. */
+int tw_client_resume(struct tw_client *consumer, uint64_t key, int32_t pid, struct tw_error *error);
 
 /* `types` is a mask of perfetto_EventType. Instance states are replayed. */
 void tw_client_observe(struct tw_client *consumer, uint32_t types);

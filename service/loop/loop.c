@@ -48,15 +48,18 @@ void tw_timer_init(struct tw_timer *timer, struct tw_loop *loop, tw_timer_fn *fi
     *timer = (struct tw_timer){.loop = loop, .fire = fire};
 }
 
-void tw_timer_start(struct tw_timer *timer, uint64_t delay_ms) {
-    timer->expiry_ns = timer_now_ns(timer) + delay_ms * TW_NS_PER_MS;
+void tw_timer_start_at(struct tw_timer *timer, uint64_t expiry_ns) {
+    timer->expiry_ns = expiry_ns;
     wait_for_expiry(timer);
+}
+
+void tw_timer_start(struct tw_timer *timer, uint64_t delay_ms) {
+    tw_timer_start_at(timer, timer_now_ns(timer) + delay_ms * TW_NS_PER_MS);
 }
 
 void tw_timer_start_aligned(struct tw_timer *timer, uint64_t period_ms) {
     const uint64_t period_ns = period_ms * TW_NS_PER_MS;
-    timer->expiry_ns = (timer_now_ns(timer) / period_ns + 1) * period_ns;
-    wait_for_expiry(timer);
+    tw_timer_start_at(timer, (timer_now_ns(timer) / period_ns + 1) * period_ns);
 }
 
 void tw_timer_soon(struct tw_timer *timer) {

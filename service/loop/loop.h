@@ -55,6 +55,9 @@ void tw_timer_init(struct tw_timer *timer, struct tw_loop *loop, tw_timer_fn *fi
 /* Fires once, replacing any earlier start. */
 void tw_timer_start(struct tw_timer *timer, uint64_t delay_ms);
 
+/* The same, at a time on the timer's own clock. */
+void tw_timer_start_at(struct tw_timer *timer, uint64_t expiry_ns);
+
 /* Fires at the next multiple of the period, so that periodic work shares wake-ups. */
 void tw_timer_start_aligned(struct tw_timer *timer, uint64_t period_ms);
 

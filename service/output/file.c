@@ -12,16 +12,25 @@ enum {
     PATIENCE_CHECK_MS = 100
 };
 
-void tw_file_init(struct tw_file *file, int fd, uint64_t max_bytes, bool syncs_each_pass) {
+bool tw_file_cut_back(int fd, uint64_t start, uint64_t bytes) {
+    const off_t end = (off_t)(start + bytes), size = lseek(fd, 0, SEEK_END);
+    return size == end ||
+           (size > end && ftruncate(fd, end) == 0 && lseek(fd, end, SEEK_SET) == end);
+}
+
+void tw_file_init(struct tw_file *file, int fd, uint64_t bytes, uint64_t max_bytes,
+                  bool syncs_each_pass) {
     struct stat status;
     *file = (struct tw_file){.fd = fd,
                              .max_bytes = max_bytes,
                              .syncs_each_pass = syncs_each_pass,
                              .is_regular = fstat(fd, &status) == 0 && S_ISREG(status.st_mode),
                              .start = -1,
+                             .bytes = bytes,
                              .patience_ms = UINT32_MAX};
     if (file->is_regular)
-        file->start = fcntl(fd, F_GETFL) & O_APPEND ? status.st_size : lseek(fd, 0, SEEK_CUR);
+        file->start = (fcntl(fd, F_GETFL) & O_APPEND ? status.st_size : lseek(fd, 0, SEEK_CUR)) -
+                      (off_t)bytes;
 }
 
 static int explain(int code, struct tw_error *error) {

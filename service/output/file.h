@@ -20,8 +20,13 @@ struct tw_file {
     _Atomic uint32_t patience_ms;
 };
 
-/* Takes over the descriptor. */
-void tw_file_init(struct tw_file *file, int fd, uint64_t max_bytes, bool syncs_each_pass);
+/* Makes a file end `bytes` into the trace that begins at `start`, ready to go on from there. False
+ * if it is shorter than that. */
+bool tw_file_cut_back(int fd, uint64_t start, uint64_t bytes);
+
+/* Takes over the descriptor, which stands `bytes` into the trace. */
+void tw_file_init(struct tw_file *file, int fd, uint64_t bytes, uint64_t max_bytes,
+                  bool syncs_each_pass);
 
 /* Writes the whole records that keep the file below its limit, and sets `is_full` if that is not
  * all of them. After a failure a regular file still ends with a whole record. */

@@ -3,6 +3,7 @@
 #include <utlist.h>
 
 #include "common/base/clock.h"
+#include "common/wire/reader.h"
 #include "common/wire/trace_fields.h"
 #include "common/wire/writer.h"
 #include "service/output/machine.h"
@@ -99,6 +100,44 @@ void tw_journal_note_clocks(struct tw_journal *journal) {
     journal->last_clocks = clocks;
     add_message(journal, is_first ? TW_NOTE_FIRST_CLOCKS : TW_NOTE_CLOCKS, 0,
                 TW_PACKET_CLOCK_SNAPSHOT, TW_MESSAGE(perfetto_ClockSnapshot, &clocks));
+}
+
+void tw_journal_repeat_clocks(struct tw_journal *journal) {
+    journal->is_marker_due = true;
+    if (journal->last_clocks.clocks_count > 0 && journal->n_notes[TW_NOTE_FIRST_CLOCKS] == 0)
+        add_message(journal, TW_NOTE_FIRST_CLOCKS, 0, TW_PACKET_CLOCK_SNAPSHOT,
+                    TW_MESSAGE(perfetto_ClockSnapshot, &journal->last_clocks));
+}
+
+/* The fields of a saved journal, and the kind of note that each holds. */
+enum {
+    SAVED_LAST_CLOCKS = 1,
+    SAVED_FIRST_NOTE = 2
+};
+static const enum tw_note_kind saved_kinds[] = {TW_NOTE_FIRST_CLOCKS, TW_NOTE_CLOCKS,
+                                                TW_NOTE_TRIGGER, TW_NOTE_LIFECYCLE};
+
+void tw_journal_save(const struct tw_journal *journal, struct tw_bytes *out) {
+    tw_message_encode_field(out, SAVED_LAST_CLOCKS,
+                            TW_MESSAGE(perfetto_ClockSnapshot, &journal->last_clocks));
+    for (const struct tw_note *note = journal->notes; note; note = note->next)
+        for (uint32_t i = 0; i < TW_COUNT(saved_kinds); i++)
+            if (note->kind == saved_kinds[i])
+                tw_wire_put_bytes(out, SAVED_FIRST_NOTE + i, tw_span_of(note->record, note->size));
+}
+
+void tw_journal_restore(struct tw_journal *journal, struct tw_span saved, bool was_read,
+                        bool is_from_other_boot) {
+    struct tw_wire_reader reader = tw_wire_reader_of(saved);
+    for (struct tw_wire_field field; tw_wire_next(&reader, &field);) {
+        if (field.number == SAVED_LAST_CLOCKS)
+            tw_message_decode(TW_MESSAGE(perfetto_ClockSnapshot, &journal->last_clocks),
+                              field.bytes);
+        else if (!was_read && field.number - SAVED_FIRST_NOTE < TW_COUNT(saved_kinds))
+            add_record(journal, saved_kinds[field.number - SAVED_FIRST_NOTE], field.bytes);
+    }
+    journal->switches.disable_clock_snapshotting |= is_from_other_boot;
+    journal->switches.disable_service_events |= is_from_other_boot;
 }
 
 void tw_journal_note_event(struct tw_journal *journal, const perfetto_ServiceEvent *event) {

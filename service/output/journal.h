@@ -34,6 +34,16 @@ void tw_journal_fork(struct tw_journal *journal, struct tw_journal *original);
 /* Notes the clocks, unless a snapshot is waiting that says the same. */
 void tw_journal_note_clocks(struct tw_journal *journal);
 
+/* Notes again the clocks that were noted last, for the start of another file. */
+void tw_journal_repeat_clocks(struct tw_journal *journal);
+
+/* Appends what is worth keeping through a crash, for the second function. A journal from another
+ * boot notes no more, since its clocks have gone. */
+void tw_journal_save(const struct tw_journal *journal, struct tw_bytes *out);
+
+void tw_journal_restore(struct tw_journal *journal, struct tw_span saved, bool was_read,
+                        bool is_from_other_boot);
+
 void tw_journal_note_event(struct tw_journal *journal, const perfetto_ServiceEvent *event);
 
 /* Notes the event that is this one flag: TW_JOURNAL_FLAG(journal, tracing_started). */

@@ -1,5 +1,6 @@
 #include "service/output/machine.h"
 
+#include <fcntl.h>
 #include <sys/utsname.h>
 
 #include "common/base/clock.h"
@@ -70,4 +71,12 @@ void tw_machine_describe(struct tw_bytes *out) {
     if (localtime_r(&(time_t){time(NULL)}, &local))
         TW_SET(info, timezone_off_mins, (int32_t)(local.tm_gmtoff / 60));
     tw_message_encode(out, TW_MESSAGE(perfetto_SystemInfo, &info));
+}
+
+struct tw_boot_id tw_machine_boot_id(void) {
+    struct tw_boot_id id = {0};
+    TW_AUTO_CLOSE int fd = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
+    if (read(fd, id.text, sizeof id.text - 1) > 0)
+        id.text[strcspn(id.text, "\n")] = '\0';
+    return id;
 }

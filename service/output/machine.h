@@ -9,6 +9,13 @@
 /* PERFETTO_MACHINE_NAME, or else the kernel's name. */
 const char *tw_machine_name(void);
 
+struct tw_boot_id {
+    char text[40];
+};
+
+/* Differs from one boot to the next. */
+struct tw_boot_id tw_machine_boot_id(void);
+
 /* Every built-in clock, CLOCK_BOOTTIME first. */
 perfetto_ClockSnapshot tw_machine_clocks(void);
 

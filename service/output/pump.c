@@ -16,7 +16,8 @@ struct tw_pump {
     struct tw_codec codec;
     struct tw_worker *worker;
     bool is_busy, was_woken;
-    uint64_t settled_bytes; /* in the file when the last job came back */
+    bool awaits_drain;
+    uint64_t output_bytes; /* delivered, or in the file when the last job came back */
 
     /* The worker's while `is_busy`, though the loop may still read `batch`. */
     struct tw_job job;
@@ -76,20 +77,32 @@ static void recycle(struct tw_bytes *bytes) {
     tw_bytes_clear(bytes);
 }
 
+static void conclude_batch(struct tw_pump *pump) {
+    struct tw_pump_source *source = pump->source;
+    if (source->wants_settling && pump->failure.code == 0 && !pump->file.is_full) {
+        if ((pump->awaits_drain = pump->stream && !pump->stream->is_drained(pump->stream)))
+            return;
+        source->wants_settling = false;
+        source->settled(source, pump->output_bytes);
+    }
+    if (pump->failure.code != 0 || pump->end == TW_BATCH_LAST) {
+        const struct tw_error failure = pump->failure;
+        source->finished(source, failure.code != 0 ? &failure : NULL);
+    } else if (pump->end == TW_BATCH_MORE || pump->was_woken) {
+        tw_timer_soon(&pump->step);
+    }
+}
+
 static void complete_batch(struct tw_pump *pump) {
     if (pump->batch.failed && pump->failure.code == 0)
         tw_error_no_memory(&pump->failure);
     if (pump->stream && !pump->packed.failed && output_of(pump).size > 0)
         pump->stream->deliver(pump->stream, output_of(pump));
-    pump->settled_bytes = pump->file.bytes;
+    pump->output_bytes =
+        pump->stream ? pump->output_bytes + output_of(pump).size : pump->file.bytes;
     recycle(&pump->batch);
     recycle(&pump->packed);
-    if (pump->failure.code != 0 || pump->end == TW_BATCH_LAST) {
-        const struct tw_error failure = pump->failure;
-        pump->source->finished(pump->source, failure.code != 0 ? &failure : NULL);
-    } else if (pump->end == TW_BATCH_MORE || pump->was_woken) {
-        tw_timer_soon(&pump->step);
-    }
+    conclude_batch(pump);
 }
 
 static void on_job_done(struct tw_job *job) {
@@ -103,6 +116,10 @@ static void on_job_done(struct tw_job *job) {
 
 static void on_step(struct tw_timer *timer) {
     struct tw_pump *pump = TW_CONTAINER_OF(timer, struct tw_pump, step);
+    if (pump->awaits_drain) {
+        conclude_batch(pump);
+        return;
+    }
     if (pump->stream && !pump->stream->has_room(pump->stream))
         return;
     pump->was_woken = false;
@@ -136,12 +153,15 @@ struct tw_pump *tw_pump_new(struct tw_loop *loop, struct tw_pump_source *source,
     return pump;
 }
 
-void tw_pump_into_stream(struct tw_pump *pump, struct tw_stream *stream) {
+void tw_pump_into_stream(struct tw_pump *pump, struct tw_stream *stream, uint64_t bytes) {
     pump->stream = stream;
+    pump->output_bytes = bytes;
 }
 
-void tw_pump_into_file(struct tw_pump *pump, int fd, uint64_t max_bytes, bool syncs_each_pass) {
-    tw_file_init(&pump->file, fd, max_bytes, syncs_each_pass);
+void tw_pump_into_file(struct tw_pump *pump, int fd, uint64_t bytes, uint64_t max_bytes,
+                       bool syncs_each_pass) {
+    pump->output_bytes = bytes;
+    tw_file_init(&pump->file, fd, bytes, max_bytes, syncs_each_pass);
 }
 
 int tw_pump_continue_from(struct tw_pump *pump, const struct tw_pump *original) {
@@ -149,8 +169,8 @@ int tw_pump_continue_from(struct tw_pump *pump, const struct tw_pump *original) 
     if (pump->prefix.fd < 0)
         return -errno;
     pump->prefix.offset = original->file.start;
-    pump->prefix.size = original->settled_bytes;
-    /* A batch that is being written has left the buffers but is not yet in the settled part. */
+    pump->prefix.size = original->output_bytes;
+    /* A batch that is being written has left the buffers but is not yet counted. */
     tw_bytes_append(&pump->batch, original->batch.data, original->batch.size);
     return pump->batch.failed ? -ENOMEM : 0;
 }

@@ -21,13 +21,18 @@ enum tw_batch_end {
 struct tw_pump_source {
     /* Appends about TW_BATCH_BYTES of whole records at most. */
     enum tw_batch_end (*gather)(struct tw_pump_source *source, struct tw_bytes *batch);
+    /* If `gather` sets this, no more is gathered until the batch is safe in the file or the
+     * consumer's socket, and `settled` has been told how long the output then is. */
+    bool wants_settling;
+    void (*settled)(struct tw_pump_source *source, uint64_t output_bytes);
     /* After the last batch, a full file or a failure. It must free the pump. */
     void (*finished)(struct tw_pump_source *source, const struct tw_error *failure);
 };
 
-/* A consumer's connection. Whoever answers "no room" owes a tw_pump_wake(). */
+/* A consumer's connection. Whoever answers no to either question owes a tw_pump_wake(). */
 struct tw_stream {
     bool (*has_room)(struct tw_stream *stream);
+    bool (*is_drained)(struct tw_stream *stream);
     void (*deliver)(struct tw_stream *stream, struct tw_span records);
     void (*close)(struct tw_stream *stream, bool has_failed); /* when the pump is freed */
 };
@@ -37,15 +42,17 @@ struct tw_pump;
 struct tw_pump *tw_pump_new(struct tw_loop *loop, struct tw_pump_source *source,
                             struct tw_codec codec);
 
-/* One of these two gives the pump its destination. It takes over the descriptor. */
-void tw_pump_into_stream(struct tw_pump *pump, struct tw_stream *stream);
+/* One of these two gives the pump its destination, which holds `bytes` of the trace already. It
+ * takes over the descriptor. */
+void tw_pump_into_stream(struct tw_pump *pump, struct tw_stream *stream, uint64_t bytes);
 
-void tw_pump_into_file(struct tw_pump *pump, int fd, uint64_t max_bytes, bool syncs_each_pass);
+void tw_pump_into_file(struct tw_pump *pump, int fd, uint64_t bytes, uint64_t max_bytes,
+                       bool syncs_each_pass);
 
 /* Makes the pump's file begin with all that `original` has gathered for its own. */
 int tw_pump_continue_from(struct tw_pump *pump, const struct tw_pump *original);
 
-/* For a source that has been told `finished`. */
+/* Its `fd` and `start` never change. The rest is for a source that has been told `finished`. */
 const struct tw_file *tw_pump_file(const struct tw_pump *pump);
 
 void tw_pump_wake(struct tw_pump *pump);

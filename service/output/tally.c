@@ -234,6 +234,51 @@ void tw_tally_write_stats(const struct tw_tally *tally, const struct tw_plan *pl
     put_summary(tally, plan, stats.summary, out);
 }
 
+static void restore_loss(struct tw_tally *tally, const tracewire_ProducerLoss *entry) {
+    struct tw_loss loss = {.pid = entry->pid,
+                           .shm_bytes = entry->shm_bytes,
+                           .dropped = {[TW_DROP_MEMORY_FULL] = entry->memory_full,
+                                       [TW_DROP_REENTERED] = entry->reentered,
+                                       [TW_DROP_NO_WRITER] = entry->no_writer,
+                                       [TW_DROP_TOO_LARGE] = entry->too_large}};
+    snprintf(loss.producer_name, sizeof loss.producer_name, "%.*s",
+             TW_SPAN_FORMAT(entry->producer_name));
+    tw_tally_add_loss(tally, &loss);
+}
+
+static void restore_source(struct tw_tally *tally, const struct tw_plan *plan,
+                           const tracewire_RequestedSource *entry) {
+    for (size_t i = 0; i < plan->config.data_sources_count; i++)
+        if (plan->wanted[i].first_namesake == i && tw_span_equal(plan->wanted[i].name, entry->name))
+            tw_tally_count_start(tally, &plan->wanted[i],
+                                 (int)TW_MIN(entry->instances_started, (uint64_t)INT32_MAX));
+}
+
+void tw_tally_restore(struct tw_tally *tally, const struct tw_plan *plan, struct tw_span encoded) {
+    perfetto_TraceStats stats = {0};
+    if (!tw_message_decode(TW_MESSAGE(perfetto_TraceStats, &stats), encoded))
+        return;
+    const tracewire_SessionSummary *summary = &stats.summary;
+    tally->producers_joined = summary->producers_joined;
+    tally->flushes_requested = stats.flushes_requested;
+    tally->flushes_succeeded = stats.flushes_succeeded;
+    tally->flushes_failed = stats.flushes_failed;
+    tally->final_flush = stats.final_flush_outcome;
+    for (size_t i = 0; i < summary->losses_count; i++)
+        restore_loss(tally, &summary->losses[i]);
+    for (size_t i = 0; i < summary->data_sources_count; i++)
+        restore_source(tally, plan, &summary->data_sources[i]);
+    for (size_t i = 0; i < summary->categories_count; i++)
+        tw_tally_add_category(tally, tw_span_of_text(summary->categories[i]));
+    for (size_t i = 0; i < summary->notices_count; i++) {
+        const tracewire_Notice *notice = &summary->notices[i];
+        TW_AUTO_FREE char *name =
+            notice->producer_name.data ? tw_span_to_text(notice->producer_name) : NULL;
+        tw_tally_add_notice(tally, name, notice->text);
+    }
+    tw_message_release(TW_MESSAGE(perfetto_TraceStats, &stats));
+}
+
 void tw_tally_write_provenance(const struct tw_tally *tally, size_t n_buffers,
                                struct tw_bytes *out) {
     for (size_t buffer = 0; buffer < n_buffers; buffer++) {

@@ -51,7 +51,7 @@ void tw_tally_add_category(struct tw_tally *tally, struct tw_span name);
 /* Adds those of a TrackEventDescriptor. */
 void tw_tally_add_categories(struct tw_tally *tally, struct tw_span descriptor);
 
-/* `change` is 1, or -1 for an instance that turns out to have been refused. */
+/* `change` is -1 for an instance that turns out to have been refused. */
 void tw_tally_count_start(struct tw_tally *tally, const struct tw_wanted *wanted, int change);
 
 void tw_tally_count_chunk(struct tw_tally *tally, uint64_t producer_id, size_t buffer_index,
@@ -60,6 +60,9 @@ void tw_tally_count_chunk(struct tw_tally *tally, uint64_t producer_id, size_t b
 /* Appends `stats`, completed with the tally's part, as an encoded TraceStats. */
 void tw_tally_write_stats(const struct tw_tally *tally, const struct tw_plan *plan,
                           perfetto_TraceStats stats, struct tw_bytes *out);
+
+/* Adds back the totals in such a TraceStats. */
+void tw_tally_restore(struct tw_tally *tally, const struct tw_plan *plan, struct tw_span stats);
 
 /* Appends an encoded TraceProvenance. */
 void tw_tally_write_provenance(const struct tw_tally *tally, size_t n_buffers,

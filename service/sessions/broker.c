@@ -13,9 +13,26 @@ int tw_broker_init(struct tw_broker *broker, struct tw_loop *loop, struct tw_lim
     *broker = (struct tw_broker){
         .loop = loop,
         .limits = limits,
+        .ids = TW_NO_VALUE_FILE,
         .targets = calloc(TW_MAX_BUFFER_ID + 1, sizeof(struct tw_target *)),
     };
     return broker->targets ? 0 : -ENOMEM;
+}
+
+/* A file that was asked for is finished instead, as there may be no next daemon. */
+static bool can_wait(const struct tw_session *session) {
+    const bool is_unattended = session->detach_key || (session->is_kept && !session->consumer);
+    return session->saved.shelf && !session->is_released &&
+           (session->is_owned ? tw_session_is_live(session) || session->state == TW_SESSION_ENDED
+                              : is_unattended && !session->plan.config.write_into_file);
+}
+
+static void suspend(struct tw_session *session) {
+    if (!tw_session_has_stopped(session))
+        tw_session_scrape(session);
+    tw_session_save(session);
+    session->saved.are_files_kept = true;
+    tw_session_free(session);
 }
 
 void tw_broker_close(struct tw_broker *broker) {
@@ -25,6 +42,10 @@ void tw_broker_close(struct tw_broker *broker) {
                  "the service was shut down, which ended the recording early; start it again");
     struct tw_session *session, *following;
     DL_FOREACH_SAFE(broker->sessions, session, following) {
+        if (can_wait(session)) {
+            suspend(session);
+            continue;
+        }
         session->is_released |= !session->consumer;
         if (session->is_released && session->state == TW_SESSION_ENDED)
             tw_session_free(session);
@@ -36,13 +57,18 @@ void tw_broker_close(struct tw_broker *broker) {
 }
 
 void tw_broker_abandon_sessions(struct tw_broker *broker) {
-    while (broker->sessions)
+    while (broker->sessions) {
+        broker->sessions->saved.are_files_kept = true;
         tw_session_free(broker->sessions);
+    }
+    tw_worker_close(broker->reserver);
+    broker->reserver = NULL;
 }
 
 void tw_broker_deinit(struct tw_broker *broker) {
     tw_history_deinit(&broker->triggers);
     tw_history_deinit(&broker->guarded_names);
+    tw_close_slot(&broker->ids.fd);
     free(broker->targets);
     free(broker->unboosted);
 }
@@ -84,6 +110,16 @@ void tw_broker_notify(struct tw_broker *broker, const char *format, ...) {
             tw_tally_add_notice(&session->tally, NULL, tw_span_of_text(text));
 }
 
+void tw_session_warn(struct tw_session *session, const char *format, ...) {
+    char text[1200];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    tw_log(session->broker->loop, "%s", text);
+    tw_tally_add_notice(&session->tally, NULL, tw_span_of_text(text));
+}
+
 /* Round robin, so that a late commit to a freed buffer does not land in a new one. */
 int tw_broker_add_target(struct tw_broker *broker, struct tw_target *target,
                          struct tw_error *error) {
@@ -97,6 +133,14 @@ int tw_broker_add_target(struct tw_broker *broker, struct tw_target *target,
     broker->targets[target->id] = target;
     broker->n_targets++;
     return 0;
+}
+
+void tw_broker_restore_target(struct tw_broker *broker, struct tw_target *target, uint16_t id) {
+    if (id == 0 || broker->targets[id])
+        return;
+    target->id = id;
+    broker->targets[id] = target;
+    broker->n_targets++;
 }
 
 void tw_broker_remove_target(struct tw_broker *broker, struct tw_target *target) {

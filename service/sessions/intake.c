@@ -40,8 +40,11 @@ static void store(struct route route, struct tw_chunk chunk) {
     struct tw_session *session = route.target->session;
     if (!producer->identity.has_ledger && chunk.writer_id < producer->n_writers)
         chunk.generation = producer->writers[chunk.writer_id].generation;
+    const bool was_cramped = tw_buffer_was_cramped(route.target->buffer);
     const struct tw_stored stored =
         tw_buffer_store(route.target->buffer, &producer->identity, &chunk);
+    if (!was_cramped && tw_buffer_was_cramped(route.target->buffer))
+        tw_session_note_cramped(session);
     if (stored.sequence_id == 0)
         return;
     tw_tally_count_chunk(&session->tally, producer->identity.producer_id,
@@ -49,6 +52,8 @@ static void store(struct route route, struct tw_chunk chunk) {
     tw_turning_note_store(route.target, route.member, stored.bytes);
     if (session->readback.kind == TW_READ_FOLLOW)
         tw_readback_wake(session);
+    else if (tw_session_rotates(session))
+        tw_rotation_note_store(route.target);
 }
 
 static void move_chunk(struct tw_producer *producer, const perfetto_ChunkToMove *move) {
@@ -64,7 +69,11 @@ static void move_chunk(struct tw_producer *producer, const perfetto_ChunkToMove 
     else if (target) /* a commit to a buffer that is gone is routine */
         producer->broker->chunks_refused++;
 
-    if (!is_inline && !(route.target && tw_throttle_keeps(route.target, route.member)))
+    /* While we close, the buffer may be waiting for the next daemon, and so can the chunk. */
+    const bool is_kept = route.target
+                             ? tw_throttle_keeps(route.target, route.member)
+                             : producer->broker->is_closing && producer->identity.has_ledger;
+    if (!is_inline && !is_kept)
         tw_memory_release(&producer->memory, &found);
 }
 

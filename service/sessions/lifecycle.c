@@ -29,20 +29,23 @@ static void on_final_flush(struct tw_session *session, const struct tw_flush_req
     (void)request;
     session->tally.final_flush = succeeded ? perfetto_FinalFlushOutcome_FINAL_FLUSH_SUCCEEDED
                                            : perfetto_FinalFlushOutcome_FINAL_FLUSH_FAILED;
-    if (session->consumer)
+    if (session->consumer || session->is_owned || session->is_kept)
         tw_session_advance(session, TW_INPUT_STOP);
     else
         tw_session_release(session);
 }
 
-static void on_deadline(struct tw_timer *timer) {
-    struct tw_session *session = SESSION_OF(timer, deadline);
-    if (session->state == TW_SESSION_CONFIGURED) /* no start trigger came */
+void tw_session_wind_down(struct tw_session *session) {
+    if (session->state == TW_SESSION_CONFIGURED) /* as when no start trigger came */
         tw_session_advance(session, TW_INPUT_STOP);
-    else
+    else if (session->state == TW_SESSION_STARTED)
         tw_flush(session,
                  (struct tw_flush_request){.flags = TW_FLUSH_BY_SERVICE | TW_FLUSH_FOR_STOP,
                                            .done = on_final_flush});
+}
+
+static void on_deadline(struct tw_timer *timer) {
+    tw_session_wind_down(SESSION_OF(timer, deadline));
 }
 
 static void note_if_unstopped(struct tw_instance *instance) {
@@ -143,6 +146,7 @@ void tw_session_stop_timers(struct tw_session *session) {
         tw_timer_stop(timer_at(session, i));
     tw_timer_stop(&session->ring_turn);
     tw_timer_stop(&session->ring_watch);
+    tw_timer_stop(&session->store.tick);
 }
 
 static void enter_configured(struct tw_session *session) {
@@ -151,6 +155,7 @@ static void enter_configured(struct tw_session *session) {
     tw_session_recruit(session);
     if (session->plan.trigger_mode == TW_TRIGGERS_START)
         tw_timer_start(&session->deadline, session->plan.config.trigger_config.trigger_timeout_ms);
+    tw_session_save(session);
 }
 
 static void start_tick(struct tw_timer *timer, uint32_t period_ms) {
@@ -167,21 +172,30 @@ static void start_deadline(struct tw_session *session) {
         tw_timer_start(&session->deadline, session->plan.duration_ms);
 }
 
-static void enter_started(struct tw_session *session) {
+/* The last step may end the session. */
+static void keep_recording(struct tw_session *session) {
     const struct tw_plan *plan = &session->plan;
+    start_tick(&session->flush_tick, plan->flush_period_ms);
+    start_tick(&session->write_tick, plan->write_period_ms);
+    start_tick(&session->clear_tick, plan->config.incremental_state_config.clear_period_ms);
+    tw_session_save(session);
+    if (tw_session_rotates(session))
+        tw_store_open(session);
+}
+
+static void enter_started(struct tw_session *session) {
     on_snapshot_tick(&session->snapshot_tick);
     TW_JOURNAL_FLAG(&session->journal, tracing_started);
     start_deadline(session);
     tw_timer_start(&session->slow_start, SLOW_START_MS);
-    start_tick(&session->flush_tick, plan->flush_period_ms);
-    start_tick(&session->write_tick, plan->write_period_ms);
-    start_tick(&session->clear_tick, plan->config.incremental_state_config.clear_period_ms);
     tw_session_for_instances(session, tw_instance_start);
     tw_session_review_instances(session);
+    keep_recording(session);
 }
 
 static void enter_stopping(struct tw_session *session) {
     tw_session_stop_timers(session);
+    tw_session_save(session);
     tw_session_for_instances(session, tw_instance_stop);
     tw_timer_start(&session->stop_timeout, session->plan.stop_timeout_ms);
     tw_session_review_instances(session);
@@ -200,18 +214,26 @@ static void close_recording(struct tw_session *session) {
     tw_throttle_review(session, 0);
     for (size_t i = 0; i < session->n_targets; i++)
         tw_buffer_seal(session->targets[i].buffer);
+    tw_absence_review(session);
     tw_journal_note_clocks(&session->journal);
     TW_JOURNAL_FLAG(&session->journal, tracing_disabled);
     if (session->plan.config.has_priority_boost)
         tw_boost_update(session->broker, NULL);
 }
 
+static void finish(struct tw_session *session) {
+    tw_session_save(session);
+    tw_readback_wake(session);
+    if (tw_session_is_stored(session) && !session->readback.pump)
+        tw_store_open(session);
+    else if (!session->readback.pump || session->readback.kind != TW_READ_FILE)
+        tw_session_advance(session, TW_INPUT_FILE_DONE);
+}
+
 static void enter_finishing(struct tw_session *session) {
     if (!session->is_clone)
         close_recording(session);
-    tw_readback_wake(session);
-    if (!session->readback.pump || session->readback.kind != TW_READ_FILE)
-        tw_session_advance(session, TW_INPUT_FILE_DONE);
+    finish(session);
 }
 
 static void answer_clone(const struct tw_session *clone) {
@@ -224,12 +246,15 @@ static void answer_clone(const struct tw_session *clone) {
 }
 
 static void enter_ended(struct tw_session *session) {
-    if (session->is_released)
-        tw_session_free(session);
-    else if (session->consumer && session->is_clone)
+    /* The consumer of a clone may free it as it is told. */
+    const bool is_done =
+        session->is_released || (session->is_owned && session->store.filing.error.code == 0);
+    if (session->consumer && session->is_clone)
         answer_clone(session);
     else if (session->consumer)
         session->consumer->events->session_ended(session->consumer, session->failure.text);
+    if (is_done)
+        tw_session_free(session);
 }
 
 void tw_session_advance(struct tw_session *session, enum tw_session_input input) {
@@ -254,6 +279,40 @@ void tw_session_advance(struct tw_session *session, enum tw_session_input input)
     enter[next](session);
 }
 
+void tw_session_take_up(struct tw_session *session, enum tw_session_state state) {
+    session->state = state;
+    session->were_all_started = state != TW_SESSION_CONFIGURED;
+    tw_chronicle_state(session);
+    if (session->plan.config.has_priority_boost)
+        tw_boost_update(session->broker, NULL);
+    if (state == TW_SESSION_STARTED) {
+        on_snapshot_tick(&session->snapshot_tick);
+        keep_recording(session);
+    } else if (state == TW_SESSION_FINISHING) {
+        for (size_t i = 0; i < session->n_targets; i++)
+            tw_buffer_seal(session->targets[i].buffer);
+        finish(session);
+    }
+}
+
+void tw_session_go_on(struct tw_session *session) {
+    struct tw_absence *absence = &session->absence;
+    if (absence->deadline_ns != 0 && tw_session_is_live(session))
+        tw_timer_start_at(&session->deadline, absence->deadline_ns);
+    absence->deadline_ns = 0;
+    if (session->is_interrupted || absence->stops_at_end)
+        tw_session_wind_down(session);
+}
+
+void tw_session_reopen(struct tw_session *session) {
+    if (tw_session_has_stopped(session)) {
+        session->state = TW_SESSION_FINISHING;
+        finish(session);
+    } else {
+        tw_session_wind_down(session);
+    }
+}
+
 void tw_session_fail(struct tw_session *session, const struct tw_error *failure) {
     if (session->failure.code == 0)
         session->failure = *failure;
@@ -272,12 +331,15 @@ void tw_session_drop_consumer(struct tw_session *session) {
 void tw_session_release(struct tw_session *session) {
     tw_session_drop_consumer(session);
     session->is_released = true;
+    session->is_kept = false;
     if (session->readback.pump)
         tw_pump_limit_patience(session->readback.pump);
-    if (session->state == TW_SESSION_ENDED)
+    if (session->state == TW_SESSION_ENDED) {
+        session->saved.are_files_kept = false;
         tw_session_free(session);
-    else
+    } else {
         tw_session_advance(session, TW_INPUT_STOP_NOW);
+    }
 }
 
 void tw_session_review_instances(struct tw_session *session) {

@@ -3,6 +3,7 @@
 #include <utlist.h>
 
 #include "service/output/machine.h"
+#include "service/sessions/chronicle.h"
 #include "service/sessions/sessions.h"
 
 /* Bounds what a config and a producer that both repeat a name can multiply to. */
@@ -37,7 +38,10 @@ void tw_instance_set_state(struct tw_instance *instance, enum tw_instance_state 
     uint32_t *counts = instance->member->session->n_instances_in;
     counts[instance->state]--;
     counts[state]++;
+    const bool was_running = instance->state != TW_INSTANCE_CONFIGURED;
     instance->state = state;
+    if (was_running ? state == TW_INSTANCE_STOPPED : state < TW_INSTANCE_STOPPING)
+        tw_chronicle_instance(instance);
     tw_instance_announce(instance);
 }
 
@@ -130,6 +134,7 @@ void tw_member_free(struct tw_member *member) {
     DL_DELETE(session->members, member);
     DL_DELETE2(member->producer->members, member, prev_of_producer, next_of_producer);
     session->n_members--;
+    tw_session_note_change(session);
     free(member);
 }
 
@@ -175,7 +180,8 @@ static struct tw_member *join(struct tw_session *session, struct tw_producer *pr
     DL_APPEND(session->members, member);
     DL_APPEND2(producer->members, member, prev_of_producer, next_of_producer);
     session->n_members++;
-    session->tally.producers_joined++;
+    session->tally.producers_joined += !tw_absence_reunite(session, producer);
+    tw_session_note_change(session);
     return member;
 }
 

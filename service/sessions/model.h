@@ -9,6 +9,7 @@
  */
 #pragma once
 
+#include "common/base/hash.h"
 #include "proto/perfetto/consumer_port.pb.h"
 #include "proto/perfetto/data_source_descriptor.pb.h"
 #include "service/catalog/catalog.h"
@@ -16,9 +17,12 @@
 #include "service/config/plan.h"
 #include "service/loop/loop.h"
 #include "service/output/journal.h"
+#include "service/output/machine.h"
 #include "service/output/pump.h"
 #include "service/output/tally.h"
 #include "service/shm/memory.h"
+#include "service/state/value.h"
+#include "service/state/vault.h"
 
 struct tw_session;
 struct tw_client;
@@ -32,6 +36,14 @@ struct tw_broker {
     struct tw_loop *loop;
     struct tw_limits limits;
     struct tw_catalog *catalog; /* or NULL */
+
+    /* Only a daemon's sessions outlive it. */
+    const struct tw_vault *vault;
+    struct tw_worker *reserver; /* of space in buffers' files */
+    struct tw_value_file ids;
+    struct tw_boot_id boot_id;
+    uint64_t lineage, run; /* see SavedIds */
+    bool is_recovering;    /* consumers wait */
 
     struct tw_producer *producers;
     struct tw_session *sessions;
@@ -70,6 +82,7 @@ struct tw_producer {
     struct tw_identity identity;
     char *name, *sdk_version;
     bool wants_scraping;
+    bool is_rejoined; /* it brings memory that it shared with an earlier run */
     uint32_t wished_bytes, wished_page_bytes;
     struct tw_memory memory;
     struct tw_registration *writers; /* by writer id */
@@ -149,6 +162,51 @@ struct tw_readback {
     uint64_t file_bytes; /* once the file is closed, like the next */
     bool is_file_cut;
     bool has_read_header, are_stats_due;
+    uint64_t safe_bytes;      /* of the output, when last all of it was safe */
+    struct tw_bytes progress; /* a SavedProgress, as of then */
+    uint64_t unsettled_bytes; /* gathered since */
+};
+
+/* The files that let the next daemon take a session up. */
+struct tw_saved {
+    const struct tw_shelf *shelf; /* NULL if it has none */
+    struct tw_value_file description, progress;
+    struct tw_timer timer;
+    struct tw_boot_id boot_id; /* in which it recorded */
+    bool is_named;             /* no longer a draft */
+    bool are_files_kept;       /* when it is freed */
+};
+
+struct tw_absentee {
+    uint64_t token;
+    int32_t pid;
+    UT_hash_handle hh;
+};
+
+/* What a restored session waits for, and what it does then. */
+struct tw_absence {
+    struct tw_absentee *producers;
+    uint64_t deadline_ns;
+    bool stops_at_end;
+};
+
+enum tw_part_phase {
+    TW_PART_OPEN,
+    TW_PART_RESTARTING, /* its writers are; nothing is read meanwhile */
+    TW_PART_CLOSING,
+};
+
+/* A trace on its way into the catalog. */
+struct tw_storing {
+    struct tw_trace_label label; /* of no kind for a session that is not stored */
+    bool is_whole;               /* its file is, and only has to be filed */
+    struct tw_catalog_query *query;
+    struct tw_filing filing;
+
+    /* Under rotation: */
+    enum tw_part_phase phase;
+    struct tw_timer tick;
+    uint64_t part_end_ms;
 };
 
 struct tw_throttle {
@@ -172,6 +230,8 @@ struct tw_session {
     bool is_owned;    /* by the daemon: it needs no consumer, and its trace is stored at its end */
     bool is_drop_in;  /* owned, and started from a file in the config folder */
     bool is_interrupted; /* its daemon died, and it was not one to be resumed */
+    bool is_kept;        /* its consumer means to resume it after a restart */
+    int32_t keeper_pid;
     struct tw_client *consumer;
     char *detach_key;
     struct tw_error failure;
@@ -190,12 +250,16 @@ struct tw_session {
     struct tw_trigger_hit *trigger_hits; /* snapshot triggers waiting out their delay */
     uint32_t n_trigger_hits;
     bool was_triggered;
-    struct tw_flight *flight; /* the flight recorder's, once it has been needed */
+    uint64_t last_snapshot_ns; /* CLOCK_BOOTTIME */
+    struct tw_flight *flight;  /* the flight recorder's, once it has been needed */
 
     struct tw_journal journal;
     struct tw_tally tally;
     struct tw_readback readback;
     struct tw_throttle throttle;
+    struct tw_saved saved;
+    struct tw_absence absence;
+    struct tw_storing store;
     struct tw_timer deadline, stop_timeout, slow_start;
     struct tw_timer flush_tick, write_tick, clear_tick, snapshot_tick;
     struct tw_timer ring_turn, ring_watch;

@@ -36,13 +36,18 @@ static void put_header(const struct tw_session *session, struct tw_bytes *out) {
     }
 }
 
+static bool ends_part(const struct tw_session *session) {
+    return session->store.phase == TW_PART_CLOSING && !tw_session_has_stopped(session);
+}
+
 /* The journal is read only here, so that a flush never shows in a trace before its data can. */
 static void begin_pass(struct tw_session *session, struct tw_bytes *out) {
     struct tw_readback *readback = &session->readback;
     readback->is_in_pass = true;
     readback->target_index = 0;
     for (size_t i = 0; i < session->n_targets; i++)
-        tw_buffer_begin_pass(session->targets[i].buffer);
+        (ends_part(session) ? tw_buffer_begin_cutting_pass
+                            : tw_buffer_begin_pass)(session->targets[i].buffer);
     tw_journal_read_clocks(&session->journal, out);
     if (!readback->has_read_header)
         put_header(session, out);
@@ -70,26 +75,61 @@ static void end_pass(struct tw_session *session, struct tw_bytes *out) {
     }
 }
 
+static void confirm(struct tw_session *session) {
+    for (size_t i = 0; i < session->n_targets; i++)
+        tw_buffer_confirm(session->targets[i].buffer);
+}
+
+/* Whether there is any use in being able to read again what has been read. */
+static bool may_go_back(const struct tw_session *session) {
+    return session->saved.shelf || tw_session_is_stored(session);
+}
+
+/* A follower of many writers has its progress saved less often, which bounds the cost. */
+static bool is_worth_settling(const struct tw_readback *readback) {
+    return readback->is_last_pass || readback->kind != TW_READ_FOLLOW ||
+           readback->progress.size <= TW_MAX(readback->unsettled_bytes / 16, 4 * TW_KIB);
+}
+
+static void on_settled(struct tw_pump_source *source, uint64_t output_bytes) {
+    struct tw_session *session = SESSION_OF(source);
+    struct tw_readback *readback = &session->readback;
+    const bool is_storing = tw_session_is_stored(session) && readback->kind == TW_READ_FILE;
+    session->store.is_whole = is_storing && readback->is_last_pass;
+    readback->unsettled_bytes = 0;
+    tw_session_save_progress(session, output_bytes);
+    if (!(is_storing && readback->saw_end))
+        confirm(session);
+    if (is_storing && tw_session_rotates(session))
+        tw_rotation_note_written(session);
+}
+
 static enum tw_batch_end gather(struct tw_pump_source *source, struct tw_bytes *out) {
     struct tw_session *session = SESSION_OF(source);
     struct tw_readback *readback = &session->readback;
     if (!readback->is_in_pass) {
-        if (!readback->wants_pass)
+        if (!readback->wants_pass ||
+            (session->store.phase == TW_PART_RESTARTING && !tw_session_has_stopped(session)))
             return TW_BATCH_PAUSE;
         readback->wants_pass = false;
-        readback->is_last_pass = readback->kind == TW_READ_ONCE || tw_session_has_stopped(session);
+        readback->is_last_pass =
+            readback->kind == TW_READ_ONCE || tw_session_has_stopped(session) || ends_part(session);
         readback->saw_end = tw_session_has_stopped(session);
-        if (tw_session_awaits_trigger(session))
+        if (!tw_session_is_stored(session) && tw_session_awaits_trigger(session))
             return readback->is_last_pass ? TW_BATCH_LAST : TW_BATCH_PAUSE;
         begin_pass(session, out);
     }
     while (readback->target_index < session->n_targets &&
            tw_buffer_read(session->targets[readback->target_index].buffer, out, TW_BATCH_BYTES))
         readback->target_index++;
+    if (!may_go_back(session))
+        confirm(session);
+    readback->unsettled_bytes += out->size;
     tw_throttle_review(session, out->size);
     if (readback->target_index < session->n_targets)
         return TW_BATCH_MORE;
     end_pass(session, out);
+    source->wants_settling = may_go_back(session) && is_worth_settling(readback);
     if (readback->is_last_pass)
         return TW_BATCH_LAST;
     return readback->wants_pass ? TW_BATCH_MORE : TW_BATCH_PAUSE;
@@ -105,6 +145,10 @@ static void on_finished(struct tw_pump_source *source, const struct tw_error *fa
                             tw_span_of_text("the file reached its size limit, so later events are "
                                             "missing; raise -s or max_file_size_bytes"));
     tw_readback_cancel(session);
+    if (is_file && tw_session_is_stored(session)) {
+        tw_store_file(session, failure);
+        return;
+    }
     if (failure) {
         tw_log(session->broker->loop, "%s", failure->text);
         if (session->failure.code == 0)
@@ -118,7 +162,8 @@ static void on_finished(struct tw_pump_source *source, const struct tw_error *fa
 
 static struct tw_pump *open_pump(struct tw_session *session, enum tw_read_kind kind) {
     struct tw_readback *readback = &session->readback;
-    readback->source = (struct tw_pump_source){gather, on_finished};
+    readback->source =
+        (struct tw_pump_source){.gather = gather, .settled = on_settled, .finished = on_finished};
     readback->kind = kind;
     readback->is_in_pass = readback->wants_pass = false;
     readback->pump =
@@ -130,7 +175,7 @@ int tw_readback_into_stream(struct tw_session *session, enum tw_read_kind kind,
                             struct tw_stream *stream) {
     if (!open_pump(session, kind))
         return -ENOMEM;
-    tw_pump_into_stream(session->readback.pump, stream);
+    tw_pump_into_stream(session->readback.pump, stream, session->readback.safe_bytes);
     tw_readback_wake(session);
     return 0;
 }
@@ -139,7 +184,8 @@ int tw_readback_into_file(struct tw_session *session, int *file_fd) {
     const perfetto_TraceConfig *config = &session->plan.config;
     if (!open_pump(session, TW_READ_FILE))
         return -ENOMEM;
-    tw_pump_into_file(session->readback.pump, tw_take_fd(file_fd), config->max_file_size_bytes,
+    tw_pump_into_file(session->readback.pump, tw_take_fd(file_fd), session->readback.safe_bytes,
+                      tw_session_is_stored(session) ? 0 : config->max_file_size_bytes,
                       config->fflush_post_write == perfetto_TraceConfig_FFlushMode_FFLUSH_ENABLED);
     return 0;
 }

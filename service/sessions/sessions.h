@@ -1,16 +1,17 @@
 /* What can be done to sessions, by the file that does it. */
 #pragma once
 
-#include "service/sessions/model.h"
+#include "service/sessions/keeping/keeping.h"
 
 /* ---- broker.c ---- */
 
 int tw_broker_init(struct tw_broker *broker, struct tw_loop *loop, struct tw_limits limits);
 
-/* Ends every session at once and refuses new ones. Consumers may still read theirs. */
+/* Refuses new sessions. Leaves to the next daemon those that can wait for it, and ends the rest at
+ * once. Consumers may still read theirs. */
 void tw_broker_close(struct tw_broker *broker);
 
-/* Frees whatever sessions remain, finished or not. */
+/* Frees whatever sessions remain, finished or not. Their files stay. */
 void tw_broker_abandon_sessions(struct tw_broker *broker);
 
 void tw_broker_deinit(struct tw_broker *broker);
@@ -22,9 +23,15 @@ struct tw_session *tw_broker_find_session(const struct tw_broker *broker, uint32
 /* Logs something that every unfinished recording may be the poorer for, and tells each. */
 void tw_broker_notify(struct tw_broker *broker, const char *format, ...) TW_PRINTF(2, 3);
 
+/* The same, for one session. */
+void tw_session_warn(struct tw_session *session, const char *format, ...) TW_PRINTF(2, 3);
+
 /* Gives the target a service-wide buffer id, or takes it back. */
 int tw_broker_add_target(struct tw_broker *broker, struct tw_target *target,
                          struct tw_error *error);
+
+/* Gives it the id that it had in an earlier run. */
+void tw_broker_restore_target(struct tw_broker *broker, struct tw_target *target, uint16_t id);
 
 void tw_broker_remove_target(struct tw_broker *broker, struct tw_target *target);
 
@@ -50,10 +57,15 @@ int tw_boost_update(struct tw_broker *broker, struct tw_error *error);
 int tw_session_create(struct tw_client *consumer, struct tw_span config, int *file_fd,
                       struct tw_error *error);
 
+/* The same for one that the daemon owns. If it cannot store its first part it has ended already. */
+int tw_session_create_owned(struct tw_broker *broker, uint32_t owner_uid, struct tw_span config,
+                            bool is_drop_in, struct tw_session **out, struct tw_error *error);
+
 /* A session with a plan and empty targets, which the broker does not list. */
 int tw_session_new(struct tw_session **out, struct tw_broker *broker, uint32_t owner_uid,
                    struct tw_span config, struct tw_error *error);
 
+/* Gives it an id unless it has one. `consumer` may be NULL. */
 void tw_session_enlist(struct tw_session *session, struct tw_client *consumer);
 
 void tw_session_free(struct tw_session *session);
@@ -76,6 +88,18 @@ void tw_session_stop_timers(struct tw_session *session);
 
 /* Does nothing if the input means nothing in the session's state. */
 void tw_session_advance(struct tw_session *session, enum tw_session_input input);
+
+/* Flushes, and then stops. */
+void tw_session_wind_down(struct tw_session *session);
+
+/* Puts a restored session in the state that it had: CONFIGURED, STARTED or FINISHING. Its deadline,
+ * or the stop that it was in, waits for the second function. */
+void tw_session_take_up(struct tw_session *session, enum tw_session_state state);
+
+void tw_session_go_on(struct tw_session *session);
+
+/* For a session that is to be stored after all: stops it or, if it has ended, finishes it again. */
+void tw_session_reopen(struct tw_session *session);
 
 /* Stops at once, and tells the consumer why. */
 void tw_session_fail(struct tw_session *session, const struct tw_error *failure);

@@ -25,6 +25,9 @@ int tw_session_new(struct tw_session **out, struct tw_broker *broker, uint32_t o
         return tw_error_no_memory(error);
     session->broker = broker;
     session->key = tw_random_fresh() >> 1;
+    session->store.label.session_key = session->key;
+    session->saved = (struct tw_saved){
+        .description = TW_NO_VALUE_FILE, .progress = TW_NO_VALUE_FILE, .boot_id = broker->boot_id};
     session->owner_uid = owner_uid;
     session->created_ns = tw_clock_ns(CLOCK_REALTIME);
     int rc = tw_plan_load(&session->plan, config, error);
@@ -48,11 +51,15 @@ int tw_session_new(struct tw_session **out, struct tw_broker *broker, uint32_t o
 
 void tw_session_enlist(struct tw_session *session, struct tw_client *consumer) {
     struct tw_broker *broker = session->broker;
-    session->id = ++broker->last_session_id;
+    if (session->id == 0) {
+        session->id = ++broker->last_session_id;
+        tw_broker_save_ids(broker);
+    }
     DL_APPEND(broker->sessions, session);
     broker->n_sessions++;
     session->consumer = consumer;
-    consumer->session = session;
+    if (consumer)
+        consumer->session = session;
 }
 
 void tw_session_free(struct tw_session *session) {
@@ -63,9 +70,12 @@ void tw_session_free(struct tw_session *session) {
     tw_flush_cancel_all(session);
     tw_trigger_cancel_hits(session);
     tw_readback_cancel(session);
+    tw_store_cancel(session);
     tw_session_stop_timers(session);
     while (session->members)
         tw_member_free(session->members);
+    tw_session_close_files(session);
+    tw_absence_deinit(session);
     for (size_t i = 0; i < session->n_targets; i++) {
         tw_broker_remove_target(broker, &session->targets[i]);
         tw_buffer_free(session->targets[i].buffer);
@@ -77,28 +87,10 @@ void tw_session_free(struct tw_session *session) {
     tw_journal_deinit(&session->journal);
     tw_tally_deinit(&session->tally);
     tw_plan_deinit(&session->plan);
+    tw_bytes_deinit(&session->readback.progress);
     free(session->targets);
     free(session->detach_key);
     free(session);
-}
-
-static int make_buffer(struct tw_target *target, struct tw_error *error) {
-    const bool discards =
-        target->config->fill_policy == perfetto_TraceConfig_BufferConfig_FillPolicy_DISCARD;
-    const uint32_t backlog_kb =
-        discards ? 0 : target->session->plan.config.tracewire.max_backlog_kb;
-    const enum tw_fill_policy policy = discards ? TW_FILL_DISCARD : TW_FILL_RING;
-    uint32_t *next_id = &target->session->next_sequence_id;
-    /* The room for a backlog is a wish, which a short address space may not grant. */
-    const bool has_backlog =
-        backlog_kb > target->config->size_kb &&
-        tw_buffer_new(&target->buffer, backlog_kb * TW_KIB, policy, next_id) == 0;
-    if (!has_backlog &&
-        tw_buffer_new(&target->buffer, target->config->size_kb * TW_KIB, policy, next_id) < 0)
-        return tw_error_set(error, -ENOMEM,
-                            "the service has no memory for a buffer of %u KiB; lower size_kb",
-                            target->config->size_kb);
-    return tw_broker_add_target(target->session->broker, target, error);
 }
 
 static int create_output(const struct tw_session *session, struct tw_error *error) {
@@ -152,13 +144,10 @@ static void note_odd_output_path(struct tw_session *session) {
 }
 
 static void note_ignored_fields(struct tw_session *session) {
-    TW_AUTO_BYTES struct tw_bytes names = {0}, notice = {0};
+    TW_AUTO_BYTES struct tw_bytes names = {0};
     tw_plan_list_ignored(&session->plan, &names);
-    if (names.size == 0)
-        return;
-    tw_bytes_printf(&notice, "ignored, because only Android can honour it: %s", names.data);
-    tw_tally_add_notice(&session->tally, NULL, tw_bytes_span(&notice));
-    tw_log(session->broker->loop, "%.*s", TW_SPAN_FORMAT(notice));
+    if (names.size > 0)
+        tw_session_warn(session, "ignored, because only Android can honour it: %s", names.data);
 }
 
 /* As in Perfetto's service, this takes effect even if the config is then refused. */
@@ -170,18 +159,16 @@ static void apply_lockdown(struct tw_broker *broker, struct tw_span config) {
         broker->is_locked_down = false;
 }
 
-int tw_session_create(struct tw_client *consumer, struct tw_span config, int *file_fd,
-                      struct tw_error *error) {
-    struct tw_broker *broker = consumer->broker;
-    apply_lockdown(broker, config);
-    struct tw_session *session = NULL;
-    int rc = tw_session_new(&session, broker, consumer->uid, config, error);
-    if (!session)
-        return rc;
+/* Frees the session on failure. */
+static int launch(struct tw_session *session, struct tw_client *consumer, int *file_fd,
+                  struct tw_error *error) {
+    struct tw_broker *broker = session->broker;
+    if (session->is_owned || tw_session_rotates(session))
+        session->store.label.kind = TW_TRACE_FINAL;
     const bool is_boosted = session->plan.config.has_priority_boost;
-    rc = tw_admit(broker, &session->plan, error);
-    for (size_t i = 0; i < session->n_targets && rc == 0; i++)
-        rc = make_buffer(&session->targets[i], error);
+    int rc = tw_admit(broker, &session->plan, error);
+    if (rc == 0)
+        rc = tw_session_make_buffers(session, error);
     if (rc == 0)
         rc = open_output(session, file_fd, error);
     if (rc == 0) {
@@ -197,8 +184,31 @@ int tw_session_create(struct tw_client *consumer, struct tw_span config, int *fi
     }
     note_ignored_fields(session);
     note_odd_output_path(session);
+    tw_session_save_progress(session, 0);
     tw_session_advance(session, TW_INPUT_CONFIGURE);
     if (!session->plan.config.deferred_start && session->plan.trigger_mode != TW_TRIGGERS_START)
         tw_session_advance(session, TW_INPUT_START);
     return 0;
+}
+
+int tw_session_create(struct tw_client *consumer, struct tw_span config, int *file_fd,
+                      struct tw_error *error) {
+    apply_lockdown(consumer->broker, config);
+    struct tw_session *session = NULL;
+    const int rc = tw_session_new(&session, consumer->broker, consumer->uid, config, error);
+    return session ? launch(session, consumer, file_fd, error) : rc;
+}
+
+int tw_session_create_owned(struct tw_broker *broker, uint32_t owner_uid, struct tw_span config,
+                            bool is_drop_in, struct tw_session **out, struct tw_error *error) {
+    apply_lockdown(broker, config);
+    struct tw_session *session = NULL;
+    int rc = tw_session_new(&session, broker, owner_uid, config, error);
+    if (!session)
+        return rc;
+    session->is_owned = true;
+    session->is_drop_in = is_drop_in;
+    if ((rc = launch(session, NULL, &(int){-1}, error)) == 0)
+        *out = session;
+    return rc;
 }

@@ -76,6 +76,10 @@ int tw_memory_adopt_ledger(struct tw_memory *memory, int fd, uint64_t *token) {
     return 0;
 }
 
+bool tw_memory_has_goodbye(const struct tw_memory *memory) {
+    return atomic_load(&ledger_of(memory)->has_said_goodbye);
+}
+
 void tw_memory_deinit(struct tw_memory *memory) {
     tw_region_deinit(&memory->region);
     tw_region_deinit(&memory->ledger);
@@ -151,9 +155,10 @@ bool tw_memory_take(const struct tw_memory *memory, uint32_t page, uint32_t inde
 void tw_memory_release(const struct tw_memory *memory, const struct tw_found_chunk *found) {
     /* Or a scrape could take the old count for that of the chunk's next writer. */
     struct tw_chunk_header *header = chunk_at(memory, found->page, found->layout, found->index);
-    atomic_store_explicit(&header->chunk_id, 0, memory_order_relaxed);
-    atomic_store_explicit(&header->writer_id, 0, memory_order_relaxed);
     atomic_store_explicit(&header->packet_word, 0, memory_order_relaxed);
+    /* Release: if we die in between, the next daemon must not find packets under another id. */
+    atomic_store_explicit(&header->writer_id, 0, memory_order_release);
+    atomic_store_explicit(&header->chunk_id, 0, memory_order_release);
 
     _Atomic uint32_t *shared = &page_at(memory, found->page)->word;
     uint32_t word = atomic_load_explicit(shared, memory_order_relaxed);

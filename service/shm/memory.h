@@ -33,6 +33,9 @@ int tw_memory_adopt(struct tw_memory *memory, int fd, size_t page_bytes);
 
 int tw_memory_adopt_ledger(struct tw_memory *memory, int fd, uint64_t *token);
 
+/* Of a producer with a ledger. */
+bool tw_memory_has_goodbye(const struct tw_memory *memory);
+
 void tw_memory_deinit(struct tw_memory *memory);
 
 /* Moves a chunk from Complete to Reading. False if there is no such chunk. */

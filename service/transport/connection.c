@@ -304,7 +304,7 @@ void tw_connection_pause(struct tw_connection *connection, bool is_paused) {
     tw_timer_soon(&connection->turn);
 }
 
-void tw_connection_open(struct tw_connection *connection, const struct tw_role *role,
+bool tw_connection_open(struct tw_connection *connection, const struct tw_role *role,
                         struct tw_loop *loop, struct tw_connections *clients, int fd) {
     struct ucred peer;
     socklen_t size = sizeof peer;
@@ -314,7 +314,7 @@ void tw_connection_open(struct tw_connection *connection, const struct tw_role *
         uv_poll_init(&loop->uv, &connection->poll, fd) < 0) {
         close(fd);
         role->free(connection);
-        return;
+        return false;
     }
     connection->uid = peer.uid;
     connection->pid = peer.pid;
@@ -322,6 +322,7 @@ void tw_connection_open(struct tw_connection *connection, const struct tw_role *
     DL_APPEND(clients->list, connection);
     clients->count++;
     on_ready(&connection->poll, 0, UV_READABLE);
+    return true;
 }
 
 static void on_closed(uv_handle_t *handle) {

@@ -71,8 +71,8 @@ struct tw_connection {
 };
 
 /* Takes over the socket, and handles whatever it already holds. On any failure the role's `free`
- * is called. */
-void tw_connection_open(struct tw_connection *connection, const struct tw_role *role,
+ * is called, and the result is false. */
+bool tw_connection_open(struct tw_connection *connection, const struct tw_role *role,
                         struct tw_loop *loop, struct tw_connections *clients, int fd);
 
 /* Not from inside one of the role's callbacks. */

@@ -125,6 +125,28 @@ static bool attach(struct port *port, const struct tw_call *call) {
     return ANSWER(perfetto_ConfigHolder, response);
 }
 
+static bool keep_or_resume(struct port *port, const struct tw_call *call) {
+    tracewire_ResumeRequest request = {0};
+    if (!DECODE(tracewire_ResumeRequest, request))
+        return false;
+    struct tw_error error;
+    const int32_t pid = port->connection.pid;
+    const int rc = call->method == TW_RPC_KEEP_SESSION
+                       ? tw_client_keep(&port->consumer, pid, &error)
+                       : tw_client_resume(&port->consumer, request.key, pid, &error);
+    const struct tw_session *session = port->consumer.session;
+    TW_AUTO_BYTES struct tw_bytes config = {0};
+    tracewire_ResumeResponse response = {.error = tw_span_of_text(rc < 0 ? error.text : NULL)};
+    if (session)
+        TW_SET(response, key, session->key);
+    if (session && rc == 0 && call->method == TW_RPC_RESUME_SESSION) {
+        tw_plan_write_config(&session->plan, &config);
+        response.trace_config = tw_bytes_span(&config);
+        TW_SET(response, offset, session->readback.safe_bytes);
+    }
+    return ANSWER(tracewire_ResumeResponse, response);
+}
+
 static void on_cloned(struct tw_client *consumer, const perfetto_CloneSessionResponse *response) {
     struct port *port = PORT_OF(consumer, consumer);
     tw_reply(&port->connection, &port->cloning, TW_REPLY_LAST,
@@ -153,6 +175,13 @@ static bool save_for_bugreport(struct port *port, const struct tw_call *call) {
 static bool stream_has_room(struct tw_stream *stream) {
     struct port *port = PORT_OF(stream, stream);
     port->awaits_room = !tw_connection_has_room(&port->connection);
+    return !port->awaits_room;
+}
+
+/* What the kernel has taken reaches the consumer even if we die. */
+static bool stream_is_drained(struct tw_stream *stream) {
+    struct port *port = PORT_OF(stream, stream);
+    port->awaits_room = !tw_connection_is_drained(&port->connection) || port->connection.is_deaf;
     return !port->awaits_room;
 }
 
@@ -273,6 +302,8 @@ static bool (*const handlers[TW_N_METHODS])(struct port *, const struct tw_call 
     [TW_RPC_FLUSH] = flush,
     [TW_RPC_DETACH] = detach,
     [TW_RPC_ATTACH] = attach,
+    [TW_RPC_KEEP_SESSION] = keep_or_resume,
+    [TW_RPC_RESUME_SESSION] = keep_or_resume,
     [TW_RPC_CLONE_SESSION] = clone_session,
     [TW_RPC_SAVE_TRACE_FOR_BUGREPORT] = save_for_bugreport,
     [TW_RPC_READ_BUFFERS] = read_trace,
@@ -336,8 +367,10 @@ void tw_serve_consumer(struct tw_broker *broker, struct tw_connections *clients,
     }
     *port = (struct port){
         .consumer = {.broker = broker, .events = &events},
-        .stream = {stream_has_room, stream_deliver, stream_close},
+        .stream = {stream_has_room, stream_is_drained, stream_deliver, stream_close},
         .catalog_calls = {.connection = &port->connection, .broker = broker},
         .named_calls = {.connection = &port->connection, .consumer = &port->consumer}};
-    tw_connection_open(&port->connection, &role, broker->loop, clients, fd);
+    if (tw_connection_open(&port->connection, &role, broker->loop, clients, fd) &&
+        broker->is_recovering)
+        tw_connection_pause(&port->connection, true);
 }

@@ -155,12 +155,30 @@ static bool activate_triggers(struct port *port, const struct tw_call *call) {
     return done(port, call);
 }
 
+static bool synchronize(struct port *port, const struct tw_call *call) {
+    if (port->producer.is_rejoined)
+        tw_absence_end(&port->producer);
+    return done(port, call);
+}
+
 static bool attach_ledger(struct port *port, const struct tw_call *call) {
     TW_AUTO_CLOSE int fd = tw_connection_take_fd(&port->connection);
-    tracewire_AttachLedgerResponse response = {.has_pid = true, .pid = port->connection.pid};
+    tracewire_AttachLedgerRequest request = {0};
+    if (!DECODE(tracewire_AttachLedgerRequest, request))
+        return false;
     if (tw_producer_attach_ledger(&port->producer, fd) < 0) {
         notify_unusable(port, "ledger");
         return false;
+    }
+    const struct tw_broker *broker = port->producer.broker;
+    tracewire_AttachLedgerResponse response = {.has_pid = true, .pid = port->connection.pid};
+    if (broker->vault) {
+        /* This run has closed the sequences of a producer that it lost. */
+        port->producer.is_rejoined =
+            request.lineage == broker->lineage && request.run != broker->run;
+        TW_SET(response, lineage, broker->lineage);
+        TW_SET(response, run, broker->run);
+        TW_SET(response, is_rejoined, port->producer.is_rejoined);
     }
     return tw_answer(&port->connection, call,
                      TW_MESSAGE(tracewire_AttachLedgerResponse, &response));
@@ -195,7 +213,7 @@ static bool (*const handlers[TW_N_METHODS])(struct port *, const struct tw_call 
     [TW_RPC_NOTIFY_STARTED] = acknowledge,
     [TW_RPC_NOTIFY_STOPPED] = acknowledge,
     [TW_RPC_ACTIVATE_TRIGGERS] = activate_triggers,
-    [TW_RPC_SYNC] = done,
+    [TW_RPC_SYNC] = synchronize,
     [TW_RPC_ATTACH_LEDGER] = attach_ledger,
     [TW_RPC_REPORT_PROBLEM] = report_problem,
     [TW_RPC_DECLARE_CATEGORY] = declare_category,

@@ -181,6 +181,7 @@ static bool read_step(struct world *world, struct tw_buffer *buffer, struct writ
     for (struct tw_wire_field record; tw_wire_next(&reader, &record);)
         check_packet(world, writers, record.bytes);
     EXPECT(!reader.is_malformed);
+    tw_buffer_confirm(buffer);
     return is_over;
 }
 
@@ -252,7 +253,9 @@ static void run_world(uint64_t seed, enum tw_fill_policy policy, bool is_roomy) 
     world->policy = policy;
     world->is_roomy = is_roomy;
     world->capacity = is_roomy ? 4 * TW_MIB : (3 + below(world, 6)) * TW_KIB;
-    EXPECT(tw_buffer_new(&world->buffer, world->capacity, policy, &world->next_sequence_id) == 0);
+    EXPECT(tw_buffer_new(&world->buffer,
+                         &(struct tw_buffer_options){world->capacity, policy,
+                                                     &world->next_sequence_id, .fd = -1}) == 0);
     for (size_t i = 0; i < N_WRITERS; i++) {
         struct writer *writer = &world->writers[i];
         writer->producer = (struct tw_identity){

@@ -1,0 +1,83 @@
+/* Cutting sequences where their writers restarted their incremental state, so that what follows
+ * the cut decodes by itself. */
+#include "service/buffers/fragment.h"
+#include "service/buffers/ring.h"
+
+static bool restarts_state(struct tw_span packet) {
+    return tw_wire_find(packet, TW_PACKET_SEQUENCE_FLAGS).value & TW_SEQUENCE_STATE_CLEARED;
+}
+
+/* Looks at the first `count` unread fragments. */
+static bool find_last_restart_in(const struct tw_record *record, uint16_t count,
+                                 struct tw_cursor *restart) {
+    const uint8_t *at = record->data + record->read_bytes;
+    bool was_found = false;
+    struct tw_span fragment;
+    for (uint16_t i = 0; i < count && tw_fragment_take(&at, record->data + record->size, &fragment);
+         i++) {
+        if ((i > 0 || !(record->flags & TW_RECORD_FROM_PREVIOUS)) && restarts_state(fragment)) {
+            *restart = (struct tw_cursor){record->chunk_id, (uint16_t)(record->first_fragment + i)};
+            was_found = true;
+        }
+    }
+    return was_found;
+}
+
+static bool find_last_restart(const struct tw_buffer *buffer, const struct tw_sequence *sequence,
+                              size_t n_pieces, struct tw_cursor *restart) {
+    while (n_pieces > 0) {
+        const struct tw_record *record = tw_ring_piece(buffer, sequence, --n_pieces);
+        if (find_last_restart_in(record, record->n_fragments, restart))
+            return true;
+    }
+    return false;
+}
+
+void tw_buffer_begin_cutting_pass(struct tw_buffer *buffer) {
+    tw_buffer_begin_pass(buffer);
+    for (struct tw_sequence *each = buffer->index.sequences; each; each = each->by_id.next)
+        if (each->origin && find_last_restart(buffer, each, each->n_pieces, &each->cut))
+            each->cut_in_pass = buffer->pass_number;
+}
+
+static void skip_to(struct tw_buffer *buffer, struct tw_sequence *sequence,
+                    struct tw_cursor cursor) {
+    struct tw_record *record;
+    while ((record = tw_ring_piece(buffer, sequence, 0))->chunk_id != cursor.chunk_id ||
+           record->first_fragment + record->n_fragments <= cursor.fragment)
+        tw_ring_kill(buffer, sequence, 0);
+    tw_record_skip_to(record, cursor.fragment);
+    sequence->cursor = cursor;
+    sequence->has_cursor = true;
+    sequence->gap = 0;
+}
+
+static void forget_in(struct tw_buffer *buffer, struct tw_sequence *sequence, uint32_t since_ms) {
+    size_t n_old = 0;
+    while (n_old < sequence->n_pieces &&
+           tw_id_precedes(tw_ring_piece(buffer, sequence, n_old)->stored_ms, since_ms))
+        n_old++;
+    const bool is_all_old = n_old == sequence->n_pieces;
+    struct tw_cursor restart;
+    if (!(!is_all_old && find_last_restart_in(tw_ring_piece(buffer, sequence, n_old), 1, &restart)) &&
+        !find_last_restart(buffer, sequence, n_old, &restart))
+        return;
+    skip_to(buffer, sequence, restart);
+    /* Perfetto's writers describe a whole process on one sequence, which the others need. */
+    while (is_all_old && sequence->producer.has_ledger && sequence->n_pieces > 0)
+        tw_ring_kill(buffer, sequence, 0);
+}
+
+bool tw_buffer_forget_before(struct tw_buffer *buffer, uint64_t boot_ns) {
+    const uint32_t since_ms = (uint32_t)(boot_ns / TW_NS_PER_MS);
+    const bool reaches_back =
+        buffer->stats.chunks_overwritten == 0 ||
+        (buffer->tail < buffer->head &&
+         tw_id_precedes(tw_ring_record(buffer, buffer->tail)->stored_ms, since_ms));
+    struct tw_sequence *sequence, *following;
+    HASH_ITER(by_id, buffer->index.sequences, sequence, following) {
+        forget_in(buffer, sequence, since_ms);
+        tw_index_collect(&buffer->index, sequence);
+    }
+    return reaches_back;
+}

@@ -1,0 +1,255 @@
+/* Rebuilding a buffer's index from its records, and from bookmarks of what was safely read. */
+#include <errno.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include "service/buffers/ring.h"
+
+/* ---- Bookmarks: the position that passes had reached, then one for each sequence ---- */
+
+void tw_buffer_write_bookmarks(const struct tw_buffer *buffer, struct tw_bytes *out) {
+    tw_bytes_append(out, &buffer->visited, sizeof buffer->visited);
+    for (const struct tw_sequence *each = buffer->index.sequences; each; each = each->by_id.next) {
+        const struct tw_bookmark bookmark = {.token = each->producer.token,
+                                             .sequence_id = each->id,
+                                             .generation = each->generation,
+                                             .uid = each->producer.uid,
+                                             .pid = each->producer.pid,
+                                             .chunk_id = each->cursor.chunk_id,
+                                             .gap = each->gap,
+                                             .fragment = each->cursor.fragment,
+                                             .writer_id = each->writer_id,
+                                             .has_cursor = each->has_cursor,
+                                             .has_ledger = each->producer.has_ledger,
+                                             .is_closed = !each->origin};
+        tw_bytes_append(out, &bookmark, sizeof bookmark);
+    }
+}
+
+static int load_bookmarks(struct tw_buffer *buffer, struct tw_span bookmarks) {
+    buffer->visited = 0;
+    if (bookmarks.size >= sizeof buffer->visited)
+        memcpy(&buffer->visited, bookmarks.data, sizeof buffer->visited);
+    struct tw_bookmark bookmark;
+    for (size_t at = sizeof buffer->visited; at + sizeof bookmark <= bookmarks.size;
+         at += sizeof bookmark) {
+        memcpy(&bookmark, bookmarks.data + at, sizeof bookmark);
+        if (!tw_index_restore(&buffer->index, &bookmark))
+            return -ENOMEM;
+    }
+    return 0;
+}
+
+/* ---- Replaying records ---- */
+
+static struct tw_bookmark first_bookmark(const struct tw_record *record) {
+    const bool has_ledger = record->stored_flags & TW_RECORD_HAS_LEDGER;
+    return (struct tw_bookmark){.token = record->token,
+                                .sequence_id = record->sequence_id,
+                                .generation = record->generation,
+                                .uid = record->uid,
+                                .pid = record->pid,
+                                .writer_id = record->writer_id,
+                                .has_cursor = has_ledger,
+                                .has_ledger = has_ledger};
+}
+
+/* Writes only what differs, so that recovery dirties few pages. */
+static void set_unread(struct tw_record *record, uint16_t flags) {
+    if (record->read_bytes == 0 && record->flags == flags &&
+        record->first_fragment == record->stored_first_fragment &&
+        record->n_fragments == record->stored_n_fragments)
+        return;
+    record->read_bytes = 0;
+    record->first_fragment = record->stored_first_fragment;
+    record->n_fragments = record->stored_n_fragments;
+    record->flags = flags;
+}
+
+/* Whether the record carries on its chunk from where the sequence has it, and if so from which
+ * fragment. One whose beginning was overwritten does not. */
+static bool is_wanted(const struct tw_buffer *buffer, const struct tw_sequence *sequence,
+                      const struct tw_record *record, uint16_t *from) {
+    const unsigned end = record->stored_first_fragment + record->stored_n_fragments;
+    return tw_ring_find_missing(buffer, sequence, record->chunk_id, from) &&
+           record->stored_first_fragment <= *from &&
+           (end > *from || (end == *from && record->stored_flags & TW_RECORD_ENDS_CHUNK));
+}
+
+/* A sequence that was read to its end has no bookmark, so `was_visited` tells it from a new one. */
+static int replay(struct tw_buffer *buffer, struct tw_record *record, bool was_visited) {
+    struct tw_sequence *sequence = tw_index_by_id(&buffer->index, record->sequence_id);
+    const bool is_padding = record->stored_flags & TW_RECORD_DEAD;
+    if (!sequence && !is_padding && !was_visited) {
+        const struct tw_bookmark bookmark = first_bookmark(record);
+        if (!(sequence = tw_index_restore(&buffer->index, &bookmark)))
+            return -ENOMEM;
+    }
+    uint16_t from;
+    if (is_padding || !sequence || !is_wanted(buffer, sequence, record, &from)) {
+        set_unread(record, record->stored_flags | TW_RECORD_DEAD);
+        return 0;
+    }
+    if (!tw_sequence_reserve(sequence))
+        return -ENOMEM;
+    set_unread(record, record->stored_flags);
+    tw_record_skip_to(record, from);
+    tw_sequence_insert(sequence, (struct tw_piece){record->position, record->chunk_id});
+    return 0;
+}
+
+/* What a ring has overwritten since the bookmarks were taken is not worth waiting for. */
+static void settle_sequences(struct tw_buffer *buffer, bool has_lost_data) {
+    struct tw_sequence *sequence, *following;
+    HASH_ITER(by_id, buffer->index.sequences, sequence, following) {
+        if (has_lost_data && sequence->has_cursor && sequence->n_pieces > 0) {
+            const struct tw_cursor first = tw_record_cursor(tw_ring_piece(buffer, sequence, 0));
+            sequence->gap |= tw_cursor_equal(sequence->cursor, first) ? 0 : TW_GAP_OVERWRITTEN;
+            sequence->cursor = first;
+        }
+        tw_index_collect(&buffer->index, sequence);
+    }
+}
+
+/* `room` is how many bytes there are from the record's start. */
+static bool is_sound(const struct tw_record *record, size_t room) {
+    if (room < sizeof *record || record->header_sum != tw_record_header_sum(record) ||
+        tw_record_extent(record->size) > room)
+        return false;
+    return record->data_sum == 0 || record->data_sum == tw_record_data_sum(record);
+}
+
+static int rebuild(struct tw_buffer *buffer, struct tw_span bookmarks, bool checks) {
+    int rc = load_bookmarks(buffer, bookmarks);
+    uint64_t position = buffer->tail;
+    for (; rc == 0 && position < buffer->head; position = tw_ring_following(buffer, position)) {
+        struct tw_record *record = tw_ring_record(buffer, position);
+        if (checks &&
+            (!is_sound(record, tw_ring_room_in_lap(buffer, position)) || record->position != position))
+            return -EBADMSG;
+        rc = replay(buffer, record, position < buffer->visited);
+    }
+    settle_sequences(buffer, buffer->stats.chunks_overwritten > 0);
+    return rc == 0 && (position != buffer->head || buffer->visited > position) ? -EBADMSG : rc;
+}
+
+int tw_buffer_rewind(struct tw_buffer *buffer, struct tw_span bookmarks) {
+    tw_index_deinit(&buffer->index);
+    const int rc = rebuild(buffer, bookmarks, false);
+    if (rc < 0) { /* better empty than with records that no sequence knows */
+        tw_index_deinit(&buffer->index);
+        buffer->tail = buffer->head;
+    }
+    return rc;
+}
+
+/* ---- A sound file ---- */
+
+static int load_header(struct tw_buffer *buffer) {
+    const struct tw_ring_header *header = buffer->header;
+    if (header->magic != TW_RING_MAGIC || header->version != TW_RING_VERSION ||
+        header->capacity != buffer->capacity)
+        return -EBADMSG;
+    buffer->given_back = buffer->tail = header->tail;
+    buffer->head = header->head;
+    /* An empty ring skips to the next lap, and its tail goes first. */
+    if (buffer->tail == buffer->head + tw_ring_room_in_lap(buffer, buffer->head))
+        buffer->head = buffer->tail;
+    if (buffer->head - buffer->tail > buffer->capacity || buffer->tail > buffer->head ||
+        (buffer->tail | buffer->head) % TW_RECORD_ALIGNMENT != 0 ||
+        tw_ring_room_in_lap(buffer, buffer->head) < sizeof(struct tw_record))
+        return -EBADMSG;
+    buffer->is_full = header->is_full;
+    TW_COPY_COUNTERS(buffer->stats, *header);
+    return 0;
+}
+
+int tw_buffer_recover(struct tw_buffer **out, const struct tw_buffer_options *options,
+                      struct tw_span bookmarks) {
+    struct stat file;
+    if (fstat(options->fd, &file) < 0 || (uint64_t)file.st_size != tw_ring_bytes(options->capacity))
+        return -EBADMSG;
+    struct tw_buffer *buffer = tw_ring_map(options);
+    if (!buffer)
+        return -ENOMEM;
+    int rc = load_header(buffer);
+    if (rc == 0)
+        rc = rebuild(buffer, bookmarks, true);
+    if (rc < 0) {
+        tw_buffer_free(buffer);
+        return rc;
+    }
+    tw_ring_publish_state(buffer);
+    *out = buffer;
+    return 0;
+}
+
+/* ---- A damaged file ---- */
+
+typedef const struct tw_record *found_record;
+
+/* Skips the holes, which a full file system could not even map. */
+static void find_sound_records(int fd, struct tw_span file, size_t capacity,
+                               struct tw_bytes *found) {
+    for (off_t at = TW_RING_HEADER_BYTES; (at = lseek(fd, at, SEEK_DATA)) >= 0;) {
+        const off_t end = TW_MIN(lseek(fd, at, SEEK_HOLE), (off_t)file.size);
+        while (at + (off_t)sizeof(struct tw_record) <= end) {
+            found_record record = (const void *)(file.data + at);
+            const bool is_found =
+                record->position % capacity == (uint64_t)at - TW_RING_HEADER_BYTES &&
+                !(record->stored_flags & TW_RECORD_DEAD) && is_sound(record, (size_t)(end - at));
+            if (is_found)
+                tw_bytes_append(found, &record, sizeof(found_record));
+            at += is_found ? (off_t)tw_record_extent(record->size) : TW_RECORD_ALIGNMENT;
+        }
+        if ((at = end) < 0 || at == (off_t)file.size)
+            return;
+    }
+}
+
+static int by_position(const void *left, const void *right) {
+    const uint64_t a = (*(const found_record *)left)->position;
+    const uint64_t b = (*(const found_record *)right)->position;
+    return (a > b) - (a < b);
+}
+
+static int refill(struct tw_buffer *buffer, const found_record *records, size_t count) {
+    const uint64_t visited = buffer->visited, newest = records[count - 1]->position;
+    int rc = 0;
+    for (size_t i = 0; i < count && rc == 0; i++) {
+        if (newest - records[i]->position >= buffer->capacity) /* from an earlier lap */
+            continue;
+        struct tw_record *record = tw_ring_allocate(buffer, records[i]->size);
+        if (!record)
+            break;
+        const uint64_t position = record->position;
+        memcpy(record, records[i], sizeof *record + records[i]->size);
+        record->position = position;
+        tw_ring_publish(buffer, record);
+        buffer->stats.bytes_written += record->size;
+        if ((rc = replay(buffer, record, records[i]->position < visited)) < 0)
+            record->flags = TW_RECORD_DEAD;
+    }
+    return rc;
+}
+
+int tw_buffer_salvage(struct tw_buffer *buffer, int damaged_fd, struct tw_span bookmarks) {
+    struct stat status;
+    const size_t size = fstat(damaged_fd, &status) == 0 ? (size_t)status.st_size : 0;
+    void *file = mmap(NULL, size, PROT_READ, MAP_SHARED, damaged_fd, 0);
+    TW_AUTO_BYTES struct tw_bytes found = {0};
+    if (file != MAP_FAILED)
+        find_sound_records(damaged_fd, tw_span_of(file, size), buffer->capacity, &found);
+    const size_t count = found.size / sizeof(found_record);
+    int rc = load_bookmarks(buffer, bookmarks);
+    if (rc == 0 && count > 0) {
+        qsort(found.data, count, sizeof(found_record), by_position);
+        rc = refill(buffer, (const void *)found.data, count);
+    }
+    buffer->visited = 0;
+    settle_sequences(buffer, true);
+    tw_ring_publish_state(buffer);
+    if (file != MAP_FAILED)
+        munmap(file, size);
+    return rc;
+}
