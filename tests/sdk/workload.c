@@ -121,6 +121,24 @@ static void fork_then_await(void) {
     wait(NULL);
 }
 
+static void say_and_await(const char *text, const sigset_t *signals) {
+    puts(text);
+    fflush(stdout);
+    while (sigwaitinfo(signals, NULL) < 0)
+        continue;
+}
+
+/* Writes at one SIGUSR1, and exits at the next. */
+static void when_told(void) {
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGUSR1);
+    pthread_sigmask(SIG_BLOCK, &signals, NULL);
+    say_and_await("ready", &signals);
+    write_slices(number);
+    say_and_await("written", &signals);
+}
+
 static void flood(void) {
     const pthread_t others[] = {start_thread(write_and_exit, "second"),
                                 start_thread(write_and_exit, "third")};
@@ -248,6 +266,7 @@ int main(int argc, char **argv) {
         {"ring", ring},           {"long-strings", long_strings},
         {"signals", signals},     {"slices", slices},
         {"threads", threads},     {"timestamps", timestamps},
+        {"when-told", when_told},
     };
     number = argc > 2 ? strtol(argv[2], NULL, 10) : 0;
     word = argc > 3 ? argv[3] : "";
