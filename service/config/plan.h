@@ -11,7 +11,8 @@ enum {
     TW_MAX_WANTED_SOURCES = 1024,
     TW_MAX_TRIGGERS = 1024,
     TW_MAX_PATTERNS = 256,
-    TW_MAX_NAME_BYTES = 1024, /* of a producer, data source, session or trigger */
+    TW_MAX_NAME_BYTES = 1024,          /* of a producer, data source, session or trigger */
+    TW_MAX_FLIGHT_TRIGGER_BYTES = 127, /* which the catalog keeps with a snapshot */
 };
 
 enum tw_trigger_mode {

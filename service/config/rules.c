@@ -9,6 +9,8 @@ enum {
     MAX_DURATION_MS = 7 * 24 * 3600 * 1000,
     GUARDED_DURATION_MS = 24 * 3600 * 1000,
     GUARDED_TOTAL_KB = 128 * 1024,
+    MIN_PART_KB = 16,
+    MIN_PART_MS = 10,
 };
 
 #define REFUSE(...) tw_error_set(error, -EINVAL, __VA_ARGS__)
@@ -82,6 +84,61 @@ static int check_triggers(const perfetto_TraceConfig *config, struct tw_error *e
     return check_trigger_names(triggers, error);
 }
 
+static bool has_ring(const perfetto_TraceConfig *config) {
+    for (size_t i = 0; i < config->buffers_count; i++)
+        if (config->buffers[i].fill_policy != perfetto_TraceConfig_BufferConfig_FillPolicy_DISCARD)
+            return true;
+    return false;
+}
+
+static int check_flight_recorder(const perfetto_TraceConfig *config, struct tw_error *error) {
+    const tracewire_SessionOptions_FlightRecorder *settings = &config->tracewire.flight_recorder;
+    if (!config->tracewire.has_flight_recorder)
+        return 0;
+    if (settings->trigger_count == 0 && !settings->on_producer_death)
+        return REFUSE("nothing sets off the flight_recorder; give it a trigger: \"NAME\", or "
+                      "on_producer_death: true");
+    if (settings->trigger_count > TW_MAX_TRIGGERS)
+        return REFUSE("the flight_recorder has %u triggers; use at most %d",
+                      settings->trigger_count, TW_MAX_TRIGGERS);
+    for (size_t i = 0; i < settings->trigger_count; i++) {
+        const size_t size = strlen(settings->trigger[i]);
+        if (size == 0 || size > TW_MAX_FLIGHT_TRIGGER_BYTES)
+            return REFUSE("trigger %zu of the flight_recorder has a name of %zu bytes; use 1 to %d",
+                          i, size, TW_MAX_FLIGHT_TRIGGER_BYTES);
+    }
+    if (config->write_into_file || config->tracewire.has_rotation)
+        return REFUSE("%s empties the ring as it goes, which leaves the flight_recorder no past to "
+                      "save; remove one, or run two sessions",
+                      config->write_into_file ? "write_into_file" : "rotation");
+    if (!has_ring(config))
+        return REFUSE("the flight_recorder needs a buffer that keeps the newest data; give one "
+                      "fill_policy: RING_BUFFER");
+    return 0;
+}
+
+static int check_rotation(const perfetto_TraceConfig *config, struct tw_error *error) {
+    const tracewire_SessionOptions_Rotation *rotation = &config->tracewire.rotation;
+    const uint32_t mode = config->trigger_config.trigger_mode;
+    if (!config->tracewire.has_rotation)
+        return 0;
+    if (rotation->size_kb == 0 && rotation->period_ms == 0)
+        return REFUSE("rotation does not say when a part ends; set its size_kb or period_ms");
+    if (rotation->size_kb > 0 && rotation->size_kb < MIN_PART_KB)
+        return REFUSE("the size_kb of rotation is %u, too little for a trace; use at least %d",
+                      rotation->size_kb, MIN_PART_KB);
+    if (rotation->period_ms > 0 && rotation->period_ms < MIN_PART_MS)
+        return REFUSE("the period_ms of rotation is %u milliseconds; use at least %d",
+                      rotation->period_ms, MIN_PART_MS);
+    if (config->write_into_file)
+        return REFUSE("rotation stores the trace in the catalog and write_into_file in a file; "
+                      "remove one");
+    if (mode == TW_TRIGGERS_STOP || mode == TW_TRIGGERS_CLONE)
+        return REFUSE("rotation would save data before any stop or snapshot trigger came; remove "
+                      "it, or the triggers");
+    return 0;
+}
+
 static int check_guardrails(const perfetto_TraceConfig *config, struct tw_error *error) {
     if (!config->enable_extra_guardrails)
         return 0;
@@ -124,6 +181,9 @@ static int check_session(const perfetto_TraceConfig *config, struct tw_error *er
     if (config->unique_session_name.size > TW_MAX_NAME_BYTES)
         return REFUSE("unique_session_name has %zu bytes; use at most %d",
                       config->unique_session_name.size, TW_MAX_NAME_BYTES);
+    if (config->tracewire.storage > _tracewire_SessionOptions_Storage_MAX)
+        return REFUSE("storage %u is unknown; use RUNTIME, DISK or MEMORY",
+                      config->tracewire.storage);
     if (!is_plain_file_name(config->bugreport_filename))
         return REFUSE("bugreport_filename '%s' is not a plain file name; use letters, digits, "
                       "'-', '_' and '.'",
@@ -133,9 +193,35 @@ static int check_session(const perfetto_TraceConfig *config, struct tw_error *er
 
 int tw_config_check(const perfetto_TraceConfig *config, struct tw_error *error) {
     static int (*const checks[])(const perfetto_TraceConfig *, struct tw_error *) = {
-        check_session, check_buffers, check_triggers, check_guardrails};
+        check_session,         check_buffers,  check_triggers,
+        check_flight_recorder, check_rotation, check_guardrails};
     int rc = 0;
     for (size_t i = 0; i < TW_COUNT(checks) && rc == 0; i++)
         rc = checks[i](config, error);
     return rc;
+}
+
+int tw_config_check_without_catalog(const perfetto_TraceConfig *config, struct tw_error *error) {
+    const tracewire_SessionOptions *options = &config->tracewire;
+    if (!options->has_flight_recorder && !options->has_rotation)
+        return 0;
+    return REFUSE("%s stores traces in a catalog, and this service has none; record through "
+                  "tracewired, or remove it",
+                  options->has_rotation ? "rotation" : "the flight_recorder");
+}
+
+int tw_config_check_without_consumer(const perfetto_TraceConfig *config, struct tw_error *error) {
+    if (config->unique_session_name.size == 0)
+        return REFUSE("a session that the daemon owns is known by its name; give it one");
+    if (config->deferred_start)
+        return REFUSE("deferred_start waits for a consumer, and this session has none; remove it, "
+                      "or use a START_TRACING trigger");
+    if (config->write_into_file || config->output_path.size > 0)
+        return REFUSE("the daemon stores this session's trace in its catalog; remove "
+                      "write_into_file and output_path, and use tracewire { rotation { ... } } to "
+                      "save it as it goes");
+    if (config->activate_triggers_count > 0)
+        return REFUSE("a config with activate_triggers records nothing; remove that field, or use "
+                      "'tracewire trigger'");
+    return 0;
 }

@@ -7,12 +7,15 @@
 #include <sys/resource.h>
 
 #include "common/ipc/socket.h"
+#include "service/daemon/drop_ins.h"
 #include "service/daemon/flags.h"
+#include "service/sessions/snapshots.h"
 
 #define INHERITED_PRODUCER "ANDROID_SOCKET_traced_producer"
 #define INHERITED_CONSUMER "ANDROID_SOCKET_traced_consumer"
 
 static struct tw_service service;
+static struct tw_drop_ins drop_ins;
 static uv_signal_t stop_signals[2];
 
 /* libuv aborts if one of its own descriptors gets a number below 3. */
@@ -68,6 +71,9 @@ static void on_stop_signal(uv_signal_t *handle, int signal_number) {
     /* Closing them restores the default action, so a second signal ends the process at once. */
     for (size_t i = 0; i < TW_COUNT(stop_signals); i++)
         uv_close((uv_handle_t *)&stop_signals[i], NULL);
+    tw_drop_ins_close(&drop_ins);
+    for (struct tw_session *each = service.broker.sessions; each; each = each->next)
+        tw_trigger_take_pending(each);
     tw_service_stop(&service);
 }
 
@@ -128,11 +134,13 @@ int main(int argc, char **argv) {
     int rc = tw_service_init(&service, &options, &error);
     if (rc == 0) {
         watch_stop_signals();
+        tw_drop_ins_init(&drop_ins, &service.broker, flags.config_dir);
         const bool inherits = getenv(INHERITED_PRODUCER) || getenv(INHERITED_CONSUMER);
         rc = (inherits ? listen_on_inherited : listen_on_names)(&flags, &error);
         if (rc < 0) {
             on_stop_signal(NULL, 0);
         } else {
+            tw_drop_ins_start(&drop_ins); /* nobody is served until the loop runs */
             notify_ready(descriptor_from("TRACED_NOTIFY_FD"));
             if (flags.goes_to_background)
                 leave_terminal();

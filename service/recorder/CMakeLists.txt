@@ -1,1 +1,5 @@
-target_sources(tw_service PRIVATE)
+target_sources(tw_service PRIVATE
+  errand.c
+  owned_config.c
+  ../sessions/flight.c
+)

@@ -1,19 +1,30 @@
-/* Cloning: flush a running session, then copy its buffers into a new, read-only one. */
+/* Cloning: flush a running session, then copy its buffers into a new, read-only one. That is a
+ * consumer's to read or, as a snapshot, goes into the catalog. */
 #include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
 #include <utlist.h>
 
+#include "common/base/clock.h"
 #include "common/base/random.h"
 #include "common/ipc/rpc.h"
 #include "common/wire/trace_fields.h"
 #include "service/sessions/sessions.h"
+#include "service/sessions/snapshots.h"
 
 #define BUGREPORT_SESSION_ID UINT64_MAX
+
+enum {
+    MAX_UNSTORED_SNAPSHOTS = 4 /* of one session; each is a copy of its buffers */
+};
 
 struct tw_cloning {
     struct tw_cloning *prev, *next; /* of the source */
     struct tw_session *source, *clone;
-    struct tw_client *consumer;
+    struct tw_client *consumer; /* a snapshot need have none */
     int file_fd;
+    uint64_t trigger_ns;
+    uint32_t before_ms;
     unsigned n_flushes_left;
     bool has_failed_flush, is_short_of_memory;
 };
@@ -27,7 +38,8 @@ static void refuse(struct tw_client *consumer, const char *reason) {
 static void free_cloning(struct tw_cloning *cloning) {
     tw_flush_disown(cloning->source, cloning);
     DL_DELETE(cloning->source->clonings, cloning);
-    cloning->consumer->cloning = NULL;
+    if (cloning->consumer)
+        cloning->consumer->cloning = NULL;
     if (cloning->clone)
         tw_session_free(cloning->clone);
     tw_close_slot(&cloning->file_fd);
@@ -35,7 +47,10 @@ static void free_cloning(struct tw_cloning *cloning) {
 }
 
 void tw_clone_cancel(struct tw_cloning *cloning, const char *reason) {
-    refuse(cloning->consumer, reason);
+    if (cloning->consumer)
+        refuse(cloning->consumer, reason);
+    else
+        tw_log(cloning->source->broker->loop, "a snapshot was not stored: %s", reason);
     free_cloning(cloning);
 }
 
@@ -66,6 +81,26 @@ static int inherit(struct tw_cloning *cloning, struct tw_error *error) {
     return 0;
 }
 
+/* A DISCARD buffer is chosen for its oldest data, and so is kept whole. */
+static void trim(struct tw_cloning *cloning) {
+    struct tw_session *clone = cloning->clone;
+    const uint64_t before_ns = cloning->before_ms * TW_NS_PER_MS;
+    const uint64_t since_ns = cloning->trigger_ns - TW_MIN(before_ns, cloning->trigger_ns);
+    for (size_t i = 0; i < clone->n_targets && before_ns > 0; i++) {
+        const struct tw_target *target = &clone->targets[i];
+        if (target->config->fill_policy == perfetto_TraceConfig_BufferConfig_FillPolicy_DISCARD ||
+            tw_buffer_forget_before(target->buffer, since_ns))
+            continue;
+        char notice[160];
+        snprintf(notice, sizeof notice,
+                 "buffer %zu did not reach back the %" PRIu32
+                 " ms of before_ms, so a snapshot begins later; raise its size_kb",
+                 i, cloning->before_ms);
+        tw_tally_add_notice(&clone->tally, NULL, tw_span_of_text(notice));
+        tw_tally_add_notice(&cloning->source->tally, NULL, tw_span_of_text(notice));
+    }
+}
+
 static void finish(struct tw_cloning *cloning) {
     struct tw_error error;
     if (tw_admit_one_more(cloning->source->broker, &error) < 0 || inherit(cloning, &error) < 0) {
@@ -73,19 +108,19 @@ static void finish(struct tw_cloning *cloning) {
         return;
     }
     struct tw_session *clone = cloning->clone;
+    trim(cloning);
     tw_session_enlist(clone, cloning->consumer);
+    clone->is_released = !cloning->consumer;
     cloning->clone = NULL;
     free_cloning(cloning);
     tw_session_advance(clone, TW_INPUT_STOP_NOW); /* which answers, once any file is whole */
 }
 
-static void on_flushed(struct tw_session *source, const struct tw_flush_request *request,
-                       bool succeeded) {
-    struct tw_cloning *cloning = request->owner;
-    cloning->has_failed_flush |= !succeeded; /* what is there is still worth having */
+static void copy_buffers(struct tw_cloning *cloning, enum tw_flush_scope scope) {
+    struct tw_session *source = cloning->source;
     for (size_t i = 0; i < source->n_targets; i++) {
         const struct tw_target *target = &source->targets[i];
-        if (!tw_scope_includes(request->scope, target))
+        if (!tw_scope_includes(scope, target) || cloning->clone->targets[i].buffer)
             continue;
         if (tw_buffer_clone(&cloning->clone->targets[i].buffer, target->buffer) < 0)
             cloning->is_short_of_memory = true;
@@ -95,6 +130,14 @@ static void on_flushed(struct tw_session *source, const struct tw_flush_request 
             &source->journal,
             &(perfetto_ServiceEvent){.has_buffer_cloned = true, .buffer_cloned = (uint32_t)i});
     }
+}
+
+static void on_flushed(struct tw_session *source, const struct tw_flush_request *request,
+                       bool succeeded) {
+    (void)source;
+    struct tw_cloning *cloning = request->owner;
+    cloning->has_failed_flush |= !succeeded; /* what is there is still worth having */
+    copy_buffers(cloning, request->scope);
     if (--cloning->n_flushes_left == 0)
         finish(cloning);
 }
@@ -153,6 +196,27 @@ static void note_trigger(struct tw_session *clone, const perfetto_CloneSessionRe
                             request->clone_trigger_boot_time_ns, &note);
 }
 
+static struct tw_cloning *new_cloning(struct tw_session *source, struct tw_client *consumer,
+                                      uint32_t owner_uid, struct tw_error *error) {
+    struct tw_session *clone = NULL;
+    if (tw_admit_one_more(source->broker, error) < 0 ||
+        tw_session_new(&clone, source->broker, owner_uid, tw_bytes_span(&source->plan.bytes),
+                       error) < 0)
+        return NULL;
+    struct tw_cloning *cloning = malloc(sizeof *cloning);
+    if (!cloning) {
+        tw_session_free(clone);
+        tw_error_no_memory(error);
+        return NULL;
+    }
+    *cloning =
+        (struct tw_cloning){.source = source, .clone = clone, .consumer = consumer, .file_fd = -1};
+    DL_APPEND(source->clonings, cloning);
+    if (consumer)
+        consumer->cloning = cloning;
+    return cloning;
+}
+
 static int begin(struct tw_client *consumer, const perfetto_CloneSessionRequest *request,
                  int *file_fd, struct tw_error *error) {
     if (consumer->session || consumer->cloning)
@@ -165,23 +229,11 @@ static int begin(struct tw_client *consumer, const perfetto_CloneSessionRequest 
         return tw_error_set(error, -EINVAL,
                             "the session writes into a file, so its clone does too; pass a file "
                             "with the request");
-    int rc = tw_admit_one_more(consumer->broker, error);
-    struct tw_session *clone = NULL;
-    if (rc == 0)
-        rc = tw_session_new(&clone, consumer->broker, consumer->uid,
-                            tw_bytes_span(&source->plan.bytes), error);
-    if (!clone)
-        return rc;
-    struct tw_cloning *cloning = malloc(sizeof *cloning);
-    if (!cloning) {
-        tw_session_free(clone);
-        return tw_error_no_memory(error);
-    }
-    *cloning = (struct tw_cloning){
-        .source = source, .clone = clone, .consumer = consumer, .file_fd = tw_take_fd(file_fd)};
-    DL_APPEND(source->clonings, cloning);
-    consumer->cloning = cloning;
-    note_trigger(clone, request);
+    struct tw_cloning *cloning = new_cloning(source, consumer, consumer->uid, error);
+    if (!cloning)
+        return error->code;
+    cloning->file_fd = tw_take_fd(file_fd);
+    note_trigger(cloning->clone, request);
     flush_source(cloning, request->for_bugreport || request->session_id == BUGREPORT_SESSION_ID);
     return 0;
 }
@@ -191,4 +243,79 @@ void tw_clone_begin(struct tw_client *consumer, const perfetto_CloneSessionReque
     struct tw_error error;
     if (begin(consumer, request, file_fd, &error) < 0)
         refuse(consumer, error.text);
+}
+
+static bool is_snapshot(const struct tw_session *clone) {
+    return clone->store.label.kind == TW_TRACE_SNAPSHOT;
+}
+
+static size_t count_unstored(const struct tw_session *source) {
+    size_t count = 0;
+    for (const struct tw_cloning *each = source->clonings; each; each = each->next)
+        count += is_snapshot(each->clone);
+    for (const struct tw_session *each = source->broker->sessions; each; each = each->next)
+        count += is_snapshot(each) && each->store.label.session_key == source->key;
+    return count;
+}
+
+static int check_snapshot(const struct tw_session *source, struct tw_error *error) {
+    if (!source->broker->catalog)
+        return tw_error_set(error, -ENOTSUP,
+                            "this service has no catalog to store it in; use tracewired");
+    if (source->is_clone || source->plan.config.write_into_file ||
+        source->plan.config.tracewire.has_rotation)
+        return tw_error_set(error, -EINVAL,
+                            "the session saves its data as it goes, and keeps none to take a "
+                            "snapshot of; use its files, or record into a ring");
+    if (count_unstored(source) >= MAX_UNSTORED_SNAPSHOTS)
+        return tw_error_set(error, -EBUSY,
+                            "%d snapshots of the session are still being stored; wait for them",
+                            MAX_UNSTORED_SNAPSHOTS);
+    return 0;
+}
+
+/* Without waiting for a flush. A scrape finds all that our SDK has written. */
+static void take_now(struct tw_cloning *cloning) {
+    tw_session_scrape(cloning->source);
+    copy_buffers(cloning, TW_FLUSH_ALL);
+    finish(cloning);
+}
+
+int tw_snapshot_begin(struct tw_session *source, const struct tw_snapshot_request *request,
+                      struct tw_client *waiter, struct tw_error *error) {
+    struct tw_cloning *cloning = NULL;
+    if (check_snapshot(source, error) < 0 ||
+        !(cloning = new_cloning(source, waiter, source->owner_uid, error)))
+        return error->code;
+    cloning->trigger_ns = request->trigger_ns;
+    cloning->before_ms = request->before_ms;
+
+    /* Numbered by the time, so that no run of the daemon repeats a number of another. */
+    struct tw_trace_label *label = &cloning->clone->store.label;
+    *label = (struct tw_trace_label){.session_key = source->key,
+                                     .number = cloning->clone->created_ns,
+                                     .kind = TW_TRACE_SNAPSHOT};
+    snprintf(label->trigger, sizeof label->trigger, "%.*s",
+             TW_SPAN_FORMAT(request->trigger.trigger_name));
+    if (request->trigger.trigger_name.size > 0)
+        tw_journal_note_trigger(&cloning->clone->journal, TW_PACKET_CLONE_TRIGGER,
+                                request->trigger_ns, &request->trigger);
+    if (tw_session_has_stopped(source))
+        take_now(cloning);
+    else
+        flush_source(cloning, false);
+    return 0;
+}
+
+void tw_snapshot_disown(struct tw_client *waiter) {
+    if (waiter->cloning)
+        waiter->cloning->consumer = NULL;
+    waiter->cloning = NULL;
+}
+
+void tw_snapshot_hurry(struct tw_session *source) {
+    struct tw_cloning *cloning, *following;
+    DL_FOREACH_SAFE(source->clonings, cloning, following)
+        if (is_snapshot(cloning->clone))
+            take_now(cloning);
 }

@@ -1,25 +1,35 @@
 /* Triggers: names that producers activate, which start, stop or snapshot the sessions that list
  * them. */
+#include <inttypes.h>
+#include <stdio.h>
 #include <utlist.h>
 
+#include "common/base/clock.h"
 #include "common/base/random.h"
+#include "common/base/text.h"
 #include "common/wire/trace_fields.h"
+#include "service/sessions/chronicle.h"
 #include "service/sessions/sessions.h"
+#include "service/sessions/snapshots.h"
+
+#define DEATH_TRIGGER "producer_death"
 
 enum {
     DAY_S = 24 * 3600,
-    MAX_PENDING_HITS = 256
+    MAX_PENDING_HITS = 256,
+    BUSY_RETRY_MS = 20,
 };
 
 typedef perfetto_TraceConfig_TriggerConfig_Trigger trigger_rule;
 
-/* A snapshot trigger that is waiting out its delay. The consumer then does the cloning. */
+/* A snapshot trigger that is waiting out its delay. */
 struct tw_trigger_hit {
     struct tw_trigger_hit *prev, *next;
     struct tw_session *session;
     struct tw_timer delay;
-    perfetto_CloneTriggerHit event;
-    char producer_name[];
+    bool is_stored; /* by the service; otherwise the consumer is told, and does the cloning */
+    struct tw_snapshot_request request;
+    uint8_t names[]; /* the producer's and the trigger's, which the request points to */
 };
 
 static void free_hit(struct tw_trigger_hit *hit) {
@@ -29,39 +39,81 @@ static void free_hit(struct tw_trigger_hit *hit) {
     free(hit);
 }
 
-static void on_hit_due(struct tw_timer *timer) {
-    struct tw_trigger_hit *hit = TW_CONTAINER_OF(timer, struct tw_trigger_hit, delay);
+static void note_missed(struct tw_session *session, struct tw_span name, const char *reason) {
+    tw_session_warn(session, "trigger '%s' got no snapshot: %s", tw_printable(name).text, reason);
+}
+
+static void tell_consumer(const struct tw_trigger_hit *hit) {
     struct tw_client *observer =
         tw_session_observer(hit->session, perfetto_EventType_EVENT_CLONE_TRIGGER_HIT);
-    if (observer)
-        observer->events->observed(observer,
-                                   &(perfetto_ObservableEvents){.has_clone_trigger_hit = true,
-                                                                .clone_trigger_hit = hit->event});
+    if (!observer)
+        return;
+    const perfetto_Trigger *trigger = &hit->request.trigger;
+    perfetto_CloneTriggerHit event = {.trigger_name = trigger->trigger_name,
+                                      .producer_name = trigger->producer_name};
+    TW_SET(event, tracing_session_id, (int64_t)hit->session->id);
+    TW_SET(event, producer_uid, (uint32_t)trigger->trusted_producer_uid);
+    TW_SET(event, boot_time_ns, hit->request.trigger_ns);
+    TW_SET(event, trigger_delay_ms, trigger->stop_delay_ms);
+    observer->events->observed(observer, &(perfetto_ObservableEvents){.has_clone_trigger_hit = true,
+                                                                      .clone_trigger_hit = event});
+}
+
+static void store(struct tw_trigger_hit *hit, bool can_wait) {
+    struct tw_error error;
+    const int rc = tw_snapshot_begin(hit->session, &hit->request, NULL, &error);
+    if (rc == -EBUSY && can_wait) {
+        tw_timer_start(&hit->delay, BUSY_RETRY_MS);
+        return;
+    }
+    if (rc < 0)
+        note_missed(hit->session, hit->request.trigger.trigger_name, error.text);
     free_hit(hit);
 }
 
-static void schedule_hit(struct tw_session *session, const trigger_rule *rule,
-                         const struct tw_producer *producer, uint64_t boot_ns) {
-    const size_t name_size = strlen(producer->name) + 1;
-    struct tw_trigger_hit *hit =
-        session->n_trigger_hits < MAX_PENDING_HITS ? calloc(1, sizeof *hit + name_size) : NULL;
-    if (!hit)
+static void on_hit_due(struct tw_timer *timer) {
+    struct tw_trigger_hit *hit = TW_CONTAINER_OF(timer, struct tw_trigger_hit, delay);
+    if (hit->is_stored) {
+        store(hit, true);
+    } else {
+        tell_consumer(hit);
+        free_hit(hit);
+    }
+}
+
+static void schedule_hit(struct tw_session *session, const struct tw_snapshot_request *request,
+                         bool is_stored) {
+    const struct tw_span name = request->trigger.trigger_name;
+    const struct tw_span producer = request->trigger.producer_name;
+    struct tw_trigger_hit *hit = session->n_trigger_hits < MAX_PENDING_HITS
+                                     ? malloc(sizeof *hit + producer.size + name.size)
+                                     : NULL;
+    if (!hit) {
+        note_missed(session, name, "too many are waiting; trigger less often");
         return;
-    hit->session = session;
-    hit->event.trigger_name = rule->name;
-    hit->event.producer_name =
-        tw_span_of_text(memcpy(hit->producer_name, producer->name, name_size));
-    TW_SET(hit->event, tracing_session_id, (int64_t)session->id);
-    TW_SET(hit->event, producer_uid, producer->identity.uid);
-    TW_SET(hit->event, boot_time_ns, boot_ns);
-    TW_SET(hit->event, trigger_delay_ms, rule->stop_delay_ms);
+    }
+    *hit = (struct tw_trigger_hit){.session = session, .is_stored = is_stored, .request = *request};
+    hit->request.trigger.producer_name.data = memcpy(hit->names, producer.data, producer.size);
+    hit->request.trigger.trigger_name.data =
+        memcpy(hit->names + producer.size, name.data, name.size);
     DL_APPEND(session->trigger_hits, hit);
     session->n_trigger_hits++;
     tw_timer_init(&hit->delay, session->broker->loop, on_hit_due);
-    tw_timer_start(&hit->delay, rule->stop_delay_ms);
+    tw_timer_start(&hit->delay, request->trigger.stop_delay_ms);
 }
 
+void tw_trigger_take_pending(struct tw_session *session) {
+    struct tw_trigger_hit *hit, *following;
+    DL_FOREACH_SAFE(session->trigger_hits, hit, following)
+        if (hit->is_stored)
+            store(hit, false);
+    tw_snapshot_hurry(session);
+}
+
+/* Called when the session stops, and again when it is freed, which is too late for a snapshot. */
 void tw_trigger_cancel_hits(struct tw_session *session) {
+    if (session->state == TW_SESSION_FINISHING)
+        tw_trigger_take_pending(session);
     if (session->trigger_hits)
         tw_tally_add_notice(
             &session->tally, NULL,
@@ -69,17 +121,57 @@ void tw_trigger_cancel_hits(struct tw_session *session) {
                             "snapshot was not taken; record for longer, or shorten the delay"));
     while (session->trigger_hits)
         free_hit(session->trigger_hits);
+    tw_flight_end(session);
 }
 
-static void fire(struct tw_session *session, const trigger_rule *rule,
-                 const struct tw_producer *producer) {
-    const uint64_t boot_ns = tw_clock_ns(CLOCK_BOOTTIME);
-    perfetto_Trigger note = {.trigger_name = rule->name,
-                             .producer_name = tw_span_of_text(producer->name)};
-    TW_SET(note, trusted_producer_uid, (int32_t)producer->identity.uid);
-    TW_SET(note, stop_delay_ms, rule->stop_delay_ms);
+static struct tw_snapshot_request request_by(const struct tw_producer *producer,
+                                             struct tw_span name, uint32_t delay_ms) {
+    struct tw_snapshot_request request = {
+        .trigger = {.trigger_name = name, .producer_name = tw_span_of_text(producer->name)},
+        .trigger_ns = tw_clock_ns(CLOCK_BOOTTIME)};
+    TW_SET(request.trigger, trusted_producer_uid, (int32_t)producer->identity.uid);
+    TW_SET(request.trigger, stop_delay_ms, delay_ms);
+    return request;
+}
+
+static void note_in_trace(struct tw_session *session, const struct tw_snapshot_request *request) {
     tw_journal_note_clocks(&session->journal);
-    tw_journal_note_trigger(&session->journal, TW_PACKET_TRIGGER, boot_ns, &note);
+    tw_journal_note_trigger(&session->journal, TW_PACKET_TRIGGER, request->trigger_ns,
+                            &request->trigger);
+}
+
+struct origin {
+    char text[sizeof(struct tw_printable) + 32];
+};
+
+static struct origin origin_of(const struct tw_producer *producer) {
+    struct origin origin;
+    snprintf(origin.text, sizeof origin.text, "from %s, pid %" PRId32,
+             tw_printable(tw_span_of_text(producer->name)).text, producer->identity.pid);
+    return origin;
+}
+
+static void fire_flight_recorder(struct tw_session *session, struct tw_span name,
+                                 const struct tw_producer *producer) {
+    const tracewire_SessionOptions_FlightRecorder *settings =
+        &session->plan.config.tracewire.flight_recorder;
+    struct tw_snapshot_request request = request_by(producer, name, settings->after_ms);
+    request.before_ms = settings->before_ms;
+    note_in_trace(session, &request);
+    if (tw_flight_admit(session, name, origin_of(producer).text))
+        schedule_hit(session, &request, true);
+}
+
+void tw_trigger_note_death(const struct tw_member *member) {
+    if (tw_flight_mourns(member))
+        fire_flight_recorder(member->session, tw_span_of_text(DEATH_TRIGGER), member->producer);
+}
+
+static void fire(struct tw_session *session, const trigger_rule *rule, struct tw_span name,
+                 const struct tw_producer *producer) {
+    const struct tw_snapshot_request request = request_by(producer, name, rule->stop_delay_ms);
+    note_in_trace(session, &request);
+    tw_chronicle_trigger(session, name, origin_of(producer).text);
 
     const bool is_first = !session->was_triggered;
     const enum tw_trigger_mode mode = session->plan.trigger_mode;
@@ -90,7 +182,7 @@ static void fire(struct tw_session *session, const trigger_rule *rule,
     } else if (mode == TW_TRIGGERS_STOP && is_first && tw_session_is_live(session)) {
         tw_timer_start(&session->deadline, rule->stop_delay_ms);
     } else if (mode == TW_TRIGGERS_CLONE && tw_session_is_live(session)) {
-        schedule_hit(session, rule, producer, boot_ns);
+        schedule_hit(session, &request, session->is_owned);
     }
 }
 
@@ -115,19 +207,22 @@ void tw_trigger_activate(const struct tw_producer *producer, struct tw_span name
     struct tw_broker *broker = producer->broker;
     bool was_accepted = false;
     for (struct tw_session *session = broker->sessions; session; session = session->next) {
+        if (tw_flight_listens_for(session, name))
+            fire_flight_recorder(session, name, producer);
         const trigger_rule *rule = session->is_clone ? NULL : find_rule(session, producer, name);
         if (!rule || is_skipped(rule) ||
             (rule->max_per_24_h > 0 &&
              tw_history_count(&broker->triggers, name, DAY_S) >= rule->max_per_24_h))
             continue;
         was_accepted = true;
-        fire(session, rule, producer);
+        fire(session, rule, name, producer);
     }
     if (was_accepted)
         tw_history_add(&broker->triggers, name);
 }
 
 bool tw_session_awaits_trigger(const struct tw_session *session) {
-    return !session->is_clone && session->plan.config.trigger_config.triggers_count > 0 &&
+    return !session->is_clone && !session->is_owned &&
+           session->plan.config.trigger_config.triggers_count > 0 &&
            (!session->was_triggered || session->plan.trigger_mode == TW_TRIGGERS_CLONE);
 }

@@ -1,13 +1,16 @@
 /* One consumer's calls that name a session, which need not be its own. */
 #pragma once
 
-#include "service/sessions/model.h"
+#include "service/recorder/errand.h"
 #include "service/transport/connection.h"
 
 /* All zeros at first, but for the first two. */
 struct tw_named_calls {
     struct tw_connection *connection;
     struct tw_client *consumer;
+    struct tw_errand errand;
+    struct tw_ticket errand_ticket;
+    bool has_errand;
 };
 
 bool tw_named_calls_handle(struct tw_named_calls *calls, const struct tw_call *call);

@@ -1,0 +1,148 @@
+#include "service/daemon/config_folder.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <sys/stat.h>
+#include <utlist.h>
+
+#include "common/base/text.h"
+#include "common/config/config.h"
+#include "common/wire/reader.h"
+#include "proto/perfetto/config/trace_config.pb.h"
+#include "service/recorder/owned_config.h"
+
+enum {
+    READ_BYTES = 64 * 1024
+};
+
+static const char *nonempty_variable(const char *name) {
+    const char *value = secure_getenv(name);
+    return value && *value ? value : NULL;
+}
+
+struct tw_path tw_config_folder(const char *chosen) {
+    if (chosen || (chosen = nonempty_variable("TRACEWIRE_CONFIG_DIR")))
+        return tw_path_of("%s", chosen);
+    if (nonempty_variable(TW_STATE_VARIABLE))
+        return tw_path_of("%s/sessions.d", tw_state_folder().text);
+    if (geteuid() == 0)
+        return tw_path_of("/etc/tracewire/sessions.d");
+    const char *config_home = nonempty_variable("XDG_CONFIG_HOME");
+    const char *home = nonempty_variable("HOME");
+    if (config_home)
+        return tw_path_of("%s/tracewire/sessions.d", config_home);
+    return home ? tw_path_of("%s/.config/tracewire/sessions.d", home) : (struct tw_path){0};
+}
+
+/* Leaves out what editors, package managers and people put beside a config. */
+static int is_meant_as_config(const struct dirent *entry) {
+    static const char *const ignored[] = {".*",       "*~",         "#*#",      "README*", "*.bak",
+                                          "*.old",    "*.orig",     "*.rej",    "*.save",  "*.swp",
+                                          "*.tmp",    "*.disabled", "*.dpkg-*", "*.ucf-*", "*.rpm*",
+                                          "*.pacnew", "*.pacsave"};
+    for (size_t i = 0; i < TW_COUNT(ignored); i++)
+        if (fnmatch(ignored[i], entry->d_name, FNM_CASEFOLD) == 0)
+            return false;
+    return true;
+}
+
+/* Stops just past the parser's limit, which then refuses the file. */
+static int read_file(const char *path, struct tw_bytes *content) {
+    TW_AUTO_CLOSE int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    if (fd < 0)
+        return -errno;
+    while (content->size <= TW_CONFIG_MAX_TEXT_BYTES) {
+        uint8_t *room = tw_bytes_reserve(content, READ_BYTES);
+        if (!room)
+            return -ENOMEM;
+        const ssize_t got = read(fd, room, READ_BYTES);
+        if (got <= 0)
+            return got < 0 ? -errno : 0;
+        content->size += (size_t)got;
+    }
+    return 0;
+}
+
+static struct tw_span name_in(struct tw_span config) {
+    return tw_wire_find(config, perfetto_TraceConfig_unique_session_name_tag).bytes;
+}
+
+static struct tw_span stem_of(const char *file) {
+    const char *dot = strrchr(file, '.');
+    return tw_span_of(file, dot ? (size_t)(dot - file) : strlen(file));
+}
+
+static int load(struct tw_drop_in *drop_in, const char *path) {
+    const struct tw_printable shown = tw_printable(tw_span_of_text(path));
+    TW_AUTO_BYTES struct tw_bytes content = {0}, binary = {0};
+    int rc = read_file(path, &content);
+    if (rc < 0)
+        return tw_error_set(&drop_in->error, rc,
+                            "cannot read %s: %s; make it a file that the daemon may read",
+                            shown.text, strerror(-rc));
+    rc =
+        tw_config_load(tw_bytes_span(&content), path, &binary, &drop_in->warnings, &drop_in->error);
+    if (rc < 0)
+        return rc;
+    struct tw_owned_naming naming = {.drop_in_file = tw_span_of_text(drop_in->file)};
+    if (name_in(tw_bytes_span(&binary)).size == 0)
+        naming.name = stem_of(drop_in->file);
+    struct tw_error refusal;
+    rc = tw_owned_config_make(tw_bytes_span(&binary), naming, &drop_in->config, &refusal);
+    if (rc < 0)
+        return tw_error_set(&drop_in->error, rc, "%s: %s", shown.text, refusal.text);
+    drop_in->name = name_in(tw_bytes_span(&drop_in->config));
+    return 0;
+}
+
+static int add(struct tw_drop_in **list, const char *folder, const char *file) {
+    const struct tw_path path = tw_path_of("%s/%s", folder, file);
+    struct stat status;
+    if (stat(path.text, &status) == 0 && !S_ISREG(status.st_mode))
+        return 0;
+    const size_t file_size = strlen(file) + 1;
+    struct tw_drop_in *drop_in = calloc(1, sizeof *drop_in + file_size);
+    if (!drop_in)
+        return -ENOMEM;
+    memcpy(drop_in->file, file, file_size);
+    if (load(drop_in, path.text) == 0)
+        for (const struct tw_drop_in *earlier = *list; earlier; earlier = earlier->next)
+            if (earlier->error.code == 0 && tw_span_equal(earlier->name, drop_in->name))
+                tw_error_set(&drop_in->error, -EEXIST,
+                             "%s: the session name '%s' is taken by %s; rename or remove one",
+                             tw_printable(tw_span_of_text(path.text)).text,
+                             tw_printable(drop_in->name).text,
+                             tw_printable(tw_span_of_text(earlier->file)).text);
+    DL_APPEND(*list, drop_in);
+    return 0;
+}
+
+int tw_config_folder_read(const char *folder, struct tw_drop_in **list, struct tw_error *error) {
+    struct dirent **entries = NULL;
+    const int count = scandir(folder, &entries, is_meant_as_config, alphasort);
+    int rc = count >= 0 || errno == ENOENT ? 0 : -errno;
+    for (int i = 0; i < count; i++) {
+        if (rc == 0)
+            rc = add(list, folder, entries[i]->d_name);
+        free(entries[i]);
+    }
+    free(entries);
+    if (rc == 0)
+        return 0;
+    tw_drop_in_free_all(list);
+    return tw_error_set(error, rc,
+                        "cannot read the config folder %s: %s; mend it and send SIGHUP, or name "
+                        "another with --config-dir",
+                        tw_printable(tw_span_of_text(folder)).text, strerror(-rc));
+}
+
+void tw_drop_in_free_all(struct tw_drop_in **list) {
+    struct tw_drop_in *drop_in, *following;
+    DL_FOREACH_SAFE(*list, drop_in, following) {
+        tw_bytes_deinit(&drop_in->config);
+        tw_bytes_deinit(&drop_in->warnings);
+        free(drop_in);
+    }
+    *list = NULL;
+}
