@@ -1,212 +1,373 @@
 #include "service/catalog/catalog.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <inttypes.h>
-#include <stdio.h>
+#include <utlist.h>
 
-#include "common/wire/writer.h"
-#include "service/loop/worker.h"
-#include "service/state/folders.h"
+#include "common/base/backoff.h"
+#include "common/base/clock.h"
+#include "service/catalog/clerk.h"
+#include "service/catalog/db/retention.h"
+#include "service/catalog/db/updates.h"
+#include "service/catalog/strays.h"
 
-/* A database that somebody keeps locked must not make the service grow without end. */
 enum {
-    MAX_QUEUED_BYTES = 64 << 20
+    /* A database that stays locked must not make the service grow without end. Details are given
+     * up first, then states; a stored trace's row never is. */
+    MAX_QUEUED_DETAIL_BYTES = 32 << 20,
+    MAX_QUEUED_BYTES = 64 << 20,
+    DETAIL_DELAY_MS = 1000,
+    MAX_UPDATES_AT_ONCE = 4096,
+    LOCK_WAIT_MS = 1000,
+    LAST_LOCK_WAIT_MS = 2000,
 };
+
+#define LONGEST_SLEEP_MS (UINT64_C(365) * 24 * 3600 * 1000)
 
 struct tw_catalog {
     struct tw_loop *loop;
-    tw_catalog_failure_fn *on_failure;
+    struct tw_path folder;
+    bool is_daemon;
     struct tw_retention retention;
-    struct tw_worker *worker;
-    struct tw_store store; /* the worker's */
-    struct tw_job closing;
+    tw_catalog_failure_fn *on_failure;
+    uint64_t started_ns;
+
+    struct tw_worker *clerk, *filer; /* the filer is started when it is first needed */
+    size_t n_rounds, n_filer_jobs;   /* under way */
+    struct tw_update *pending;       /* for the next round */
     size_t queued_bytes;
-    bool is_failing;
+    struct tw_timer batch, upkeep; /* upkeep: another try, or the next removal */
+    struct tw_backoff backoff;
+    bool is_batch_held, is_upkeep_due, is_failing, is_failure_told, is_closing;
+    struct tw_job closing;
+
+    struct tw_job search; /* for strays */
+    struct tw_bytes strays;
+    bool is_searching, is_search_due, has_swept;
+    atomic_bool gives_up_search;
+
+    /* The clerk's. */
+    struct tw_store store;
+    struct tw_update *backlog; /* not yet written */
+    struct tw_update *live;    /* the last state of each live session, for a new database */
 };
 
-struct update {
+struct round {
     struct tw_job job;
     struct tw_catalog *catalog;
-    struct tw_catalog_entry entry; /* points into `copies` */
-    struct tw_error error;
-    size_t size;
-    uint8_t copies[];
+    struct tw_update *updates;
+    struct tw_errand *errand; /* or NULL */
+    bool does_upkeep;
+    int wait_ms;
+
+    bool has_written, needs_search;
+    size_t written_bytes;
+    uint64_t due_ns;
+    struct tw_error failure, damage;
 };
 
-struct tw_catalog_query {
-    struct tw_job job;
-    struct tw_store *store;
-    struct tw_catalog_range range;
-    struct tw_bytes response;
-    tw_catalog_page_fn *on_page;
-    void *context;
-    struct tw_trace_label label;
-    struct tw_filing filing;
-    tw_catalog_filed_fn *on_filed;
-};
+static void free_updates(struct tw_update *list) {
+    struct tw_update *update, *following;
+    DL_FOREACH_SAFE(list, update, following)
+        free(update);
+}
 
-int tw_catalog_new(struct tw_catalog **out, struct tw_loop *loop, const char *service_kind,
-                   struct tw_retention retention, tw_catalog_failure_fn *on_failure) {
-    struct tw_catalog *catalog = calloc(1, sizeof *catalog);
-    if (!catalog)
-        return -ENOMEM;
-    catalog->loop = loop;
-    catalog->retention = retention;
-    catalog->on_failure = on_failure;
-    tw_store_init(&catalog->store, service_kind);
-    const int rc = tw_worker_new(&catalog->worker, loop);
-    if (rc < 0) {
-        tw_store_deinit(&catalog->store);
-        free(catalog);
-        return rc;
+/* ---- On the clerk's thread ---- */
+
+static void apply_some(struct tw_store *store, void *context) {
+    const struct tw_catalog *catalog = context;
+    if (store->is_reopened) {
+        tw_retention_note(store, catalog->retention);
+        for (const struct tw_update *each = catalog->live; each; each = each->next)
+            tw_update_apply(store, each);
     }
-    *out = catalog;
-    return 0;
+    const struct tw_update *each = catalog->backlog;
+    for (int i = 0; each && i < MAX_UPDATES_AT_ONCE; i++, each = each->next)
+        tw_update_apply(store, each);
+    if (!each)
+        tw_mark_interrupted(store);
+}
+
+static void retire(struct tw_catalog *catalog, struct tw_update *update) {
+    struct tw_update *earlier = NULL;
+    DL_DELETE(catalog->backlog, update);
+    if (update->kind == TW_UPDATE_SESSION)
+        DL_SEARCH_SCALAR(catalog->live, earlier, session_key, update->session_key);
+    if (earlier)
+        DL_DELETE(catalog->live, earlier);
+    free(earlier);
+    if (update->kind == TW_UPDATE_SESSION && update->session.ended_ns == 0)
+        DL_APPEND(catalog->live, update);
+    else
+        free(update);
+}
+
+static int write_backlog(struct round *round) {
+    struct tw_catalog *catalog = round->catalog;
+    struct tw_store *store = &catalog->store;
+    round->has_written = true;
+    do {
+        const int rc = tw_store_write(store, round->wait_ms, apply_some, catalog, &round->failure);
+        if (rc < 0)
+            return rc;
+        round->needs_search |= (store->is_created || (store->is_reopened && store->is_daemon));
+        store->is_reopened = store->is_created = false;
+        for (int i = 0; catalog->backlog && i < MAX_UPDATES_AT_ONCE; i++) {
+            round->written_bytes += catalog->backlog->size;
+            retire(catalog, catalog->backlog);
+        }
+    } while (catalog->backlog);
+    return tw_retention_enforce(store, catalog->retention, round->wait_ms, &round->due_ns,
+                                &round->failure);
+}
+
+static void run_round(struct tw_job *job) {
+    struct round *round = TW_CONTAINER_OF(job, struct round, job);
+    struct tw_catalog *catalog = round->catalog;
+    struct tw_store *store = &catalog->store;
+    DL_CONCAT(catalog->backlog, round->updates);
+    if (catalog->backlog || round->does_upkeep)
+        write_backlog(round);
+    if (round->errand)
+        round->errand->run(round->errand, store, &round->failure);
+    if (store->is_reopened && round->failure.code == 0) /* the errand found the database gone */
+        write_backlog(round);
+    round->damage = store->damage;
+    store->damage.code = 0;
 }
 
 static void run_closing(struct tw_job *job) {
-    tw_store_deinit(&TW_CONTAINER_OF(job, struct tw_catalog, closing)->store);
+    struct tw_catalog *catalog = TW_CONTAINER_OF(job, struct tw_catalog, closing);
+    if (catalog->backlog)
+        write_backlog(&(struct round){.catalog = catalog, .wait_ms = LAST_LOCK_WAIT_MS});
+    tw_store_deinit(&catalog->store);
+    free_updates(catalog->backlog);
+    free_updates(catalog->live);
 }
 
+/* ---- On the filer's ---- */
+
+static void run_search(struct tw_job *job) {
+    struct tw_catalog *catalog = TW_CONTAINER_OF(job, struct tw_catalog, search);
+    if (catalog->is_daemon && !catalog->has_swept)
+        tw_strays_sweep(catalog->folder.text, catalog->started_ns);
+    catalog->has_swept = true;
+    tw_strays_find(catalog->folder.text, &catalog->gives_up_search, &catalog->strays);
+}
+
+/* ---- On the loop's ---- */
+
 static void on_closed(struct tw_job *job) {
-    free(TW_CONTAINER_OF(job, struct tw_catalog, closing));
+    struct tw_catalog *catalog = TW_CONTAINER_OF(job, struct tw_catalog, closing);
+    free_updates(catalog->pending);
+    free(catalog);
+}
+
+static void close_when_idle(struct tw_catalog *catalog) {
+    if (!catalog->is_closing || catalog->n_rounds > 0 || catalog->n_filer_jobs > 0)
+        return;
+    if (catalog->pending && tw_clerk_send(catalog, NULL) == 0)
+        return;
+    tw_timer_stop(&catalog->batch);
+    tw_timer_stop(&catalog->upkeep);
+    catalog->closing = (struct tw_job){.run = run_closing, .done = on_closed};
+    tw_worker_submit(catalog->clerk, &catalog->closing);
+    tw_worker_close(catalog->clerk);
+    tw_worker_close(catalog->filer);
+}
+
+int tw_filer_send(struct tw_catalog *catalog, struct tw_job *job) {
+    const int rc = catalog->filer ? 0 : tw_worker_new(&catalog->filer, catalog->loop);
+    if (rc < 0)
+        return rc;
+    catalog->n_filer_jobs++;
+    tw_worker_submit(catalog->filer, job);
+    return 0;
+}
+
+void tw_filer_release(struct tw_catalog *catalog) {
+    catalog->n_filer_jobs--;
+    close_when_idle(catalog);
+}
+
+static void search_if_due(struct tw_catalog *catalog) {
+    if (!catalog->is_search_due || catalog->is_searching)
+        return;
+    catalog->is_searching = tw_filer_send(catalog, &catalog->search) == 0;
+    catalog->is_search_due = !catalog->is_searching;
+}
+
+static void on_searched(struct tw_job *job) {
+    struct tw_catalog *catalog = TW_CONTAINER_OF(job, struct tw_catalog, search);
+    const struct tw_trace_file *files = (const void *)catalog->strays.data;
+    const size_t count = catalog->strays.size / sizeof *files;
+    for (size_t i = 0; i < count; i++)
+        tw_clerk_list_trace(catalog, &files[i]);
+    tw_bytes_deinit(&catalog->strays);
+    catalog->is_searching = false;
+    search_if_due(catalog);
+    tw_filer_release(catalog);
+}
+
+static void note_outcome(struct tw_catalog *catalog, const struct round *round) {
+    const bool was_failing = catalog->is_failing;
+    catalog->is_failing = round->failure.code != 0;
+    if (catalog->is_failing) {
+        if (!catalog->is_failure_told)
+            catalog->on_failure(catalog->loop, &round->failure);
+        catalog->is_failure_told = true;
+        if (!was_failing || !tw_timer_is_started(&catalog->upkeep))
+            tw_timer_start(&catalog->upkeep, tw_backoff_next_ms(&catalog->backoff));
+        return;
+    }
+    if (was_failing)
+        tw_log(catalog->loop, "the catalog can be written again, and has caught up");
+    catalog->is_failure_told = false;
+    tw_backoff_reset(&catalog->backoff);
+    const uint64_t now_ns = tw_clock_ns(CLOCK_REALTIME);
+    const uint64_t delay_ms = (TW_MAX(round->due_ns, now_ns) - now_ns) / TW_NS_PER_MS + 1;
+    if (round->due_ns != 0)
+        tw_timer_start(&catalog->upkeep, TW_MIN(delay_ms, LONGEST_SLEEP_MS));
+    else
+        tw_timer_stop(&catalog->upkeep);
+}
+
+static void on_round_done(struct tw_job *job) {
+    struct round *round = TW_CONTAINER_OF(job, struct round, job);
+    struct tw_catalog *catalog = round->catalog;
+    catalog->queued_bytes -= round->written_bytes;
+    if (round->damage.code != 0 && catalog->is_daemon)
+        tw_log(catalog->loop, "%s", round->damage.text);
+    else if (round->damage.code != 0)
+        catalog->on_failure(catalog->loop, &round->damage);
+    if (round->has_written)
+        note_outcome(catalog, round);
+    catalog->is_search_due |= round->needs_search;
+    search_if_due(catalog);
+    if (round->errand)
+        round->errand->done(round->errand);
+    free(round);
+    if (--catalog->n_rounds == 0 && catalog->is_batch_held)
+        tw_timer_soon(&catalog->batch);
+    close_when_idle(catalog);
+}
+
+int tw_clerk_send(struct tw_catalog *catalog, struct tw_errand *errand) {
+    struct round *round = malloc(sizeof *round);
+    if (!round)
+        return -ENOMEM;
+    *round = (struct round){.job = {.run = run_round, .done = on_round_done},
+                            .catalog = catalog,
+                            .updates = catalog->pending,
+                            .errand = errand,
+                            .does_upkeep = catalog->is_upkeep_due,
+                            .wait_ms = catalog->is_failing ? 0 : LOCK_WAIT_MS};
+    catalog->pending = NULL;
+    catalog->is_upkeep_due = catalog->is_batch_held = false;
+    tw_timer_stop(&catalog->batch);
+    catalog->n_rounds++;
+    tw_worker_submit(catalog->clerk, &round->job);
+    return 0;
+}
+
+/* What comes while a round is under way shares the next. */
+static void send_batch(struct tw_catalog *catalog) {
+    catalog->is_batch_held = catalog->n_rounds > 0;
+    if (!catalog->is_batch_held && tw_clerk_send(catalog, NULL) < 0)
+        tw_timer_start(&catalog->batch, DETAIL_DELAY_MS);
+}
+
+static void on_batch(struct tw_timer *timer) {
+    send_batch(TW_CONTAINER_OF(timer, struct tw_catalog, batch));
+}
+
+static void on_upkeep(struct tw_timer *timer) {
+    struct tw_catalog *catalog = TW_CONTAINER_OF(timer, struct tw_catalog, upkeep);
+    catalog->is_upkeep_due = true;
+    send_batch(catalog);
+}
+
+static void enqueue(struct tw_catalog *catalog, struct tw_update update) {
+    const bool is_detail = update.kind == TW_UPDATE_EVENT || update.kind == TW_UPDATE_INSTANCE;
+    if (update.kind != TW_UPDATE_TRACE &&
+        catalog->queued_bytes >= (is_detail ? MAX_QUEUED_DETAIL_BYTES : MAX_QUEUED_BYTES))
+        return;
+    update.time_ns = tw_clock_ns(CLOCK_REALTIME);
+    struct tw_update *copy = tw_update_copy(&update);
+    if (!copy)
+        return;
+    catalog->queued_bytes += copy->size;
+    DL_APPEND(catalog->pending, copy);
+    if (!is_detail)
+        tw_timer_start(&catalog->batch, 0);
+    else if (!tw_timer_is_started(&catalog->batch))
+        tw_timer_start(&catalog->batch, DETAIL_DELAY_MS);
+}
+
+void tw_catalog_record(struct tw_catalog *catalog, uint64_t key, struct tw_session_entry entry) {
+    if (entry.started_ns == 0 && entry.ended_ns == 0)
+        catalog->is_failure_told = false;
+    enqueue(catalog,
+            (struct tw_update){.kind = TW_UPDATE_SESSION, .session_key = key, .session = entry});
+}
+
+void tw_catalog_record_event(struct tw_catalog *catalog, uint64_t key,
+                             struct tw_event_entry entry) {
+    enqueue(catalog,
+            (struct tw_update){.kind = TW_UPDATE_EVENT, .session_key = key, .event = entry});
+}
+
+void tw_catalog_record_instance(struct tw_catalog *catalog, uint64_t key,
+                                struct tw_instance_entry entry) {
+    enqueue(catalog,
+            (struct tw_update){.kind = TW_UPDATE_INSTANCE, .session_key = key, .instance = entry});
+}
+
+void tw_clerk_list_trace(struct tw_catalog *catalog, const struct tw_trace_file *file) {
+    enqueue(catalog, (struct tw_update){.kind = TW_UPDATE_TRACE,
+                                        .session_key = file->label.session_key,
+                                        .trace = tw_span_of(file, sizeof *file)});
+}
+
+const char *tw_clerk_folder(const struct tw_catalog *catalog) {
+    return catalog->folder.text;
+}
+
+struct tw_loop *tw_clerk_loop(const struct tw_catalog *catalog) {
+    return catalog->loop;
+}
+
+int tw_catalog_new(struct tw_catalog **out, struct tw_loop *loop, const char *service_kind,
+                   struct tw_retention retention, tw_catalog_failure_fn *on_failure) {
+    struct tw_catalog *catalog = malloc(sizeof *catalog);
+    if (!catalog)
+        return -ENOMEM;
+    *catalog = (struct tw_catalog){.loop = loop,
+                                   .folder = tw_state_folder(),
+                                   .is_daemon = strcmp(service_kind, "daemon") == 0,
+                                   .retention = retention,
+                                   .on_failure = on_failure,
+                                   /* as coarse as the times of files */
+                                   .started_ns = tw_clock_ns(CLOCK_REALTIME_COARSE),
+                                   .search = {.run = run_search, .done = on_searched}};
+    const int rc = tw_worker_new(&catalog->clerk, loop);
+    if (rc < 0) {
+        free(catalog);
+        return rc;
+    }
+    tw_store_init(&catalog->store, catalog->folder.text, catalog->is_daemon);
+    tw_backoff_init(&catalog->backoff, (uint64_t)catalog->store.run);
+    tw_timer_init(&catalog->batch, loop, on_batch);
+    tw_timer_init(&catalog->upkeep, loop, on_upkeep);
+    catalog->is_upkeep_due = catalog->is_daemon;
+    if (catalog->is_daemon)
+        tw_timer_soon(&catalog->batch);
+    *out = catalog;
+    return 0;
 }
 
 void tw_catalog_close(struct tw_catalog *catalog) {
     if (!catalog)
         return;
-    catalog->closing = (struct tw_job){.run = run_closing, .done = on_closed};
-    tw_worker_submit(catalog->worker, &catalog->closing);
-    tw_worker_close(catalog->worker);
-}
-
-static void run_update(struct tw_job *job) {
-    struct update *update = TW_CONTAINER_OF(job, struct update, job);
-    tw_store_write(&update->catalog->store, &update->entry, &update->error);
-}
-
-static void on_updated(struct tw_job *job) {
-    struct update *update = TW_CONTAINER_OF(job, struct update, job);
-    struct tw_catalog *catalog = update->catalog;
-    if (update->error.code != 0 && !catalog->is_failing)
-        catalog->on_failure(catalog->loop, &update->error);
-    catalog->is_failing = update->error.code != 0;
-    catalog->queued_bytes -= update->size;
-    free(update);
-}
-
-static uint8_t *move_span(struct tw_span *span, uint8_t *to) {
-    if (!span->data)
-        return to;
-    span->data = memcpy(to, span->data, span->size);
-    return to + span->size;
-}
-
-void tw_catalog_record(struct tw_catalog *catalog, const struct tw_catalog_entry *entry) {
-    const size_t size =
-        sizeof(struct update) + entry->name.size + entry->config.size + entry->error.size;
-    struct update *update = catalog->queued_bytes < MAX_QUEUED_BYTES ? malloc(size) : NULL;
-    if (!update)
-        return;
-    *update = (struct update){.job = {.run = run_update, .done = on_updated},
-                              .catalog = catalog,
-                              .entry = *entry,
-                              .size = size};
-    uint8_t *to = move_span(&update->entry.name, update->copies);
-    to = move_span(&update->entry.config, to);
-    move_span(&update->entry.error, to);
-    catalog->queued_bytes += size;
-    tw_worker_submit(catalog->worker, &update->job);
-}
-
-static void run_query(struct tw_job *job) {
-    struct tw_catalog_query *query = TW_CONTAINER_OF(job, struct tw_catalog_query, job);
-    struct tw_error error;
-    if (tw_store_list(query->store, &query->range, &query->response, &error) == 0)
-        return;
-    query->range.limit = 0;
-    tw_bytes_clear(&query->response);
-    tw_wire_put_bytes(&query->response, tracewire_ListSessionsResponse_error_tag,
-                      tw_span_of_text(error.text));
-}
-
-static void on_queried(struct tw_job *job) {
-    struct tw_catalog_query *query = TW_CONTAINER_OF(job, struct tw_catalog_query, job);
-    if (query->on_page)
-        query->on_page(query->context, tw_bytes_span(&query->response), query->range);
-    tw_bytes_deinit(&query->response);
-    free(query);
-}
-
-struct tw_catalog_query *tw_catalog_list(struct tw_catalog *catalog, struct tw_catalog_range range,
-                                         tw_catalog_page_fn *on_page, void *context) {
-    struct tw_catalog_query *query = malloc(sizeof *query);
-    if (!query)
-        return NULL;
-    *query = (struct tw_catalog_query){.job = {.run = run_query, .done = on_queried},
-                                       .store = &catalog->store,
-                                       .range = range,
-                                       .on_page = on_page,
-                                       .context = context};
-    tw_worker_submit(catalog->worker, &query->job);
-    return query;
-}
-
-static struct tw_path trace_path(const struct tw_store *store, const struct tw_trace_label *label,
-                                 const char *folder) {
-    return tw_path_of("%s/%s/%016" PRIx64 "-%s%" PRIu64 ".pftrace", store->folder, folder,
-                      label->session_key, label->kind == TW_TRACE_SNAPSHOT ? "snapshot-" : "",
-                      label->number);
-}
-
-int tw_catalog_open_trace(struct tw_catalog *catalog, const struct tw_trace_label *label,
-                          struct tw_error *error) {
-    tw_make_folder(catalog->store.folder);
-    tw_make_folder(tw_path_of("%s/unfinished", catalog->store.folder).text);
-    const int fd = open(trace_path(&catalog->store, label, "unfinished").text,
-                        O_RDWR | O_CREAT | O_CLOEXEC, 0600);
-    return fd < 0 ? tw_error_set(error, -errno, "cannot store a trace: %s", strerror(errno)) : fd;
-}
-
-static void run_keeping(struct tw_job *job) {
-    struct tw_catalog_query *query = TW_CONTAINER_OF(job, struct tw_catalog_query, job);
-    tw_make_folder(tw_path_of("%s/traces", query->store->folder).text);
-    if (rename(trace_path(query->store, &query->label, "unfinished").text,
-               trace_path(query->store, &query->label, "traces").text) < 0 &&
-        errno != ENOENT)
-        tw_error_set(&query->filing.error, -errno, "cannot store a trace: %s", strerror(errno));
-}
-
-static void on_kept(struct tw_job *job) {
-    struct tw_catalog_query *query = TW_CONTAINER_OF(job, struct tw_catalog_query, job);
-    if (query->on_filed)
-        query->on_filed(query->context, &query->filing);
-    free(query);
-}
-
-struct tw_catalog_query *tw_catalog_keep_trace(struct tw_catalog *catalog,
-                                               const struct tw_trace_label *label,
-                                               tw_catalog_filed_fn *done, void *context) {
-    struct tw_catalog_query *query = malloc(sizeof *query);
-    if (!query)
-        return NULL;
-    *query = (struct tw_catalog_query){.job = {.run = run_keeping, .done = on_kept},
-                                       .store = &catalog->store,
-                                       .label = *label,
-                                       .on_filed = done,
-                                       .context = context};
-    tw_worker_submit(catalog->worker, &query->job);
-    return query;
-}
-
-void tw_catalog_drop_trace(struct tw_catalog *catalog, const struct tw_trace_label *label) {
-    unlink(trace_path(&catalog->store, label, "unfinished").text);
-}
-
-void tw_catalog_cancel(struct tw_catalog_query *query) {
-    if (!query)
-        return;
-    query->on_page = NULL;
-    query->on_filed = NULL;
+    catalog->is_closing = true;
+    catalog->gives_up_search = catalog->is_daemon; /* the next one looks again */
+    close_when_idle(catalog);
 }

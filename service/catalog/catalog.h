@@ -1,42 +1,38 @@
-/* The catalog: a record of every session, in SQLite. It holds metadata, never events.
+/* The catalog: a record of every session, in SQLite, and the traces stored for them, in files.
  *
- * These calls are made on the loop and only queue work, which one worker does in order, so a
- * listing shows all that was recorded before it. A catalog that cannot be written costs a warning
- * and never a recording. */
+ * These calls are made on the loop and only queue work. An answer reflects all that was recorded
+ * before the question. A catalog that cannot be written costs a warning and never a recording, and
+ * catches up when it can. */
 #pragma once
 
+#include "common/ipc/rpc.h"
+#include "service/catalog/entries.h"
 #include "service/catalog/label.h"
-#include "service/catalog/store.h"
 #include "service/loop/loop.h"
 
 struct tw_catalog;
 struct tw_catalog_query;
 
-/* How much of the past is kept. 0 is no limit, so all zeros removes nothing. */
-struct tw_retention {
-    uint64_t max_age_ms, max_sessions, max_bytes;
-};
-
-/* Told once when writing begins to fail. */
+/* Told when writing begins to fail, and again for each session that is made while it does. A
+ * private service, which has no log, is also told with -EUCLEAN that a database was set aside. */
 typedef void tw_catalog_failure_fn(struct tw_loop *loop, const struct tw_error *failure);
 
-/* `service_kind` is "daemon" or "private", and must outlive the catalog. */
+/* `service_kind` is "daemon" or "private". A daemon tidies the state folder once its loop runs, so
+ * by then it must hold the folder and have recorded the sessions that it resumes. A private service
+ * touches nothing until it records, and goes by the daemon's `retention`. */
 int tw_catalog_new(struct tw_catalog **out, struct tw_loop *loop, const char *service_kind,
                    struct tw_retention retention, tw_catalog_failure_fn *on_failure);
 
 /* Finishes what is queued first. Accepts NULL. */
 void tw_catalog_close(struct tw_catalog *catalog);
 
-/* Adds the session or brings it up to date. Everything is copied. */
-void tw_catalog_record(struct tw_catalog *catalog, const struct tw_catalog_entry *entry);
+/* Adds the session with this key or brings it up to date. Like the next two, it copies all. */
+void tw_catalog_record(struct tw_catalog *catalog, uint64_t key, struct tw_session_entry entry);
 
-/* Gets an encoded ListSessionsResponse, and what is left: a limit of 0 after the last page. */
-typedef void tw_catalog_page_fn(void *context, struct tw_span response,
-                                struct tw_catalog_range rest);
+void tw_catalog_record_event(struct tw_catalog *catalog, uint64_t key, struct tw_event_entry entry);
 
-/* Fetches one page. NULL when memory is short. */
-struct tw_catalog_query *tw_catalog_list(struct tw_catalog *catalog, struct tw_catalog_range range,
-                                         tw_catalog_page_fn *on_page, void *context);
+void tw_catalog_record_instance(struct tw_catalog *catalog, uint64_t key,
+                                struct tw_instance_entry entry);
 
 /* The unfinished file, for reading and writing: created or reopened, never truncated. Its path
  * depends only on the key, the number and whether it is a snapshot. */
@@ -46,7 +42,8 @@ int tw_catalog_open_trace(struct tw_catalog *catalog, const struct tw_trace_labe
 typedef void tw_catalog_filed_fn(void *context, const struct tw_filing *filing);
 
 /* Checksums, renames and lists the finished file. Safe to repeat, after a crash at any point or
- * after success. `done` may be NULL. Returns NULL when memory is short. */
+ * after success: a stored trace never changes, so a part or final trace that is written again under
+ * the same number is dropped. `done` may be NULL. Returns NULL when memory is short. */
 struct tw_catalog_query *tw_catalog_keep_trace(struct tw_catalog *catalog,
                                                const struct tw_trace_label *label,
                                                tw_catalog_filed_fn *done, void *context);
@@ -54,5 +51,18 @@ struct tw_catalog_query *tw_catalog_keep_trace(struct tw_catalog *catalog,
 /* Removes an unfinished file that is not wanted. */
 void tw_catalog_drop_trace(struct tw_catalog *catalog, const struct tw_trace_label *label);
 
-/* Its callback is then not called. Accepts NULL. */
+/* Gets a run of whole fields of the method's response. After the last the query is gone. */
+typedef void tw_catalog_page_fn(void *context, struct tw_span response, bool is_last);
+
+/* Begins one of the methods in catalog.proto, and fetches the first page of its answer. NULL if the
+ * arguments are malformed, or memory is short. */
+struct tw_catalog_query *tw_catalog_ask(struct tw_catalog *catalog, uint32_t viewer_uid,
+                                        enum tw_method method, struct tw_span arguments,
+                                        tw_catalog_page_fn *on_page, void *context);
+
+/* Fetches the next page, unless one is on its way. */
+void tw_catalog_ask_more(struct tw_catalog_query *query);
+
+/* Its callback is then not called, though a trace is still kept. Not from inside that callback.
+ * Accepts NULL. */
 void tw_catalog_cancel(struct tw_catalog_query *query);

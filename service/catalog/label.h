@@ -1,6 +1,7 @@
 /* How a stored trace is known, from before its first byte is written. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #include "common/base/error.h"
@@ -23,5 +24,6 @@ struct tw_trace_label {
 /* Where a trace was listed, or why it was not. */
 struct tw_filing {
     int64_t session_id, trace_id;
+    bool is_kept; /* even if there is an error: the file is safe, and is listed when it can be */
     struct tw_error error;
 };

@@ -3,10 +3,12 @@
 #include <errno.h>
 #include <getopt.h>
 #include <grp.h>
+#include <limits.h>
 #include <stdio.h>
 
 #include "common/base/suggest.h"
 #include "common/base/text.h"
+#include "common/base/units.h"
 
 enum {
     MAX_LIMIT = 1000000
@@ -21,6 +23,9 @@ enum flag {
     FLAG_MAX_SESSIONS,
     FLAG_MAX_PRODUCERS,
     FLAG_CONFIG_DIR,
+    FLAG_KEEP_FOR,
+    FLAG_KEEP_SESSIONS,
+    FLAG_KEEP_BYTES,
 };
 
 static const struct option options[] = {
@@ -33,6 +38,9 @@ static const struct option options[] = {
     {"max-sessions", required_argument, NULL, FLAG_MAX_SESSIONS},
     {"max-producers", required_argument, NULL, FLAG_MAX_PRODUCERS},
     {"config-dir", required_argument, NULL, FLAG_CONFIG_DIR},
+    {"keep-for", required_argument, NULL, FLAG_KEEP_FOR},
+    {"keep-sessions", required_argument, NULL, FLAG_KEEP_SESSIONS},
+    {"keep-bytes", required_argument, NULL, FLAG_KEEP_BYTES},
     {0},
 };
 
@@ -48,10 +56,15 @@ static const char usage[] =
     "                        by default anybody may produce, and only this user record\n"
     "  --version, --help\n"
     "\n"
+    "What the catalog keeps; each limit may be 'unlimited':\n"
+    "  --keep-for DURATION   sessions, after their end (default 30d)\n"
+    "  --keep-sessions N     sessions that have ended (default 100000)\n"
+    "  --keep-bytes SIZE     stored traces (default 4gb)\n"
+    "\n"
     "Environment:\n"
     "  PERFETTO_PRODUCER_SOCK_NAME   sockets for producers, separated by commas\n"
     "  PERFETTO_CONSUMER_SOCK_NAME   the socket for consumers\n"
-    "  TRACEWIRE_STATE_DIR           where the catalog of sessions is kept\n"
+    "  TRACEWIRE_STATE_DIR           where the catalog and stored traces are kept\n"
     "\n"
     "Example: let the group 'tracing' record\n"
     "  tracewired --set-socket-permissions tracing:0666:tracing:0660\n";
@@ -71,6 +84,31 @@ static int parse_limit(const char *flag, const char *text, uint32_t *limit,
         return tw_error_set(error, -EINVAL, "%s is '%s'; give a number from 1 to %d", flag,
                             QUOTED(text), MAX_LIMIT);
     *limit = (uint32_t)value;
+    return 0;
+}
+
+static int parse_count(const char *text, uint64_t *count, struct tw_error *error) {
+    unsigned long value;
+    if (!parse_number(text, 10, LONG_MAX, &value))
+        return tw_error_set(error, -EINVAL, "'%s' is not a count; write a number, such as 1000",
+                            QUOTED(text));
+    *count = value;
+    return 0;
+}
+
+/* Zero is refused, since it could mean to keep everything or nothing. */
+static int parse_retention(const char *flag,
+                           int (*parse)(const char *, uint64_t *, struct tw_error *),
+                           uint64_t *limit, struct tw_error *error) {
+    struct tw_error cause;
+    *limit = 0;
+    if (strcmp(optarg, "unlimited") == 0)
+        return 0;
+    if (strcmp(optarg, "0") != 0 && parse(optarg, limit, &cause) < 0)
+        return tw_error_set(error, cause.code, "%s: %s", flag, cause.text);
+    if (*limit == 0)
+        return tw_error_set(error, -EINVAL, "%s cannot be zero; for no limit, write 'unlimited'",
+                            flag);
     return 0;
 }
 
@@ -122,6 +160,14 @@ static int apply(struct tw_flags *flags, int flag, const char *typed, struct tw_
     case FLAG_CONFIG_DIR:
         flags->config_dir = optarg;
         return 0;
+    case FLAG_KEEP_FOR:
+        return parse_retention("--keep-for", tw_parse_duration, &flags->retention.max_age_ms,
+                               error);
+    case FLAG_KEEP_SESSIONS:
+        return parse_retention("--keep-sessions", parse_count, &flags->retention.max_sessions,
+                               error);
+    case FLAG_KEEP_BYTES:
+        return parse_retention("--keep-bytes", tw_parse_size, &flags->retention.max_bytes, error);
     case FLAG_PERMISSIONS:
         return parse_permissions(flags, optarg, error);
     case FLAG_MAX_SESSIONS:
@@ -143,6 +189,7 @@ static int apply(struct tw_flags *flags, int flag, const char *typed, struct tw_
 
 int tw_flags_parse(struct tw_flags *flags, int argc, char **argv) {
     *flags = (struct tw_flags){.limits = {TW_DEFAULT_MAX_SESSIONS, TW_DEFAULT_MAX_PRODUCERS},
+                               .retention = TW_DEFAULT_RETENTION,
                                .producer = {.inherited_fd = -1, .mode = 0666, .group = (gid_t)-1},
                                .consumer = {.inherited_fd = -1, .mode = 0600, .group = (gid_t)-1}};
     struct tw_error error;

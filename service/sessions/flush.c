@@ -3,6 +3,7 @@
 #include <utlist.h>
 
 #include "common/ipc/rpc.h"
+#include "service/sessions/chronicle.h"
 #include "service/sessions/sessions.h"
 
 enum {
@@ -81,6 +82,7 @@ static void on_end(struct tw_timer *timer) {
     const uint64_t reason = request.flags & FLUSH_REASON_MASK;
     if (!succeeded && (reason == TW_FLUSH_FOR_STOP || reason == TW_FLUSH_FOR_CLONE))
         note_slow_sources(flush);
+    tw_chronicle_flush(session, (enum tw_flush_flag)reason, flush->n_asked, flush->n_waiting);
     free_flush(flush);
 
     session->tally.flushes_succeeded += succeeded;

@@ -1,36 +1,68 @@
 #include "service/transport/catalog_calls.h"
 
-static void on_page(void *context, struct tw_span response, struct tw_catalog_range rest) {
+#include "common/wire/reader.h"
+#include "service/sessions/sessions.h"
+
+/* Whole fields, up to half a frame. A larger one goes alone, and in pieces if it must. */
+static size_t next_reply_size(struct tw_span rest, size_t *field_left) {
+    struct tw_wire_reader reader = tw_wire_reader_of(rest);
+    struct tw_wire_field field;
+    if (*field_left == 0)
+        *field_left = tw_wire_whole_fields(rest, TW_FRAME_MAX_PAYLOAD / 2);
+    if (*field_left == 0)
+        *field_left = tw_wire_next(&reader, &field) ? (size_t)(reader.at - rest.data) : rest.size;
+    const size_t size = TW_MIN(*field_left, (size_t)TW_FRAME_MAX_PAYLOAD);
+    *field_left -= size;
+    return size;
+}
+
+/* The next page is asked for when the connection has room, which paces it to its reader. */
+static void on_page(void *context, struct tw_span response, bool is_last) {
     struct tw_catalog_calls *calls = context;
-    calls->query = NULL;
-    calls->range = rest;
-    tw_reply_encoded(calls->connection, &calls->listing,
-                     rest.limit > 0 ? TW_REPLY_MORE : TW_REPLY_LAST, response);
+    struct tw_bytes *out = &calls->connection->output;
+    size_t field_left = 0;
+    if (is_last)
+        calls->query = NULL;
+    do {
+        const size_t size = next_reply_size(response, &field_left);
+        const struct tw_open_reply reply =
+            tw_frame_begin_reply(out, calls->request_id,
+                                 is_last && size == response.size ? TW_REPLY_LAST : TW_REPLY_MORE);
+        tw_bytes_append(out, response.data, size);
+        tw_frame_end_reply(out, reply);
+        response = tw_span_of(response.data + size, response.size - size);
+    } while (response.size > 0);
+    tw_connection_queued(calls->connection);
 }
 
 void tw_catalog_calls_resume(struct tw_catalog_calls *calls) {
-    if (!calls->listing.is_open || calls->query)
-        return;
-    calls->query = tw_catalog_list(calls->broker->catalog, calls->range, on_page, calls);
-    if (!calls->query)
-        tw_reply(calls->connection, &calls->listing, TW_REPLY_FAILED, TW_NO_MESSAGE);
+    if (calls->query)
+        tw_catalog_ask_more(calls->query);
+}
+
+/* Their totals are otherwise those of their last change of state. */
+static void refresh_live_sessions(const struct tw_catalog_calls *calls) {
+    for (const struct tw_session *each = calls->broker->sessions; each; each = each->next)
+        if (each->state == TW_SESSION_STARTED && tw_uid_may_access(calls->connection->uid, each))
+            tw_chronicle_state(each);
 }
 
 bool tw_catalog_calls_handle(struct tw_catalog_calls *calls, const struct tw_call *call) {
-    tracewire_ListSessionsRequest request = {0};
-    if (calls->listing.is_open ||
-        !tw_message_decode(TW_MESSAGE(tracewire_ListSessionsRequest, &request), call->arguments))
+    struct tw_catalog *catalog = calls->broker->catalog;
+    if (calls->query || !call->wants_reply)
         return false;
-    if (!calls->broker->catalog)
-        return tw_answer(calls->connection, call, TW_NO_MESSAGE);
-    calls->listing = tw_ticket_for(call);
-    calls->range = (struct tw_catalog_range){.viewer_uid = calls->connection->uid,
-                                             .before_id = INT64_MAX,
-                                             .limit = request.limit ? request.limit : UINT32_MAX};
-    tw_catalog_calls_resume(calls);
-    return true;
+    if (!catalog)
+        return call->method == TW_RPC_LIST_SESSIONS &&
+               tw_answer(calls->connection, call, TW_NO_MESSAGE);
+    if (call->method == TW_RPC_DESCRIBE_SESSION)
+        refresh_live_sessions(calls);
+    calls->request_id = call->request_id;
+    calls->query = tw_catalog_ask(catalog, calls->connection->uid, call->method, call->arguments,
+                                  on_page, calls);
+    return calls->query != NULL;
 }
 
 void tw_catalog_calls_end(struct tw_catalog_calls *calls) {
     tw_catalog_cancel(calls->query);
+    calls->query = NULL;
 }

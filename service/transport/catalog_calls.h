@@ -1,4 +1,4 @@
-/* One consumer's calls that reach the catalog. */
+/* One consumer's calls that reach the catalog, of which one at a time may be open. */
 #pragma once
 
 #include "service/sessions/model.h"
@@ -8,9 +8,8 @@
 struct tw_catalog_calls {
     struct tw_connection *connection;
     struct tw_broker *broker;
-    struct tw_catalog_query *query; /* for the page that is being fetched */
-    struct tw_catalog_range range;  /* what is left to list */
-    struct tw_ticket listing;
+    struct tw_catalog_query *query;
+    uint64_t request_id;
 };
 
 bool tw_catalog_calls_handle(struct tw_catalog_calls *calls, const struct tw_call *call);

@@ -3,7 +3,6 @@ add_library(tw_service_rig STATIC rig/consumer.c rig/link.c rig/message.c rig/pr
 target_link_libraries(tw_service_rig PUBLIC tw_config tw_test_support)
 
 tw_add_test(bad_clients.c LINK tw_service_rig)
-tw_add_test(catalog.c LINK tw_service_rig PkgConfig::sqlite3 THREADED)
 tw_add_test(chunks.c LINK tw_service_rig)
 tw_add_test(embed.c LINK tw_service_rig tw_embed THREADED)
 

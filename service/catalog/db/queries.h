@@ -1,0 +1,31 @@
+/* What consumers ask of the database. Root sees every session, and others their own. */
+#pragma once
+
+#include "common/base/bytes.h"
+#include "proto/tracewire/catalog.pb.h"
+#include "service/catalog/db/store.h"
+#include "service/catalog/files.h"
+
+/* Where a listing has got to. */
+struct tw_listing {
+    tracewire_ListSessionsRequest request;
+    uint64_t n_listed;
+    int64_t last_created_ns, last_id; /* once some are listed */
+    bool is_done;
+};
+
+/* Puts the next page in `out`, as a ListSessionsResponse. */
+int tw_query_list(struct tw_store *store, uint32_t viewer_uid, struct tw_listing *listing,
+                  struct tw_bytes *out, struct tw_error *error);
+
+/* Puts a whole DescribeSessionResponse in `out`. */
+int tw_query_describe(struct tw_store *store, uint32_t viewer_uid, tracewire_CatalogRequest request,
+                      struct tw_bytes *out, struct tw_error *error);
+
+/* Puts what ReadStoredTrace is to send in `out`, as one struct tw_trace_file or more. */
+int tw_query_files(struct tw_store *store, uint32_t viewer_uid, tracewire_CatalogRequest request,
+                   struct tw_bytes *out, struct tw_error *error);
+
+/* Inside a transaction. Clears `refusal`, or sets it. */
+bool tw_query_may_see(struct tw_store *store, uint32_t viewer_uid, int64_t id,
+                      struct tw_error *refusal);
