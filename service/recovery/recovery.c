@@ -11,6 +11,7 @@
 
 enum {
     PRODUCER_PATIENCE_MS = 2000,
+    STORING_PATIENCE_MS = 3000,
     KEEPER_PATIENCE_MS = 10000,
     PRODUCER_CHECK_MS = 5,
     KEEPER_CHECK_MS = 50,
@@ -110,8 +111,13 @@ static void go_on(struct tw_recovery *recovery) {
             tw_buffer_close_departed(session->targets[i].buffer, tw_process_has_ended);
         tw_session_go_on(session);
     }
-    recovery->broker->is_recovering = false;
-    recovery->on_producers_back(recovery);
+    recovery->has_gone_on = true;
+}
+
+static bool is_storing_interrupted(const struct tw_broker *broker) {
+    const struct tw_session *session;
+    LL_SEARCH_SCALAR(broker->sessions, session, is_interrupted, true);
+    return session != NULL;
 }
 
 /* Returns whether any session is still waiting for its consumer. */
@@ -132,21 +138,24 @@ static bool review_kept(const struct tw_broker *broker, bool is_patient) {
 static void on_check(struct tw_timer *timer) {
     struct tw_recovery *recovery = TW_CONTAINER_OF(timer, struct tw_recovery, check);
     const uint64_t waited_ms = tw_monotonic_ms() - recovery->began_ms;
-    if (recovery->broker->is_recovering) {
-        if (awaits_producers(recovery->broker) && waited_ms < PRODUCER_PATIENCE_MS) {
-            tw_timer_start(timer, PRODUCER_CHECK_MS);
-            return;
-        }
+    struct tw_broker *broker = recovery->broker;
+    if (!recovery->has_gone_on && (!awaits_producers(broker) || waited_ms >= PRODUCER_PATIENCE_MS))
         go_on(recovery);
+    const bool awaits_keepers =
+        recovery->has_gone_on && review_kept(broker, waited_ms < KEEPER_PATIENCE_MS);
+    if (broker->is_recovering && recovery->has_gone_on &&
+        (!is_storing_interrupted(broker) || waited_ms >= STORING_PATIENCE_MS)) {
+        broker->is_recovering = false;
+        recovery->on_done(recovery);
     }
-    if (review_kept(recovery->broker, waited_ms < KEEPER_PATIENCE_MS))
-        tw_timer_start(timer, KEEPER_CHECK_MS);
+    if (broker->is_recovering || awaits_keepers)
+        tw_timer_start(timer, broker->is_recovering ? PRODUCER_CHECK_MS : KEEPER_CHECK_MS);
 }
 
 void tw_recovery_begin(struct tw_recovery *recovery,
-                       void (*on_producers_back)(struct tw_recovery *)) {
+                       void (*on_done)(struct tw_recovery *)) {
     restore_sessions(recovery);
-    recovery->on_producers_back = on_producers_back;
+    recovery->on_done = on_done;
     recovery->began_ms = tw_monotonic_ms();
     recovery->broker->is_recovering = true;
     tw_timer_init(&recovery->check, recovery->broker->loop, on_check);

@@ -3,7 +3,10 @@
  * Writers fill chunks at random. Chunks are scraped while open, committed late and out of order,
  * and patched later still, while passes read in random steps. Whatever the buffer delivers must be
  * the reference's packets, intact, in order and once, with a mark on exactly those that follow a
- * loss; and it may lose only what its size and policy force it to. */
+ * loss; and it may lose only what its size and policy force it to. All that holds too when the
+ * buffer is rebuilt from its file at random moments, and the reader goes back to its bookmarks. */
+#include <sys/mman.h>
+
 #include "common/base/random.h"
 #include "common/shm/layout.h"
 #include "common/wire/reader.h"
@@ -55,6 +58,10 @@ struct world {
     struct tw_buffer *buffer;
     uint32_t next_sequence_id;
     struct writer writers[N_WRITERS];
+
+    int fd; /* of a buffer that crashes, or -1 */
+    struct tw_bytes bookmarks;
+    uint32_t safe_next_wanted[N_WRITERS], safe_n_delivered[N_WRITERS];
 };
 
 static uint32_t below(struct world *world, uint32_t bound) {
@@ -181,7 +188,8 @@ static bool read_step(struct world *world, struct tw_buffer *buffer, struct writ
     for (struct tw_wire_field record; tw_wire_next(&reader, &record);)
         check_packet(world, writers, record.bytes);
     EXPECT(!reader.is_malformed);
-    tw_buffer_confirm(buffer);
+    if (world->fd < 0)
+        tw_buffer_confirm(buffer);
     return is_over;
 }
 
@@ -200,6 +208,42 @@ static void check_clone(struct world *world) {
     tw_buffer_free(clone);
 }
 
+static struct tw_buffer_options options_of(struct world *world) {
+    return (struct tw_buffer_options){world->capacity, world->policy, &world->next_sequence_id, world->fd, NULL};
+}
+
+static void settle(struct world *world) {
+    tw_bytes_clear(&world->bookmarks);
+    tw_buffer_write_bookmarks(world->buffer, &world->bookmarks);
+    tw_buffer_confirm(world->buffer);
+    for (size_t i = 0; i < N_WRITERS; i++) {
+        world->safe_next_wanted[i] = world->writers[i].next_wanted;
+        world->safe_n_delivered[i] = world->writers[i].n_delivered;
+    }
+}
+
+static void crash(struct world *world) {
+    tw_buffer_free(world->buffer);
+    world->next_sequence_id = 0;
+    const struct tw_buffer_options options = options_of(world);
+    EXPECT(tw_buffer_recover(&world->buffer, &options, tw_bytes_span(&world->bookmarks)) == 0);
+    for (size_t i = 0; i < N_WRITERS; i++) {
+        struct writer *writer = &world->writers[i];
+        writer->next_wanted = world->safe_next_wanted[i];
+        writer->n_delivered = world->safe_n_delivered[i];
+        writer->producer.producer_id += N_WRITERS;
+        tw_buffer_reunite(world->buffer, &writer->producer);
+    }
+}
+
+static void read_on(struct world *world) {
+    if (!read_step(world, world->buffer, world->writers))
+        return;
+    if (world->fd >= 0 && below(world, 2))
+        settle(world);
+    tw_buffer_begin_pass(world->buffer);
+}
+
 static void take_step(struct world *world) {
     struct writer *writer = &world->writers[below(world, 1 + below(world, N_WRITERS))];
     const uint32_t roll = below(world, 1000);
@@ -211,8 +255,10 @@ static void take_step(struct world *world) {
         scrape(world, writer);
     else if (roll == 970)
         check_clone(world);
-    else if (read_step(world, world->buffer, world->writers))
-        tw_buffer_begin_pass(world->buffer);
+    else if (roll < 975 && world->fd >= 0)
+        crash(world);
+    else
+        read_on(world);
 }
 
 static void check_end(struct world *world) {
@@ -247,29 +293,31 @@ static void check_end(struct world *world) {
     EXPECT(tw_buffer_backlog(world->buffer) == 0);
 }
 
-static void run_world(uint64_t seed, enum tw_fill_policy policy, bool is_roomy) {
+static void run_world(uint64_t seed, enum tw_fill_policy policy, bool is_roomy, bool crashes) {
     TW_AUTO_FREE struct world *world = calloc(1, sizeof *world);
     world->seed = world->random = seed;
     world->policy = policy;
     world->is_roomy = is_roomy;
     world->capacity = is_roomy ? 4 * TW_MIB : (3 + below(world, 6)) * TW_KIB;
-    EXPECT(tw_buffer_new(&world->buffer,
-                         &(struct tw_buffer_options){world->capacity, policy,
-                                                     &world->next_sequence_id, .fd = -1}) == 0);
+    world->fd = crashes ? memfd_create("buffer", MFD_CLOEXEC) : -1;
+    const struct tw_buffer_options options = options_of(world);
+    EXPECT(tw_buffer_new(&world->buffer, &options) == 0);
     for (size_t i = 0; i < N_WRITERS; i++) {
         struct writer *writer = &world->writers[i];
         writer->producer = (struct tw_identity){
-            .producer_id = i + 1, .pid = 100 + (int32_t)i, .has_ledger = i % 2 == 0};
+            .producer_id = i + 1, .token = (uint64_t)i << 40, .pid = 100 + (int32_t)i, .has_ledger = crashes || i % 2 == 0};
         writer->may_reorder = writer->producer.has_ledger;
-        writer->first_chunk_id = i == 1 ? UINT32_MAX - 20 : 0;
+        writer->first_chunk_id = i == 1 && !crashes ? UINT32_MAX - 20 : 0;
     }
     for (int step = 0; step < N_STEPS; step++)
         take_step(world);
     check_end(world);
+    tw_close_slot(&world->fd);
+    tw_bytes_deinit(&world->bookmarks);
     tw_buffer_free(world->buffer);
 }
 
-TW_TEST_ROWS(the_buffer_agrees_with_the_reference, 4) {
+TW_TEST_ROWS(the_buffer_agrees_with_the_reference, 8) {
     for (unsigned i = 0; i < tw_test_repetitions(1000); i++)
-        run_world(tw_test_seed() + i, row % 2 ? TW_FILL_DISCARD : TW_FILL_RING, row / 2);
+        run_world(tw_test_seed() + i, row % 2 ? TW_FILL_DISCARD : TW_FILL_RING, row & 2, row & 4);
 }
