@@ -1,6 +1,9 @@
-# Built only on request, by tests/bench/run.
+# Built only on request; see docs/performance.md.
 add_executable(bench-tracewire EXCLUDE_FROM_ALL harness.c tracewire_loops.c)
 target_link_libraries(bench-tracewire PRIVATE tw_sdk Threads::Threads)
+
+add_executable(bench-buffer EXCLUDE_FROM_ALL buffer.c)
+target_link_libraries(bench-buffer PRIVATE tw_service)
 
 pkg_check_modules(lttng IMPORTED_TARGET lttng-ust)
 if(lttng_FOUND)
