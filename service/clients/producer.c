@@ -5,6 +5,7 @@
 
 #include "common/base/random.h"
 #include "common/ipc/frame.h"
+#include "service/sessions/snapshots.h"
 
 enum {
     MAX_SOURCES = 1024,
@@ -68,8 +69,12 @@ static void remove_source(struct tw_producer *producer, struct tw_source *source
 
 void tw_producer_close(struct tw_producer *producer) {
     tw_intake_scrape(producer, NULL);
+    const bool has_died =
+        producer->identity.has_ledger && !tw_memory_has_goodbye(&producer->memory);
     while (producer->members) {
         struct tw_session *session = producer->members->session;
+        if (has_died)
+            tw_trigger_note_death(producer->members);
         tw_member_free(producer->members);
         if (session->readback.kind == TW_READ_FOLLOW)
             tw_readback_wake(session); /* its sequences have stopped waiting */

@@ -46,7 +46,7 @@ TW_TEST_ROWS(a_detached_session_goes_on, 2) {
     struct tw_process daemon = tw_start_daemon("");
     tw_write_file("config", tw_text(TW_TRACK_EVENT_CONFIG "write_into_file: true %s",
                                     row ? "file_write_period_ms: 100" : ""));
-    tw_run_ok("perfetto --txt -c config -o trace --detach=key");
+    tw_run_ok("tracewire config encode config | perfetto -c - -o trace --detach=key");
     const unsigned last = count_through_five_crashes(&daemon);
     tw_run_ok("perfetto --attach=key --stop");
     tw_assert_counts_to("trace", last);
