@@ -6,3 +6,6 @@ foreach(topic faults retention sessions traces)
   tw_add_test(${topic}.c LINK tw_catalog_rig THREADED)
 endforeach()
 tw_add_test(library.c LINK tw_service PkgConfig::sqlite3 THREADED)
+
+add_executable(catalog_bench bench.c)
+target_link_libraries(catalog_bench PRIVATE tw_catalog_rig)

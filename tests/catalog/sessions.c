@@ -27,6 +27,29 @@ TW_TEST(a_session_is_catalogued_from_its_start_to_its_totals) {
     ck_assert_str_eq(ask("PRAGMA journal_mode; PRAGMA user_version"), "wal 2");
 }
 
+TW_TEST(producers_and_triggers_are_catalogued) {
+    const struct tw_process daemon = start_daemon("");
+    struct producer *first = producer_with_source("first", NO_FLUSH);
+    struct consumer *consumer = consumer_with_session(
+        PLAIN_CONFIG "trigger_config { trigger_mode: STOP_TRACING trigger_timeout_ms: " NEVER_MS
+                     " triggers { name: 'slow' } }");
+    struct producer *second = producer_with_source("second", NO_FLUSH);
+    producer_next(second, START);
+    link_close(second->link);
+    TW_WAIT_UNTIL(number_in(bytes_in(describe(1), 6), 6) != 0);
+    const struct tw_span instance = nth_in(describe(1), 6, 0).bytes;
+    ck_assert_str_eq(text_in(instance, 1), "first");
+    ck_assert_str_eq(text_in(instance, 4), SOURCE);
+    ck_assert_uint_eq(count_in(instance, 6), 0);
+    producer_trigger(first, "slow");
+    consumer_wait_end(consumer);
+    end_scenario(daemon);
+    ck_assert_str_eq(ask("SELECT name, pid, ended_ns >= started_ns FROM producer"),
+                     tw_text("first|%d|1 second|%d|1", getpid(), getpid()));
+    ck_assert_str_eq(ask("SELECT name, detail LIKE '%%first%%' FROM event WHERE kind = 'trigger'"),
+                     "slow|1");
+}
+
 TW_TEST(flushes_and_losses_can_be_queried) {
     const struct scene scene = scene_with("buffers { size_kb: 16 }" WANT_SOURCE, -1);
     struct producer *slow = producer_with_source("slow", NOTHING);
