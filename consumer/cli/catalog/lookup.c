@@ -44,14 +44,20 @@ int tw_lookup_name(struct tw_consumer *consumer, const char *name,
 }
 
 int tw_lookup_key(struct tw_consumer *consumer, uint64_t key, tracewire_CatalogSession *session) {
+    if (key == 0) /* which would filter nothing */
+        return -ENOENT;
     return find_newest(consumer, (struct tw_consumer_list_options){.key = key}, session);
 }
 
 int64_t tw_lookup_id(struct tw_consumer *consumer, const char *text) {
     tracewire_CatalogSession session = {0};
+    const size_t prefix_length = strlen(TW_KEY_PREFIX);
     int rc = 0;
     if (tw_is_whole_number(text))
         session.id = strtoll(text, NULL, 10);
+    else if (strncmp(text, TW_KEY_PREFIX, prefix_length) == 0 &&
+             tw_is_whole_number(text + prefix_length))
+        rc = tw_lookup_key(consumer, strtoull(text + prefix_length, NULL, 10), &session);
     else
         rc = tw_lookup_name(consumer, text, &session);
     if (rc < 0 && rc != -ENOENT)

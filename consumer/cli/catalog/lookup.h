@@ -6,6 +6,9 @@
 
 #define TW_ABOUT_ID "ID is an id that 'tracewire sessions' shows, or a name for the newest with it."
 
+/* With the digits of a key after it, stands for an id that is not known yet. */
+#define TW_KEY_PREFIX "key:"
+
 /* Connects to tracewired or, with none there, to a private service that reads the same catalog. */
 int tw_lookup_connect(struct tw_consumer **consumer, struct tw_error *error);
 

@@ -27,7 +27,7 @@ static void on_resumed(void *user, const struct tw_consumer_result *result) {
     if (result->code < 0)
         tw_error_set(&attempt->error, result->code, "cannot resume the session: %s",
                      result->message);
-    else if (!tw_output_rewind(attempt->output, offset))
+    else if (attempt->output && !tw_output_rewind(attempt->output, offset))
         tw_error_set(&attempt->error, -ESPIPE,
                      "the daemon goes on from byte %" PRIu64 ", but %s has had %" PRIu64
                      " and cannot be moved there; only a regular file can go back",

@@ -7,7 +7,7 @@ struct tw_outage {
     uint64_t key;
     uint32_t patience_ms;
     int signal_fd;
-    struct tw_output *output;
+    struct tw_output *output;           /* NULL if the service writes it */
     struct tw_consumer_options options; /* for each new connection */
     void (*before_attempt)(void *user); /* undoes what the last one's callbacks noted */
 };

@@ -47,8 +47,12 @@ static int open_output(struct tw_recording *recording, const struct tw_record_re
     const char *path = request->output_path ? request->output_path : name;
     if (recording->config.triggers == TW_CONFIG_SNAPSHOT_TRIGGERS)
         return prepare_snapshots(recording, path, request->keeps_files);
-    return (request->keeps_files ? tw_output_open_new : tw_output_open)(&recording->output, path,
-                                                                        &recording->error);
+    const int rc = (request->keeps_files ? tw_output_open_new : tw_output_open)(
+        &recording->output, path, &recording->error);
+    if (rc < 0 || !recording->config.service_writes || request->command)
+        return rc;
+    return tw_output_make_reachable(&recording->output,
+                                    &recording->error); /* for the next daemon */
 }
 
 static uint64_t output_size(const struct tw_recording *recording) {
@@ -92,22 +96,23 @@ static int salvage(struct tw_recording *recording) {
 
 /* ---- The catalog ---- */
 
+/* If the daemon died before it had listed the session, the next one lists it under its key. */
 static void point_to_catalog(const struct tw_recording *recording) {
     TW_AUTO_CONSUMER struct tw_consumer *consumer = NULL;
     struct tw_error error;
     tracewire_CatalogSession session;
-    if (tw_lookup_connect(&consumer, &error) < 0 ||
-        tw_lookup_key(consumer, recording->key, &session) < 0)
-        tw_fail("once a daemon has run again, 'tracewire sessions --state interrupted' lists what "
-                "it saved");
-    else if (!recording->is_kept && !recording->config.is_rotated)
-        tw_fail("this was session %" PRId64 "; once a daemon has run again, 'tracewire sessions "
-                "show %" PRId64 "' tells whether anything was saved",
-                session.id, session.id);
+    char id[32];
+    if (tw_lookup_connect(&consumer, &error) == 0 &&
+        tw_lookup_key(consumer, recording->key, &session) == 0)
+        snprintf(id, sizeof id, "%" PRId64, session.id);
     else
-        tw_fail("what the daemon saved is in session %" PRId64 "; once a daemon has run again, get "
-                "it with 'tracewire sessions get %" PRId64 "'",
-                session.id, session.id);
+        snprintf(id, sizeof id, TW_KEY_PREFIX "%" PRIu64, recording->key);
+    if (recording->is_kept || recording->config.is_rotated)
+        tw_fail("what the daemon saved is in session %s; once a daemon has run again, get it with "
+                "'tracewire sessions get %s'",
+                id, id);
+    else
+        tw_fail("session %s had its buffers in memory, so they are lost with the daemon", id);
 }
 
 static int conclude_parts(const struct tw_recording *recording) {

@@ -409,7 +409,7 @@ static bool resume(struct tw_recording *recording) {
         .key = recording->key,
         .patience_ms = recording->reconnect_ms,
         .signal_fd = recording->signal_fd,
-        .output = &recording->output,
+        .output = recording->config.service_writes ? NULL : &recording->output,
         .options = callbacks_for(recording),
         .before_attempt = forget_failure,
     };

@@ -164,6 +164,19 @@ int tw_output_open_new(struct tw_output *output, const char *path, struct tw_err
     return rc;
 }
 
+int tw_output_make_reachable(struct tw_output *output, struct tw_error *error) {
+    if (output->is_direct || output->temporary[0])
+        return 0;
+    const int rc = name_temporary(output);
+    /* The old descriptor would go on telling of a deleted file. */
+    const int fd = rc < 0 ? -1 : open(output->temporary, O_RDWR | O_NOFOLLOW | O_CLOEXEC);
+    if (fd < 0)
+        return tw_output_explain(output, rc < 0 ? rc : -errno, error);
+    close(output->fd);
+    output->fd = fd;
+    return 0;
+}
+
 void tw_output_deinit(struct tw_output *output) {
     tw_close_slot(&output->fd);
     if (output->temporary[0])

@@ -36,6 +36,9 @@ int tw_output_open(struct tw_output *output, const char *path, struct tw_error *
 /* The same, but neither this nor the commit replaces a file. */
 int tw_output_open_new(struct tw_output *output, const char *path, struct tw_error *error);
 
+/* Gives a file that has no name a hidden one, by which another process can open it again. */
+int tw_output_make_reachable(struct tw_output *output, struct tw_error *error);
+
 /* Discards whatever was neither committed nor set aside. */
 void tw_output_deinit(struct tw_output *output);
 
