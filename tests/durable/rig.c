@@ -76,7 +76,7 @@ const char *tw_newest_state(void) {
 
 unsigned tw_assert_parts_count_to(const char *name, unsigned last) {
     json_t *session = tw_run_json(tw_text("tracewire sessions show %s --json", name));
-    const json_t *traces = json_object_get(session, "traces");
+    const json_t *traces = json_object_get(session, "stored_traces");
     const size_t n_parts = json_array_size(traces);
     unsigned next = 1;
     for (size_t i = 0; i < n_parts; i++) {
