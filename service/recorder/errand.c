@@ -105,7 +105,7 @@ int tw_errand_start(struct tw_errand *errand, struct tw_span name, struct tw_spa
     if (rc == 0)
         rc = tw_session_create_owned(errand->caller->broker, errand->caller->uid,
                                      tw_bytes_span(&complete), false, &session, error);
-    if (rc < 0)
+    if (!session)
         return rc;
     attend(errand, session);
     errand->stand_in.observed = perfetto_EventType_EVENT_ALL_STARTED;
@@ -140,6 +140,7 @@ static void store_again(struct tw_session *session) {
         session->failure = (struct tw_error){0};
     session->store.filing.error = (struct tw_error){0};
     session->saved.are_files_kept = false;
+    session->readback.saw_end = session->store.is_whole; /* then only its filing is left */
     tw_session_reopen(session);
 }
 
@@ -155,12 +156,10 @@ int tw_errand_stop(struct tw_errand *errand, struct tw_session *session, struct 
         adopt(session);
     attend(errand, session);
     errand->is_stop = true;
-    if (session->state != TW_SESSION_ENDED)
-        tw_session_wind_down(session);
-    else if (!session->store.is_whole)
+    if (session->state == TW_SESSION_ENDED)
         store_again(session);
     else
-        tw_timer_start(&errand->end, 0);
+        tw_session_wind_down(session);
     return 0;
 }
 

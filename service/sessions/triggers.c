@@ -127,7 +127,8 @@ void tw_trigger_cancel_hits(struct tw_session *session) {
 static struct tw_snapshot_request request_by(const struct tw_producer *producer,
                                              struct tw_span name, uint32_t delay_ms) {
     struct tw_snapshot_request request = {
-        .trigger = {.trigger_name = name, .producer_name = tw_span_of_text(producer->name)},
+        .trigger = {.trigger_name = name,
+                    .producer_name = tw_span_of(producer->name, strlen(producer->name))},
         .trigger_ns = tw_clock_ns(CLOCK_BOOTTIME)};
     TW_SET(request.trigger, trusted_producer_uid, (int32_t)producer->identity.uid);
     TW_SET(request.trigger, stop_delay_ms, delay_ms);
