@@ -14,24 +14,27 @@ enum {
 };
 
 struct attempt {
-    struct tw_output *output;
+    const struct tw_outage *outage;
     struct tw_error error;
     bool is_over;
 };
 
 static void on_resumed(void *user, const struct tw_consumer_result *result) {
     struct attempt *attempt = user;
+    struct tw_output *output = attempt->outage->output;
     const uint64_t offset =
-        tw_wire_find(tw_result_span(result), tracewire_ResumeResponse_offset_tag).value;
+        !attempt->outage->reads_buffers
+            ? 0
+            : tw_wire_find(tw_result_span(result), tracewire_ResumeResponse_offset_tag).value;
     attempt->is_over = true;
     if (result->code < 0)
         tw_error_set(&attempt->error, result->code, "cannot resume the session: %s",
                      result->message);
-    else if (attempt->output && !tw_output_rewind(attempt->output, offset))
+    else if (!tw_output_rewind(output, offset))
         tw_error_set(&attempt->error, -ESPIPE,
                      "the daemon goes on from byte %" PRIu64 ", but %s has had %" PRIu64
                      " and cannot be moved there; only a regular file can go back",
-                     offset, attempt->output->name.text, attempt->output->size);
+                     offset, output->name.text, output->size);
 }
 
 static int try_to_resume(const struct tw_outage *outage, uint64_t timeout_ms,
@@ -41,7 +44,7 @@ static int try_to_resume(const struct tw_outage *outage, uint64_t timeout_ms,
     outage->before_attempt(options.user);
     if (tw_service_open(consumer, options, error) < 0)
         return error->code;
-    struct attempt attempt = {.output = outage->output};
+    struct attempt attempt = {.outage = outage};
     if (tw_consumer_resume_session(*consumer, outage->key, on_resumed, &attempt) < 0) {
         tw_error_no_memory(&attempt.error);
         attempt.is_over = true;

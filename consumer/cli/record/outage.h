@@ -7,7 +7,8 @@ struct tw_outage {
     uint64_t key;
     uint32_t patience_ms;
     int signal_fd;
-    struct tw_output *output;           /* NULL if the service writes it */
+    struct tw_output *output;
+    bool reads_buffers;                 /* otherwise the offset is about a file of the daemon's */
     struct tw_consumer_options options; /* for each new connection */
     void (*before_attempt)(void *user); /* undoes what the last one's callbacks noted */
 };

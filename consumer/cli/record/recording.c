@@ -409,7 +409,8 @@ static bool resume(struct tw_recording *recording) {
         .key = recording->key,
         .patience_ms = recording->reconnect_ms,
         .signal_fd = recording->signal_fd,
-        .output = recording->config.service_writes ? NULL : &recording->output,
+        .output = &recording->output,
+        .reads_buffers = !recording->config.service_writes && !recording->config.is_rotated,
         .options = callbacks_for(recording),
         .before_attempt = forget_failure,
     };
