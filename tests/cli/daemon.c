@@ -26,25 +26,6 @@ TW_TEST_ROWS(a_signal_ends_the_recording_with_every_event, TW_COUNT(recordings))
     tw_signal_and_wait(daemon, SIGTERM);
 }
 
-static bool has_received(struct tw_process cli, const char *bytes) {
-    return tw_run_ok("find -L /proc/%d/fd -maxdepth 1 -type f -size +%sc", cli.pid, bytes)[0];
-}
-
-TW_TEST(when_the_daemon_dies_what_arrived_is_kept_beside_the_old_file) {
-    const struct tw_process daemon = tw_start_daemon("");
-    tw_run_ok("mkdir out && echo old >out/trace && echo older >out/trace.partial");
-    const struct tw_process cli = tw_start_recording("-o out/trace");
-    tw_run_ok("cli_emit 100000");
-    TW_WAIT_UNTIL(has_received(cli, "200000"));
-    tw_signal_and_wait(daemon, SIGKILL);
-    const struct tw_outcome outcome = TW_ASSERT_STATUS(tw_wait(cli), 1);
-    TW_ASSERT_CONTAINS(outcome.err, "lost the connection");
-    TW_ASSERT_CONTAINS(outcome.err, "kept in out/trace.partial-2");
-    ck_assert_str_eq(tw_run_ok("cd out; cat trace trace.partial; ls -A | wc -l"),
-                     "old\nolder\n3\n");
-    ck_assert_uint_gt(tw_count_events("out/trace.partial-2"), 5000);
-}
-
 static bool is_giving_up(struct tw_process cli) {
     kill(cli.pid, SIGINT);
     return tw_has_printed(cli, "interrupted again");

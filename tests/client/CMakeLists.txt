@@ -1,5 +1,5 @@
 tw_add_test(broken_service.c LINK tw_consumer)
-foreach(test control.c handover.c session.c)
+foreach(test control.c durable.c handover.c session.c)
   tw_add_test(${test} SOURCES fixture.c LINK tw_consumer tw_sdk THREADED)
 endforeach()
 
