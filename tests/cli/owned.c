@@ -68,6 +68,7 @@ TW_TEST(a_trace_that_cannot_be_stored_is_read_from_the_buffers) {
     tw_start_emitter(10);
     tw_run_ok("cd \"$TRACEWIRE_STATE_DIR\" && rm -rf traces && touch traces");
     TW_ASSERT_SAYS("tracewire stop ring", 1, "again, with -o FILE");
+    TW_ASSERT_SAYS("tracewire stop ring -o /dev/full", 1, "still holds the trace");
     TW_ASSERT_SAYS("tracewire stop ring -o trace", 0, "Wrote trace");
     ck_assert_uint_eq(tw_count_events("trace"), 10);
     TW_ASSERT_CONTAINS(tw_run_ok("tracewire status"), "There is no session");

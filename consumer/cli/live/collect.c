@@ -185,20 +185,11 @@ static int clone_into_file(struct collection *collection) {
 /* The daemon could not store the trace, and keeps the session until somebody has read it. */
 static int rescue(struct collection *collection) {
     struct tw_consumer *consumer = collection->target.consumer;
-    struct tw_output *output = &collection->output;
-    if (output->fd < 0) {
-        tw_service_fail(consumer);
-        return tw_fail("the daemon still holds the trace; stop the session again, with -o FILE");
-    }
     tw_warn("%s", tw_consumer_last_result(consumer)->message);
-    if (read_buffers(collection) == TW_EXIT_SUCCESS) {
-        tw_consumer_free_session(consumer, NULL, NULL);
-        return TW_EXIT_SUCCESS;
-    }
-    char path[PATH_MAX];
-    if (!output->is_direct && output->size > 0 && tw_output_set_aside(output, path, NULL) == 0)
-        tw_fail("what had arrived is kept in %s", tw_printable(tw_span_of_text(path)).text);
-    return tw_fail("the daemon holds what it had not sent; stop the session again for that");
+    if (collection->output.fd < 0 || read_buffers(collection) != TW_EXIT_SUCCESS)
+        return tw_fail("the daemon still holds the trace; stop the session again, with -o FILE");
+    tw_consumer_free_session(consumer, NULL, NULL);
+    return TW_EXIT_SUCCESS;
 }
 
 /* ---- The commands ---- */
