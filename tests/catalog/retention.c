@@ -15,8 +15,9 @@ TW_TEST(the_count_spares_live_sessions_and_the_newest) {
     end_scenario(daemon);
 }
 
+/* Of the loop, without which no worker runs. A sanitizer's own thread does wake. */
 static const char *wake_ups(struct tw_process daemon) {
-    return tw_run_ok("grep -h ^voluntary /proc/%d/task/*/status", daemon.pid);
+    return tw_run_ok("grep -h ^voluntary /proc/%d/status", daemon.pid);
 }
 
 TW_TEST(a_session_ages_out_unprompted_and_then_the_daemon_sleeps) {
