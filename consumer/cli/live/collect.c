@@ -156,40 +156,53 @@ static int download(struct collection *collection) {
 
 /* ---- From the buffers ---- */
 
-/* Reads the ended session that the consumer has been given. */
-static int read_buffers(struct collection *collection) {
-    struct tw_consumer *consumer = collection->target.consumer;
+/* Reads the ended session that `consumer` has been given. */
+static int read_buffers(struct collection *collection, struct tw_consumer *consumer) {
     if (tw_consumer_read(consumer, 0, tw_output_sink, NULL, &collection->output) < 0)
         return tw_service_fail_read(consumer, &collection->output);
     if (tw_consumer_get_stats(consumer, NULL, NULL) == 0)
-        review(collection, given(collection));
+        review(collection, tw_result_span(tw_consumer_last_result(consumer)));
     return commit(collection);
 }
 
-static int clone_into_file(struct collection *collection) {
-    const struct tw_target *target = &collection->target;
+static bool clone_target(struct collection *collection, struct tw_consumer *consumer) {
     const struct tw_consumer_clone_options options = {.size = sizeof options,
-                                                      .name = target->which.name,
-                                                      .id = target->which.id,
+                                                      .name = collection->target.which.name,
+                                                      .id = collection->target.which.id,
                                                       .output_fd = &collection->output.fd};
-    if (tw_consumer_clone(target->consumer, &options, NULL, NULL) < 0)
-        return tw_service_fail(target->consumer);
+    if (tw_consumer_clone(consumer, &options, NULL, NULL) < 0)
+        return false;
+    const struct tw_span response = tw_result_span(tw_consumer_last_result(consumer));
     struct stat file;
-    if (tw_wire_find(given(collection), perfetto_CloneSessionResponse_was_write_into_file_tag)
-            .value &&
+    if (tw_wire_find(response, perfetto_CloneSessionResponse_was_write_into_file_tag).value &&
         fstat(collection->output.fd, &file) == 0)
         collection->output.size = (uint64_t)file.st_size;
-    return read_buffers(collection);
+    return true;
 }
 
-/* The daemon could not store the trace, and keeps the session until somebody has read it. */
+#define STILL_HELD "the daemon still holds the trace; stop the session again, with -o FILE"
+
+/* The daemon could not store the trace, and keeps the session until it is freed. A read uses the
+ * data up, and our disk may be as full as the daemon's, so read a clone if one can be had. */
 static int rescue(struct collection *collection) {
-    struct tw_consumer *consumer = collection->target.consumer;
-    tw_warn("%s", tw_consumer_last_result(consumer)->message);
-    if (collection->output.fd < 0 || read_buffers(collection) != TW_EXIT_SUCCESS)
-        return tw_fail("the daemon still holds the trace; stop the session again, with -o FILE");
-    tw_consumer_free_session(consumer, NULL, NULL);
-    return TW_EXIT_SUCCESS;
+    struct tw_consumer *holder = collection->target.consumer;
+    struct tw_output *output = &collection->output;
+    tw_warn("%s", tw_consumer_last_result(holder)->message);
+    if (output->fd < 0)
+        return tw_fail(STILL_HELD);
+    TW_AUTO_CONSUMER struct tw_consumer *cloner = NULL;
+    const bool has_clone = tw_service_open(&cloner, (struct tw_consumer_options){0}, NULL) == 0 &&
+                           clone_target(collection, cloner);
+    if (read_buffers(collection, has_clone ? cloner : holder) == TW_EXIT_SUCCESS) {
+        tw_consumer_free_session(holder, NULL, NULL);
+        return TW_EXIT_SUCCESS;
+    }
+    if (has_clone)
+        return tw_fail(STILL_HELD);
+    char path[PATH_MAX];
+    if (!output->is_direct && output->size > 0 && tw_output_set_aside(output, path, NULL) == 0)
+        tw_fail("what had arrived is kept in %s", tw_printable(tw_span_of_text(path)).text);
+    return tw_fail("the daemon holds what it had not sent; stop the session again for that");
 }
 
 /* ---- The commands ---- */
@@ -198,9 +211,11 @@ int tw_command_snapshot(int argc, char **argv) {
     TW_AUTO(collection_deinit) struct collection collection = {.output.fd = -1};
     if (prepare(&collection, &snapshot_usage, argc, argv) != TW_EXIT_SUCCESS)
         return TW_EXIT_FAILURE;
-    if (collection.output.fd >= 0)
-        return clone_into_file(&collection);
     const struct tw_target *target = &collection.target;
+    if (collection.output.fd >= 0)
+        return clone_target(&collection, target->consumer)
+                   ? read_buffers(&collection, target->consumer)
+                   : tw_service_fail(target->consumer);
     if (tw_consumer_store_snapshot(target->consumer, &target->which, NULL, NULL) < 0)
         return tw_service_fail(target->consumer);
     note_stored(&collection);
