@@ -22,18 +22,19 @@ add_library(tw_service STATIC
   output/machine.c
   output/pump.c
   output/tally.c
+  recorder/errand.c
+  recorder/owned_config.c
   recovery/recovery.c
   recovery/restore.c
   service.c
   sessions/admission.c
   sessions/boost.c
   sessions/broker.c
-  sessions/chronicle.c
-  sessions/clone.c
   sessions/flush.c
   sessions/inspect.c
   sessions/intake.c
   sessions/keeping/absence.c
+  sessions/keeping/chronicle.c
   sessions/keeping/files.c
   sessions/keeping/rotation.c
   sessions/keeping/save.c
@@ -42,8 +43,10 @@ add_library(tw_service STATIC
   sessions/members.c
   sessions/readback.c
   sessions/setup.c
+  sessions/snapshots/clone.c
+  sessions/snapshots/flight.c
+  sessions/snapshots/triggers.c
   sessions/throttle.c
-  sessions/triggers.c
   sessions/turning.c
   shm/memory.c
   state/checksum.c
@@ -63,7 +66,6 @@ target_link_libraries(tw_service PUBLIC tw_common PkgConfig::libuv
 
 add_subdirectory(catalog)
 add_subdirectory(daemon)
-add_subdirectory(recorder)
 
 tw_add_public_library(tw_embed NAME tracewire-embed
   DESCRIPTION "The tracewire service on a thread"

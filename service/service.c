@@ -12,8 +12,10 @@ enum {
 };
 
 static void on_catalog_failure(struct tw_loop *loop, const struct tw_error *failure) {
-    tw_broker_notify(&TW_CONTAINER_OF(loop, struct tw_service, loop)->broker,
-                     "tracing goes on, but sessions are not being catalogued: %s", failure->text);
+    tw_broker_notify(
+        &TW_CONTAINER_OF(loop, struct tw_service, loop)->broker, "%s%s",
+        failure->code == -EUCLEAN ? "" : "tracing goes on, but sessions are not being catalogued: ",
+        failure->text);
 }
 
 void tw_service_adopt(struct tw_service *service, enum tw_peer_kind kind, int fd) {

@@ -100,6 +100,7 @@ bool tw_client_detach(struct tw_client *consumer, struct tw_span key) {
     tw_session_drop_consumer(session);
     session->is_kept = false;
     tw_session_save(session);
+    tw_chronicle_state(session);
     return true;
 }
 
@@ -112,6 +113,7 @@ bool tw_client_attach(struct tw_client *consumer, struct tw_span key) {
     session->consumer = consumer;
     consumer->session = session;
     tw_session_save(session);
+    tw_chronicle_state(session);
     return true;
 }
 

@@ -5,7 +5,7 @@
 
 #include "common/base/random.h"
 #include "common/ipc/frame.h"
-#include "service/sessions/snapshots.h"
+#include "service/sessions/snapshots/snapshots.h"
 
 enum {
     MAX_SOURCES = 1024,

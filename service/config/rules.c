@@ -201,15 +201,6 @@ int tw_config_check(const perfetto_TraceConfig *config, struct tw_error *error) 
     return rc;
 }
 
-int tw_config_check_without_catalog(const perfetto_TraceConfig *config, struct tw_error *error) {
-    const tracewire_SessionOptions *options = &config->tracewire;
-    if (!options->has_flight_recorder && !options->has_rotation)
-        return 0;
-    return REFUSE("%s stores traces in a catalog, and this service has none; record through "
-                  "tracewired, or remove it",
-                  options->has_rotation ? "rotation" : "the flight_recorder");
-}
-
 int tw_config_check_without_consumer(const perfetto_TraceConfig *config, struct tw_error *error) {
     if (config->unique_session_name.size == 0)
         return REFUSE("a session that the daemon owns is known by its name; give it one");

@@ -5,8 +5,5 @@
 
 int tw_config_check(const perfetto_TraceConfig *config, struct tw_error *error);
 
-/* Refuses what only a service with a catalog can do. */
-int tw_config_check_without_catalog(const perfetto_TraceConfig *config, struct tw_error *error);
-
 /* Refuses what only a session with a consumer can do. */
 int tw_config_check_without_consumer(const perfetto_TraceConfig *config, struct tw_error *error);

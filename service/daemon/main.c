@@ -9,7 +9,6 @@
 #include "common/ipc/socket.h"
 #include "service/daemon/drop_ins.h"
 #include "service/daemon/flags.h"
-#include "service/sessions/snapshots.h"
 
 #define INHERITED_PRODUCER "ANDROID_SOCKET_traced_producer"
 #define INHERITED_CONSUMER "ANDROID_SOCKET_traced_consumer"
@@ -72,8 +71,6 @@ static void on_stop_signal(uv_signal_t *handle, int signal_number) {
     for (size_t i = 0; i < TW_COUNT(stop_signals); i++)
         uv_close((uv_handle_t *)&stop_signals[i], NULL);
     tw_drop_ins_close(&drop_ins);
-    for (struct tw_session *each = service.broker.sessions; each; each = each->next)
-        tw_trigger_take_pending(each);
     tw_service_stop(&service);
 }
 

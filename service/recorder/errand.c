@@ -2,7 +2,7 @@
 
 #include "service/recorder/owned_config.h"
 #include "service/sessions/sessions.h"
-#include "service/sessions/snapshots.h"
+#include "service/sessions/snapshots/snapshots.h"
 
 enum {
     START_PATIENCE_MS = 5000

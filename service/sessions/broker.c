@@ -8,6 +8,7 @@
 #include "common/base/suggest.h"
 #include "common/base/text.h"
 #include "service/sessions/sessions.h"
+#include "service/sessions/snapshots/snapshots.h"
 
 int tw_broker_init(struct tw_broker *broker, struct tw_loop *loop, struct tw_limits limits) {
     *broker = (struct tw_broker){
@@ -36,6 +37,8 @@ static void suspend(struct tw_session *session) {
 }
 
 void tw_broker_close(struct tw_broker *broker) {
+    for (struct tw_session *each = broker->sessions; each; each = each->next)
+        tw_trigger_take_pending(each);
     broker->is_closing = true;
     struct tw_error failure;
     tw_error_set(&failure, -ESHUTDOWN,

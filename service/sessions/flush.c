@@ -3,7 +3,7 @@
 #include <utlist.h>
 
 #include "common/ipc/rpc.h"
-#include "service/sessions/chronicle.h"
+#include "service/sessions/keeping/chronicle.h"
 #include "service/sessions/sessions.h"
 
 enum {

@@ -3,7 +3,7 @@
 #include <utlist.h>
 
 #include "service/output/machine.h"
-#include "service/sessions/chronicle.h"
+#include "service/sessions/keeping/chronicle.h"
 #include "service/sessions/sessions.h"
 
 /* Bounds what a config and a producer that both repeat a name can multiply to. */

@@ -129,7 +129,9 @@ static enum tw_batch_end gather(struct tw_pump_source *source, struct tw_bytes *
     if (readback->target_index < session->n_targets)
         return TW_BATCH_MORE;
     end_pass(session, out);
-    source->wants_settling = may_go_back(session) && is_worth_settling(readback);
+    /* An owned session's only copy is not given up until its reader frees it. */
+    source->wants_settling = may_go_back(session) && is_worth_settling(readback) &&
+                             (!session->is_owned || readback->kind == TW_READ_FILE);
     if (readback->is_last_pass)
         return TW_BATCH_LAST;
     return readback->wants_pass ? TW_BATCH_MORE : TW_BATCH_PAUSE;

@@ -78,10 +78,11 @@ static void on_filed(void *context, const struct tw_filing *filing) {
         if (filing->error.code < 0)
             tw_tally_add_notice(&session->tally, NULL, tw_span_of_text(filing->error.text));
         begin_next_part(session);
-    } else if (filing->error.code < 0) {
-        give_up(session, &filing->error);
+    } else if (filing->error.code < 0 && (!filing->is_kept || session->consumer)) {
+        give_up(session, &filing->error); /* a consumer could not fetch what is not listed yet */
     } else {
-        session->store.filing = *filing;
+        session->store.filing =
+            (struct tw_filing){filing->session_id, filing->trace_id, .is_kept = true};
         tw_session_advance(session, TW_INPUT_FILE_DONE);
     }
 }

@@ -1,4 +1,4 @@
-#include "service/sessions/chronicle.h"
+#include "service/sessions/keeping/chronicle.h"
 
 #include <stdio.h>
 
@@ -10,8 +10,7 @@ enum {
 
 /* NULL for a session that gets no row. A stored clone is a snapshot of another. */
 static struct tw_catalog *catalog_of(const struct tw_session *session) {
-    const bool is_snapshot = session->is_clone && session->store.label.kind != TW_TRACE_NONE;
-    return is_snapshot ? NULL : session->broker->catalog;
+    return session->is_clone ? NULL : session->broker->catalog;
 }
 
 static struct tw_span shortened(struct tw_span name) {

@@ -8,9 +8,9 @@
 #include "common/base/random.h"
 #include "common/base/text.h"
 #include "common/wire/trace_fields.h"
-#include "service/sessions/chronicle.h"
+#include "service/sessions/keeping/chronicle.h"
 #include "service/sessions/sessions.h"
-#include "service/sessions/snapshots.h"
+#include "service/sessions/snapshots/snapshots.h"
 
 #define DEATH_TRIGGER "producer_death"
 

@@ -10,7 +10,7 @@
 #include "common/ipc/rpc.h"
 #include "common/wire/trace_fields.h"
 #include "service/sessions/sessions.h"
-#include "service/sessions/snapshots.h"
+#include "service/sessions/snapshots/snapshots.h"
 
 #define BUGREPORT_SESSION_ID UINT64_MAX
 

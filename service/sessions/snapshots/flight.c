@@ -4,9 +4,9 @@
 #include <stdio.h>
 
 #include "common/base/clock.h"
-#include "service/sessions/chronicle.h"
+#include "service/sessions/keeping/chronicle.h"
 #include "service/sessions/sessions.h"
-#include "service/sessions/snapshots.h"
+#include "service/sessions/snapshots/snapshots.h"
 
 enum {
     DAY_S = 24 * 3600,
