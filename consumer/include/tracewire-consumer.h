@@ -194,8 +194,9 @@ int tw_consumer_attach(struct tw_consumer *consumer, const char *key, tw_consume
 
 /* Takes back a kept session from a restarted daemon, and gives tracewire.ResumeResponse. The next
  * read goes on from `offset` bytes into all that the session's reads have delivered, so discard
- * what came after those. The session is still kept. Fails with -ENOENT if it is not waiting. */
-int tw_consumer_resume_session(struct tw_consumer *consumer, uint64_t key,
+ * what came after those. The session is still kept. Fails with -ENOENT if it is not waiting, or if
+ * `offset` would be below `least_offset`, which is for a sink that cannot go back. */
+int tw_consumer_resume_session(struct tw_consumer *consumer, uint64_t key, uint64_t least_offset,
                                tw_consumer_callback *done, void *user);
 
 struct tw_consumer_clone_options {

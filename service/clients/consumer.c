@@ -128,7 +128,7 @@ int tw_client_keep(struct tw_client *consumer, int32_t pid, struct tw_error *err
     return 0;
 }
 
-int tw_client_resume(struct tw_client *consumer, uint64_t key, int32_t pid,
+int tw_client_resume(struct tw_client *consumer, uint64_t key, uint64_t least_offset, int32_t pid,
                      struct tw_error *error) {
     struct tw_session *session;
     LL_SEARCH_SCALAR(consumer->broker->sessions, session, key, key);
@@ -139,6 +139,10 @@ int tw_client_resume(struct tw_client *consumer, uint64_t key, int32_t pid,
         return tw_error_set(error, -ENOENT,
                             "the restarted daemon could not resume the session; see its log, and "
                             "'tracewire sessions' for what was saved");
+    if (session->readback.safe_bytes < least_offset)
+        return tw_error_set(error, -ESPIPE,
+                            "the last bytes must be sent again, and the output cannot go back; "
+                            "record into a regular file to outlive any crash");
     session->consumer = consumer;
     consumer->session = session;
     return tw_client_keep(consumer, pid, error);

@@ -37,7 +37,8 @@ bool tw_client_attach(struct tw_client *consumer, struct tw_span key);
 int tw_client_keep(struct tw_client *consumer, int32_t pid, struct tw_error *error);
 
 /* Takes back such a session. */
-int tw_client_resume(struct tw_client *consumer, uint64_t key, int32_t pid, struct tw_error *error);
+int tw_client_resume(struct tw_client *consumer, uint64_t key, uint64_t least_offset, int32_t pid,
+                     struct tw_error *error);
 
 /* `types` is a mask of perfetto_EventType. Instance states are replayed. */
 void tw_client_observe(struct tw_client *consumer, uint32_t types);

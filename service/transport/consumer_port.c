@@ -131,9 +131,10 @@ static bool keep_or_resume(struct port *port, const struct tw_call *call) {
         return false;
     struct tw_error error;
     const int32_t pid = port->connection.pid;
-    const int rc = call->method == TW_RPC_KEEP_SESSION
-                       ? tw_client_keep(&port->consumer, pid, &error)
-                       : tw_client_resume(&port->consumer, request.key, pid, &error);
+    const int rc =
+        call->method == TW_RPC_KEEP_SESSION
+            ? tw_client_keep(&port->consumer, pid, &error)
+            : tw_client_resume(&port->consumer, request.key, request.least_offset, pid, &error);
     const struct tw_session *session = port->consumer.session;
     TW_AUTO_BYTES struct tw_bytes config = {0};
     tracewire_ResumeResponse response = {.error = tw_span_of_text(rc < 0 ? error.text : NULL)};

@@ -148,6 +148,32 @@ TW_TEST(a_pipe_that_has_had_nothing_gets_the_whole_trace) {
     expect_whole(cli, 100);
 }
 
+static size_t count_before_tear(void) {
+    json_auto_t *report = tw_run_json("tracewire report --json trace || true");
+    return (size_t)json_integer_value(json_object_get(report, "events"));
+}
+
+/* Whether the daemon had noted all that it sent depends on the moment. */
+TW_TEST(a_pipe_in_mid_read_is_completed_or_the_rest_is_in_the_catalog) {
+    service = tw_start_daemon("");
+    tw_run_ok("mkfifo pipe");
+    const struct tw_process reader =
+        tw_spawn("{ dd bs=1 count=1; until [ -e go ]; do sleep 0.01; done; cat; } <pipe >trace");
+    const struct tw_process cli = tw_start_recording("-b 32mb -o pipe");
+    tw_run_ok("cli_emit 300000");
+    kill(cli.pid, SIGINT);
+    TW_WAIT_UNTIL(tw_has_printed(reader, "records out"));
+    restart();
+    tw_write_file("go", "");
+    const struct tw_outcome outcome = tw_wait(cli);
+    tw_wait(reader);
+    if (outcome.status == 0)
+        ck_assert_uint_eq(tw_count_events("trace"), 300000);
+    else
+        ck_assert_uint_ge(count_before_tear() + count_saved(outcome.err), 300000);
+    tw_stop_daemon(service);
+}
+
 TW_TEST_ROWS(nobody_waits_for_a_daemon_that_was_stopped_or_for_traced, 2) {
     service = row ? tw_start_traced() : tw_start_daemon("");
     const struct tw_process cli = tw_start_recording("-o trace");

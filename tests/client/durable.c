@@ -56,8 +56,9 @@ TW_TEST(a_kept_session_is_resumed_with_its_events) {
     tw_consumer_free(consumer);
 
     begin(OURS);
-    ck_assert_int_eq(tw_consumer_resume_session(consumer, key + 1, NULL, NULL), -ENOENT);
-    ck_assert_int_eq(tw_consumer_resume_session(consumer, key, NULL, NULL), 0);
+    ck_assert_int_eq(tw_consumer_resume_session(consumer, key + 1, 0, NULL, NULL), -ENOENT);
+    ck_assert_int_eq(tw_consumer_resume_session(consumer, key, 1, NULL, NULL), -ENOENT);
+    ck_assert_int_eq(tw_consumer_resume_session(consumer, key, 0, NULL, NULL), 0);
     ck_assert_int_eq(given_number(tracewire_ResumeResponse_offset_tag), 0);
     const struct tw_consumer_list_options by_key = {.size = sizeof by_key, .key = key};
     ck_assert_int_eq(tw_consumer_list_sessions(consumer, &by_key, NULL, NULL), 0);

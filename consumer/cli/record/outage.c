@@ -45,7 +45,10 @@ static int try_to_resume(const struct tw_outage *outage, uint64_t timeout_ms,
     if (tw_service_open(consumer, options, error) < 0)
         return error->code;
     struct attempt attempt = {.outage = outage};
-    if (tw_consumer_resume_session(*consumer, outage->key, on_resumed, &attempt) < 0) {
+    const bool is_seekable = lseek(outage->output->fd, 0, SEEK_CUR) >= 0;
+    const uint64_t least_offset = outage->reads_buffers && !is_seekable ? outage->output->size : 0;
+    if (tw_consumer_resume_session(*consumer, outage->key, least_offset, on_resumed, &attempt) <
+        0) {
         tw_error_no_memory(&attempt.error);
         attempt.is_over = true;
     }

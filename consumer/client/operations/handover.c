@@ -242,21 +242,22 @@ static void on_resumed(void *context, enum tw_reply_kind kind, struct tw_span re
 }
 
 static void begin_resume(struct tw_operation *operation) {
-    tracewire_ResumeRequest request = {0};
-    TW_SET(request, key, operation->number);
+    tracewire_ResumeRequest scratch = {0};
     tw_events_subscribe(operation->consumer);
-    tw_operation_call(operation, TW_RPC_RESUME_SESSION,
-                      TW_MESSAGE(tracewire_ResumeRequest, &request), on_resumed);
+    tw_operation_call_copied(operation, TW_RPC_RESUME_SESSION,
+                             TW_MESSAGE(tracewire_ResumeRequest, &scratch), on_resumed);
 }
 
-int tw_consumer_resume_session(struct tw_consumer *consumer, uint64_t key,
+int tw_consumer_resume_session(struct tw_consumer *consumer, uint64_t key, uint64_t least_offset,
                                tw_consumer_callback *done, void *user) {
     struct tw_operation request = {.begin = begin_resume,
                                    .done = done,
                                    .user = user,
                                    .needs_no_session = true,
-                                   .holds_queue = true,
-                                   .number = key};
+                                   .holds_queue = true};
+    const tracewire_ResumeRequest arguments = {
+        .has_key = true, .key = key, .has_least_offset = true, .least_offset = least_offset};
+    tw_operation_copy_arguments(&request, TW_MESSAGE(tracewire_ResumeRequest, &arguments));
     return tw_operation_submit(consumer, &request);
 }
 
