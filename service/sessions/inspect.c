@@ -81,6 +81,7 @@ static void put_session(const struct tw_session *session, struct tw_bytes *out) 
     TW_SET(state, consumer_uid, (int32_t)session->owner_uid);
     TW_SET(state, duration_ms, session->plan.duration_ms);
     TW_SET(state, num_data_sources, session->n_instances);
+    TW_SET(state, is_owned, session->is_owned);
     TW_SET(state, is_started, session->state == TW_SESSION_STARTED);
     tw_message_encode_field(out, perfetto_ServiceState_tracing_sessions_tag,
                             TW_MESSAGE(perfetto_SessionState, &state));

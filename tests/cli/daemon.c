@@ -89,6 +89,7 @@ TW_TEST(status_and_sessions_show_what_is_going_on_and_names_stay_text) {
     ck_assert_str_eq(name, "a\033[2J\\xff");
     const char *tables = tw_run_ok("tracewire status");
     TW_ASSERT_CONTAINS(tables, "track_event");
+    TW_ASSERT_CONTAINS(tables, "  client\n");
     TW_ASSERT_CONTAINS(tables, "a\\x1b[2J\\xff  STARTED");
     TW_ASSERT_CONTAINS(tw_run_ok("tracewire sessions"), "a\\x1b[2J\\xff  recording");
 

@@ -45,6 +45,7 @@ TW_TEST_ROWS(a_session_outlives_the_daemon, 2) {
     tw_signal_and_wait(service, row ? SIGTERM : SIGKILL);
     service = tw_start_daemon("");
     tw_start_emitter(11);
+    TW_ASSERT_CONTAINS(tw_run_ok("tracewire status"), "  daemon\n");
     TW_ASSERT_SAYS("tracewire stop ring", 0, "Stored session 1: ");
     end();
     ck_assert_uint_eq(count_stored("1"), 111);

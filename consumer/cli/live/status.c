@@ -87,12 +87,13 @@ static json_t *describe_session(const perfetto_SessionState *session) {
     uint64_t buffer_bytes = 0;
     for (size_t i = 0; i < session->buffer_size_kb.count; i++)
         buffer_bytes += session->buffer_size_kb.items[i] * TW_KIB;
-    return json_pack(
-        "{so so so so so so so}", "id", tw_json_count(session->id), "name",
-        tw_json_text(session->unique_session_name), "state", tw_json_text(session->state),
-        "owner_uid", tw_json_count((uint32_t)session->consumer_uid), "buffer_bytes",
-        tw_json_count(buffer_bytes), "duration_ms", tw_json_count(session->duration_ms),
-        "data_source_instances", tw_json_count(session->num_data_sources));
+    return json_pack("{so so so so so so so sb}", "id", tw_json_count(session->id), "name",
+                     tw_json_text(session->unique_session_name), "state",
+                     tw_json_text(session->state), "owner_uid",
+                     tw_json_count((uint32_t)session->consumer_uid), "buffer_bytes",
+                     tw_json_count(buffer_bytes), "duration_ms",
+                     tw_json_count(session->duration_ms), "data_source_instances",
+                     tw_json_count(session->num_data_sources), "daemon_owned", session->is_owned);
 }
 
 static json_t *describe_sessions(struct tw_span state) {
@@ -214,7 +215,7 @@ static int print_categories(const json_t *status) {
 static int print_sessions(const json_t *sessions) {
     static const struct tw_column columns[] = {
         {"SESSION", true}, {"NAME", false},    {"STATE", false},    {"UID", true},
-        {"BUFFERS", true}, {"DURATION", true}, {"INSTANCES", true},
+        {"BUFFERS", true}, {"DURATION", true}, {"INSTANCES", true}, {"OWNER", false},
     };
     if (json_array_size(sessions) == 0) {
         puts("There is no session.");
@@ -232,6 +233,8 @@ static int print_sessions(const json_t *sessions) {
                      tw_format_size((uint64_t)number_at(session, "buffer_bytes")).text);
         tw_table_add(&table, "%s", duration_ns ? tw_format_duration(duration_ns).text : "");
         tw_table_add(&table, "%" PRId64, number_at(session, "data_source_instances"));
+        tw_table_add(&table, "%s",
+                     json_is_true(json_object_get(session, "daemon_owned")) ? "daemon" : "client");
     }
     return tw_table_print(&table);
 }
