@@ -34,7 +34,7 @@ TW_TEST(snapshots_take_nothing_from_the_final_trace) {
     TW_ASSERT_SAYS("tracewire stop ring -o - >last", 0, "nothing lost");
     ck_assert_uint_eq(tw_count_events("last"), 16);
     ck_assert_uint_eq(count_stored("1 --trace 1"), 15);
-    ck_assert_uint_eq(count_stored("1"), 16);
+    ck_assert_uint_eq(count_stored("ring"), 16);
     end();
 }
 

@@ -8,7 +8,7 @@ enum {
     MAX_NAME_BYTES = 256
 };
 
-/* NULL for a session that gets no row. A stored clone is a snapshot of another. */
+/* NULL for a session that gets no row. A clone is a snapshot of another. */
 static struct tw_catalog *catalog_of(const struct tw_session *session) {
     return session->is_clone ? NULL : session->broker->catalog;
 }
