@@ -14,7 +14,7 @@ enum {
 static void on_catalog_failure(struct tw_loop *loop, const struct tw_error *failure) {
     tw_broker_notify(
         &TW_CONTAINER_OF(loop, struct tw_service, loop)->broker, "%s%s",
-        failure->code == -EUCLEAN ? "" : "tracing goes on, but sessions are not being catalogued: ",
+        failure->code == -EUCLEAN ? "" : "tracing goes on, but the catalog has fallen behind: ",
         failure->text);
 }
 

@@ -195,6 +195,7 @@ static void put_summary(const struct tw_tally *tally, const struct tw_plan *plan
                         tracewire_SessionSummary summary, struct tw_bytes *out) {
     TW_SET(summary, format_version, SUMMARY_VERSION);
     TW_SET(summary, dropped_events, tw_tally_dropped_events(tally));
+    summary.has_has_uncounted_loss = summary.has_uncounted_loss = tally->has_uncounted_loss;
     TW_SET(summary, producers_joined, tally->producers_joined);
     const size_t begun = tw_wire_begin(out, perfetto_TraceStats_summary_tag);
     tw_message_encode(out, TW_MESSAGE(tracewire_SessionSummary, &summary));
@@ -260,6 +261,7 @@ void tw_tally_restore(struct tw_tally *tally, const struct tw_plan *plan, struct
         return;
     const tracewire_SessionSummary *summary = &stats.summary;
     tally->producers_joined = summary->producers_joined;
+    tally->has_uncounted_loss = summary->has_uncounted_loss;
     tally->flushes_requested = stats.flushes_requested;
     tally->flushes_succeeded = stats.flushes_succeeded;
     tally->flushes_failed = stats.flushes_failed;

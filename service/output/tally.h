@@ -29,6 +29,7 @@ struct tw_tally {
     struct tw_bytes writers;
     struct tw_bytes n_started; /* instances, by position in the config */
     uint64_t producers_joined;
+    bool has_uncounted_loss;
     uint64_t flushes_requested, flushes_succeeded, flushes_failed;
     perfetto_FinalFlushOutcome final_flush;
 };
@@ -62,7 +63,7 @@ void tw_tally_write_stats(const struct tw_tally *tally, const struct tw_plan *pl
                           perfetto_TraceStats stats, struct tw_bytes *out);
 
 /* Adds back the totals in such a TraceStats. */
-void tw_tally_restore(struct tw_tally *tally, const struct tw_plan *plan, struct tw_span stats);
+void tw_tally_restore(struct tw_tally *tally, const struct tw_plan *plan, struct tw_span encoded);
 
 /* Appends an encoded TraceProvenance. */
 void tw_tally_write_provenance(const struct tw_tally *tally, size_t n_buffers,

@@ -49,6 +49,8 @@ static void give_up_on(struct tw_session *session, struct tw_absentee *absentee,
                     "the process with pid %d %s, so its last events are missing and uncounted; "
                     "have the daemon restarted at once when it dies",
                     absentee->pid, why);
+    session->tally.has_uncounted_loss = true;
+    tw_session_note_change(session);
     forget(session, absentee);
 }
 
