@@ -15,6 +15,7 @@ set(schemas
   tracewire/owned
   tracewire/ports
   tracewire/saved
+  tracewire/saved_triggers
   tracewire/summary
 )
 

@@ -29,6 +29,10 @@ struct tw_cloning {
     bool has_failed_flush, is_short_of_memory;
 };
 
+static bool is_snapshot(const struct tw_session *clone) {
+    return clone->store.label.kind == TW_TRACE_SNAPSHOT;
+}
+
 static void refuse(struct tw_client *consumer, const char *reason) {
     perfetto_CloneSessionResponse response = {.error = tw_span_of_text(reason)};
     TW_SET(response, success, false);
@@ -49,8 +53,8 @@ static void free_cloning(struct tw_cloning *cloning) {
 void tw_clone_cancel(struct tw_cloning *cloning, const char *reason) {
     if (cloning->consumer)
         refuse(cloning->consumer, reason);
-    else
-        tw_log(cloning->source->broker->loop, "a snapshot was not stored: %s", reason);
+    if (is_snapshot(cloning->clone))
+        tw_trigger_settle(cloning->source, &cloning->clone->store.label, reason);
     free_cloning(cloning);
 }
 
@@ -245,10 +249,6 @@ void tw_clone_begin(struct tw_client *consumer, const perfetto_CloneSessionReque
         refuse(consumer, error.text);
 }
 
-static bool is_snapshot(const struct tw_session *clone) {
-    return clone->store.label.kind == TW_TRACE_SNAPSHOT;
-}
-
 static size_t count_unstored(const struct tw_session *source) {
     size_t count = 0;
     for (const struct tw_cloning *each = source->clonings; each; each = each->next)
@@ -281,6 +281,18 @@ static void take_now(struct tw_cloning *cloning) {
     finish(cloning);
 }
 
+static struct tw_trace_label label_of(const struct tw_session *source,
+                                      const struct tw_snapshot_request *request) {
+    /* Numbered by the time, so that no run of the daemon repeats a number of another. */
+    struct tw_trace_label label = {.session_key = source->key,
+                                   .number = request->number != 0 ? request->number
+                                                                  : tw_clock_ns(CLOCK_REALTIME),
+                                   .kind = TW_TRACE_SNAPSHOT};
+    snprintf(label.trigger, sizeof label.trigger, "%.*s",
+             TW_SPAN_FORMAT(request->trigger.trigger_name));
+    return label;
+}
+
 int tw_snapshot_begin(struct tw_session *source, const struct tw_snapshot_request *request,
                       struct tw_client *waiter, struct tw_error *error) {
     struct tw_cloning *cloning = NULL;
@@ -289,14 +301,7 @@ int tw_snapshot_begin(struct tw_session *source, const struct tw_snapshot_reques
         return error->code;
     cloning->trigger_ns = request->trigger_ns;
     cloning->before_ms = request->before_ms;
-
-    /* Numbered by the time, so that no run of the daemon repeats a number of another. */
-    struct tw_trace_label *label = &cloning->clone->store.label;
-    *label = (struct tw_trace_label){.session_key = source->key,
-                                     .number = cloning->clone->created_ns,
-                                     .kind = TW_TRACE_SNAPSHOT};
-    snprintf(label->trigger, sizeof label->trigger, "%.*s",
-             TW_SPAN_FORMAT(request->trigger.trigger_name));
+    cloning->clone->store.label = label_of(source, request);
     if (request->trigger.trigger_name.size > 0)
         tw_journal_note_trigger(&cloning->clone->journal, TW_PACKET_CLONE_TRIGGER,
                                 request->trigger_ns, &request->trigger);
@@ -305,6 +310,33 @@ int tw_snapshot_begin(struct tw_session *source, const struct tw_snapshot_reques
     else
         flush_source(cloning, false);
     return 0;
+}
+
+bool tw_snapshot_recover(const struct tw_session *source,
+                         const struct tw_snapshot_request *request) {
+    struct tw_catalog *catalog = source->broker->catalog;
+    if (!catalog)
+        return false;
+    const struct tw_trace_label label = label_of(source, request);
+    tw_catalog_drop_trace(catalog, &label);
+    const struct tw_path stored =
+        tw_path_of("%s/traces/%016" PRIx64 "-%06" PRIu64 "-snapshot.pftrace",
+                   tw_state_folder().text, label.session_key, label.number);
+    if (access(stored.text, F_OK) < 0)
+        return false;
+    tw_catalog_keep_trace(catalog, &label, NULL, NULL); /* it may not be listed yet */
+    return true;
+}
+
+void tw_snapshot_conclude(const struct tw_session *clone) {
+    if (!is_snapshot(clone) || clone->state != TW_SESSION_ENDED)
+        return;
+    struct tw_session *source;
+    LL_SEARCH_SCALAR(clone->broker->sessions, source, key, clone->store.label.session_key);
+    const struct tw_filing *filing = &clone->store.filing;
+    if (source)
+        tw_trigger_settle(source, &clone->store.label,
+                          filing->error.code < 0 ? filing->error.text : NULL);
 }
 
 void tw_snapshot_disown(struct tw_client *waiter) {

@@ -4,12 +4,15 @@
 #include <stdio.h>
 
 #include "common/base/clock.h"
+#include "common/wire/writer.h"
+#include "proto/tracewire/saved_triggers.pb.h"
 #include "service/sessions/keeping/chronicle.h"
 #include "service/sessions/sessions.h"
 #include "service/sessions/snapshots/snapshots.h"
 
 enum {
     DAY_S = 24 * 3600,
+    MAX_ADMITTED = 16384,
     DEFAULT_MIN_INTERVAL_MS = 60000,
     SUPPRESSED_REPORT_MS = 1000, /* a storm of triggers must not become one of catalog rows */
     PF_EXITING = 0x4,            /* of the flags in /proc/PID/stat */
@@ -17,7 +20,7 @@ enum {
 
 struct tw_flight {
     struct tw_session *session;
-    struct tw_history snapshots;
+    struct tw_bytes admitted; /* times, as uint64_t, oldest first; only under max_per_24_h */
 
     struct tw_timer report_tick;
     uint64_t n_unreported; /* suppressed triggers, all of this name and by this limit */
@@ -90,6 +93,20 @@ static void suppress(struct tw_flight *flight, struct tw_span name, const char *
     tw_tally_add_notice(&flight->session->tally, NULL, tw_span_of_text(notice));
 }
 
+static size_t n_admitted(const struct tw_flight *flight) {
+    return flight ? flight->admitted.size / sizeof(uint64_t) : 0;
+}
+
+static uint64_t *admitted_at(const struct tw_flight *flight, size_t index) {
+    return (uint64_t *)(void *)flight->admitted.data + index;
+}
+
+static void forget_admitted(struct tw_flight *flight, size_t index) {
+    flight->admitted.size -= sizeof(uint64_t);
+    memmove(admitted_at(flight, index), admitted_at(flight, index + 1),
+            (n_admitted(flight) - index) * sizeof(uint64_t));
+}
+
 /* The name of the field that forbids a snapshot now, or NULL. */
 static const char *limit_reached(const struct tw_flight *flight, uint64_t now_ns) {
     const tracewire_SessionOptions_FlightRecorder *settings = settings_of(flight->session);
@@ -98,8 +115,7 @@ static const char *limit_reached(const struct tw_flight *flight, uint64_t now_ns
     const uint64_t last_ns = flight->session->last_snapshot_ns; /* ahead of now after a reboot */
     if (last_ns != 0 && last_ns <= now_ns && now_ns - last_ns < interval_ms * TW_NS_PER_MS)
         return "min_interval_ms";
-    if (settings->max_per_24_h > 0 &&
-        tw_history_count(&flight->snapshots, (struct tw_span){0}, DAY_S) >= settings->max_per_24_h)
+    if (settings->max_per_24_h > 0 && n_admitted(flight) >= settings->max_per_24_h)
         return "max_per_24_h";
     return NULL;
 }
@@ -112,11 +128,13 @@ static struct tw_flight *flight_of(struct tw_session *session) {
     return session->flight;
 }
 
-bool tw_flight_admit(struct tw_session *session, struct tw_span name, const char *origin) {
+bool tw_flight_admit(struct tw_session *session, struct tw_span name, uint64_t now_ns,
+                     const char *origin) {
     struct tw_flight *flight = flight_of(session);
     if (!flight)
         return false;
-    const uint64_t now_ns = tw_clock_ns(CLOCK_BOOTTIME);
+    while (n_admitted(flight) > 0 && now_ns - *admitted_at(flight, 0) >= DAY_S * TW_NS_PER_S)
+        forget_admitted(flight, 0);
     const char *limit = limit_reached(flight, now_ns);
     if (limit) {
         suppress(flight, name, limit);
@@ -124,10 +142,32 @@ bool tw_flight_admit(struct tw_session *session, struct tw_span name, const char
     }
     report_suppressed(flight);
     tw_chronicle_trigger(session, name, origin);
-    tw_history_add(&flight->snapshots, (struct tw_span){0});
+    tw_flight_count(session, now_ns);
     session->last_snapshot_ns = now_ns;
-    tw_session_note_change(session);
     return true;
+}
+
+void tw_flight_count(struct tw_session *session, uint64_t admitted_ns) {
+    struct tw_flight *flight = settings_of(session)->max_per_24_h > 0 ? flight_of(session) : NULL;
+    if (!flight)
+        return;
+    if (n_admitted(flight) == MAX_ADMITTED)
+        forget_admitted(flight, 0);
+    tw_bytes_append(&flight->admitted, &admitted_ns, sizeof admitted_ns);
+}
+
+void tw_flight_refund(struct tw_session *session, uint64_t admitted_ns) {
+    if (session->last_snapshot_ns == admitted_ns)
+        session->last_snapshot_ns = 0; /* the interval of the one before had already passed */
+    for (size_t i = n_admitted(session->flight); i-- > 0;)
+        if (*admitted_at(session->flight, i) == admitted_ns)
+            forget_admitted(session->flight, i);
+}
+
+void tw_flight_save(const struct tw_session *session, struct tw_bytes *out) {
+    for (size_t i = 0; i < n_admitted(session->flight); i++)
+        tw_wire_put_varint(out, tracewire_SavedTriggers_admitted_ns_tag,
+                           *admitted_at(session->flight, i));
 }
 
 void tw_flight_end(struct tw_session *session) {
@@ -136,7 +176,7 @@ void tw_flight_end(struct tw_session *session) {
         return;
     report_suppressed(flight);
     tw_timer_stop(&flight->report_tick);
-    tw_history_deinit(&flight->snapshots);
+    tw_bytes_deinit(&flight->admitted);
     free(flight);
     session->flight = NULL;
 }

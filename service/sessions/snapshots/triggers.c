@@ -7,7 +7,9 @@
 #include "common/base/clock.h"
 #include "common/base/random.h"
 #include "common/base/text.h"
+#include "common/wire/reader.h"
 #include "common/wire/trace_fields.h"
+#include "proto/tracewire/saved_triggers.pb.h"
 #include "service/sessions/keeping/chronicle.h"
 #include "service/sessions/sessions.h"
 #include "service/sessions/snapshots/snapshots.h"
@@ -22,12 +24,13 @@ enum {
 
 typedef perfetto_TraceConfig_TriggerConfig_Trigger trigger_rule;
 
-/* A snapshot trigger that is waiting out its delay. */
+/* A snapshot trigger that is waiting out its delay, or for its snapshot to be filed. */
 struct tw_trigger_hit {
     struct tw_trigger_hit *prev, *next;
     struct tw_session *session;
     struct tw_timer delay;
     bool is_stored; /* by the service; otherwise the consumer is told, and does the cloning */
+    bool is_taken;  /* its snapshot has begun */
     struct tw_snapshot_request request;
     uint8_t names[]; /* the producer's and the trigger's, which the request points to */
 };
@@ -40,7 +43,36 @@ static void free_hit(struct tw_trigger_hit *hit) {
 }
 
 static void note_missed(struct tw_session *session, struct tw_span name, const char *reason) {
-    tw_session_warn(session, "trigger '%s' got no snapshot: %s", tw_printable(name).text, reason);
+    if (name.size > 0)
+        tw_session_warn(session, "trigger '%s' got no snapshot: %s", tw_printable(name).text,
+                        reason);
+    else
+        tw_session_warn(session, "a snapshot was not stored: %s", reason);
+    char detail[sizeof(struct tw_error) + 16];
+    snprintf(detail, sizeof detail, "no snapshot: %s", reason);
+    tw_chronicle_trigger(session, name.size > 0 ? name : tw_span_of_text("(snapshot)"), detail);
+}
+
+static void settle(struct tw_trigger_hit *hit, const char *failure) {
+    struct tw_session *session = hit->session;
+    if (failure) {
+        note_missed(session, hit->request.trigger.trigger_name, failure);
+        tw_flight_refund(session, hit->request.trigger_ns);
+    }
+    free_hit(hit);
+    tw_session_save(session);
+}
+
+void tw_trigger_settle(struct tw_session *source, const struct tw_trace_label *label,
+                       const char *failure) {
+    struct tw_trigger_hit *hit;
+    LL_SEARCH_SCALAR(source->trigger_hits, hit, request.number, label->number);
+    if (hit) {
+        settle(hit, failure);
+    } else if (failure) {
+        note_missed(source, tw_span_of_text(label->trigger), failure);
+        tw_session_save(source);
+    }
 }
 
 static void tell_consumer(const struct tw_trigger_hit *hit) {
@@ -61,14 +93,18 @@ static void tell_consumer(const struct tw_trigger_hit *hit) {
 
 static void store(struct tw_trigger_hit *hit, bool can_wait) {
     struct tw_error error;
-    const int rc = tw_snapshot_begin(hit->session, &hit->request, NULL, &error);
+    tw_timer_stop(&hit->delay);
+    hit->is_taken = true;
+    /* After a success the hit may already be settled and gone. */
+    const int rc = can_wait && hit->session->broker->is_recovering
+                       ? -EBUSY
+                       : tw_snapshot_begin(hit->session, &hit->request, NULL, &error);
     if (rc == -EBUSY && can_wait) {
+        hit->is_taken = false;
         tw_timer_start(&hit->delay, BUSY_RETRY_MS);
-        return;
+    } else if (rc < 0) {
+        settle(hit, error.text);
     }
-    if (rc < 0)
-        note_missed(hit->session, hit->request.trigger.trigger_name, error.text);
-    free_hit(hit);
 }
 
 static void on_hit_due(struct tw_timer *timer) {
@@ -90,6 +126,7 @@ static void schedule_hit(struct tw_session *session, const struct tw_snapshot_re
                                      : NULL;
     if (!hit) {
         note_missed(session, name, "too many are waiting; trigger less often");
+        tw_flight_refund(session, request->trigger_ns);
         return;
     }
     *hit = (struct tw_trigger_hit){.session = session, .is_stored = is_stored, .request = *request};
@@ -99,22 +136,72 @@ static void schedule_hit(struct tw_session *session, const struct tw_snapshot_re
     DL_APPEND(session->trigger_hits, hit);
     session->n_trigger_hits++;
     tw_timer_init(&hit->delay, session->broker->loop, on_hit_due);
-    tw_timer_start(&hit->delay, request->trigger.stop_delay_ms);
+    const uint64_t waited_ms = (tw_clock_ns(CLOCK_BOOTTIME) - request->trigger_ns) / TW_NS_PER_MS;
+    const uint64_t delay_ms = request->trigger.stop_delay_ms;
+    tw_timer_start(&hit->delay, delay_ms - TW_MIN(waited_ms, delay_ms));
+}
+
+void tw_trigger_save(const struct tw_session *session, struct tw_bytes *out) {
+    tw_flight_save(session, out); /* first, as a hit that is restored may be refunded */
+    for (const struct tw_trigger_hit *hit = session->trigger_hits; hit; hit = hit->next) {
+        if (!hit->is_stored)
+            continue;
+        const struct tw_snapshot_request *request = &hit->request;
+        tracewire_SavedHit saved = {.trigger_name = request->trigger.trigger_name,
+                                    .producer_name = request->trigger.producer_name};
+        TW_SET(saved, producer_uid, request->trigger.trusted_producer_uid);
+        TW_SET(saved, trigger_ns, request->trigger_ns);
+        TW_SET(saved, before_ms, request->before_ms);
+        TW_SET(saved, delay_ms, request->trigger.stop_delay_ms);
+        TW_SET(saved, number, request->number);
+        tw_message_encode_field(out, tracewire_SavedTriggers_hits_tag,
+                                TW_MESSAGE(tracewire_SavedHit, &saved));
+    }
+}
+
+static void restore_hit(struct tw_session *session, struct tw_span encoded) {
+    tracewire_SavedHit saved = {.trigger_name = tw_span_of("", 0),
+                                .producer_name = tw_span_of("", 0)};
+    if (!tw_message_decode(TW_MESSAGE(tracewire_SavedHit, &saved), encoded))
+        return;
+    struct tw_snapshot_request request = {
+        .trigger = {.trigger_name = saved.trigger_name, .producer_name = saved.producer_name},
+        .trigger_ns = saved.trigger_ns,
+        .before_ms = saved.before_ms,
+        .number = saved.number};
+    TW_SET(request.trigger, trusted_producer_uid, saved.producer_uid);
+    TW_SET(request.trigger, stop_delay_ms, saved.delay_ms);
+    if (!tw_snapshot_recover(session, &request))
+        schedule_hit(session, &request, true);
+}
+
+void tw_trigger_restore(struct tw_session *session, struct tw_span saved) {
+    struct tw_wire_reader reader = tw_wire_reader_of(saved);
+    for (struct tw_wire_field field; tw_wire_next(&reader, &field);) {
+        if (field.number == tracewire_SavedTriggers_admitted_ns_tag)
+            tw_flight_count(session, field.value);
+        else if (field.number == tracewire_SavedTriggers_hits_tag)
+            restore_hit(session, field.bytes);
+    }
+    tw_session_save(session);
 }
 
 void tw_trigger_take_pending(struct tw_session *session) {
     struct tw_trigger_hit *hit, *following;
     DL_FOREACH_SAFE(session->trigger_hits, hit, following)
-        if (hit->is_stored)
+        if (hit->is_stored && !hit->is_taken)
             store(hit, false);
     tw_snapshot_hurry(session);
 }
 
 /* Called when the session stops, and again when it is freed, which is too late for a snapshot. */
 void tw_trigger_cancel_hits(struct tw_session *session) {
+    tw_snapshot_conclude(session);
     if (session->state == TW_SESSION_FINISHING)
         tw_trigger_take_pending(session);
-    if (session->trigger_hits)
+    const struct tw_trigger_hit *untaken;
+    LL_SEARCH_SCALAR(session->trigger_hits, untaken, is_taken, false);
+    if (untaken)
         tw_tally_add_notice(
             &session->tally, NULL,
             tw_span_of_text("the session ended during a snapshot trigger's stop_delay_ms, so that "
@@ -129,7 +216,8 @@ static struct tw_snapshot_request request_by(const struct tw_producer *producer,
     struct tw_snapshot_request request = {
         .trigger = {.trigger_name = name,
                     .producer_name = tw_span_of(producer->name, strlen(producer->name))},
-        .trigger_ns = tw_clock_ns(CLOCK_BOOTTIME)};
+        .trigger_ns = tw_clock_ns(CLOCK_BOOTTIME),
+        .number = tw_clock_ns(CLOCK_REALTIME)};
     TW_SET(request.trigger, trusted_producer_uid, (int32_t)producer->identity.uid);
     TW_SET(request.trigger, stop_delay_ms, delay_ms);
     return request;
@@ -159,8 +247,10 @@ static void fire_flight_recorder(struct tw_session *session, struct tw_span name
     struct tw_snapshot_request request = request_by(producer, name, settings->after_ms);
     request.before_ms = settings->before_ms;
     note_in_trace(session, &request);
-    if (tw_flight_admit(session, name, origin_of(producer).text))
-        schedule_hit(session, &request, true);
+    if (!tw_flight_admit(session, name, request.trigger_ns, origin_of(producer).text))
+        return;
+    schedule_hit(session, &request, true);
+    tw_session_save(session);
 }
 
 void tw_trigger_note_death(const struct tw_member *member) {
@@ -182,8 +272,11 @@ static void fire(struct tw_session *session, const trigger_rule *rule, struct tw
         tw_session_advance(session, TW_INPUT_START);
     } else if (mode == TW_TRIGGERS_STOP && is_first && tw_session_is_live(session)) {
         tw_timer_start(&session->deadline, rule->stop_delay_ms);
+        session->absence.deadline_ns = 0; /* which recovery would put back */
+        tw_session_save(session);
     } else if (mode == TW_TRIGGERS_CLONE && tw_session_is_live(session)) {
         schedule_hit(session, &request, session->is_owned);
+        tw_session_save(session);
     }
 }
 
