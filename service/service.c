@@ -74,9 +74,9 @@ static void on_closing(struct tw_timer *timer) {
         tw_timer_start(timer, CLOSING_CHECK_MS);
         return;
     }
+    tw_broker_abandon_sessions(&service->broker); /* first, or their consumers would free them */
     while (service->consumers.list)
         tw_connection_close(service->consumers.list);
-    tw_broker_abandon_sessions(&service->broker);
     while (service->producers.list)
         tw_connection_close(service->producers.list);
     tw_catalog_close(service->broker.catalog);

@@ -4,8 +4,7 @@
 #include <sys/mman.h>
 
 enum {
-    MIN_STEPS_AHEAD = 2,
-    MAX_STEPS_AHEAD = 16 /* one producer's shared memory */
+    MIN_STEPS_AHEAD = 2
 };
 
 enum step_state {
@@ -79,7 +78,7 @@ static void send_errand(struct tw_mapping *mapping, size_t step, enum step_state
 
 /* The lead grows with use, so that a quiet session takes little of the file system. */
 static void reserve_ahead(struct tw_mapping *mapping, size_t step) {
-    const size_t lead = TW_MIN(MIN_STEPS_AHEAD + step, (size_t)MAX_STEPS_AHEAD);
+    const size_t lead = TW_MIN(MIN_STEPS_AHEAD + step, (size_t)TW_MAPPING_MAX_STEPS_AHEAD);
     const size_t end = TW_MIN(step + lead, count_steps(mapping->size));
     for (mapping->writer_step = step; step < end; step++)
         if (mapping->steps[step] == STEP_BARE)

@@ -8,7 +8,8 @@
 #include "service/loop/worker.h"
 
 enum {
-    TW_MAPPING_STEP_BYTES = 1 << 20
+    TW_MAPPING_STEP_BYTES = 1 << 20,
+    TW_MAPPING_MAX_STEPS_AHEAD = 16 /* one producer's shared memory */
 };
 
 struct tw_mapping;

@@ -29,6 +29,8 @@ struct tw_ring_header {
     uint64_t bytes_written, bytes_overwritten, bytes_discarded;
     uint64_t chunks_written, chunks_overwritten, chunks_discarded;
     uint64_t abi_violations, trace_writer_packet_loss;
+    /* Overwritten after being read but before that was safe: lost, if there is a crash now. */
+    uint64_t chunks_at_risk, bytes_at_risk;
 };
 
 enum tw_record_flag {
@@ -70,7 +72,7 @@ struct tw_record {
     uint8_t data[];
 };
 
-_Static_assert(sizeof(struct tw_ring_header) == 104, "ring header");
+_Static_assert(sizeof(struct tw_ring_header) == 120, "ring header");
 _Static_assert(sizeof(struct tw_record) == 72, "record header");
 
 /* How far one sequence has safely been read. These are kept beside the buffer. */

@@ -121,16 +121,22 @@ static bool is_sound(const struct tw_record *record, size_t room) {
 
 static int rebuild(struct tw_buffer *buffer, struct tw_span bookmarks, bool checks) {
     int rc = load_bookmarks(buffer, bookmarks);
+    buffer->safely_visited = buffer->visited;
+    buffer->stats.chunks_overwritten += buffer->header->chunks_at_risk;
+    buffer->stats.bytes_overwritten += buffer->header->bytes_at_risk;
     uint64_t position = buffer->tail;
     for (; rc == 0 && position < buffer->head; position = tw_ring_following(buffer, position)) {
         struct tw_record *record = tw_ring_record(buffer, position);
-        if (checks &&
-            (!is_sound(record, tw_ring_room_in_lap(buffer, position)) || record->position != position))
+        if (checks && (!is_sound(record, tw_ring_room_in_lap(buffer, position)) ||
+                       record->position != position))
             return -EBADMSG;
         rc = replay(buffer, record, position < buffer->visited);
     }
     settle_sequences(buffer, buffer->stats.chunks_overwritten > 0);
-    return rc == 0 && (position != buffer->head || buffer->visited > position) ? -EBADMSG : rc;
+    if (rc == 0 && (position != buffer->head || buffer->visited > position))
+        return -EBADMSG;
+    buffer->header->chunks_at_risk = buffer->header->bytes_at_risk = 0;
+    return rc;
 }
 
 int tw_buffer_rewind(struct tw_buffer *buffer, struct tw_span bookmarks) {
@@ -145,6 +151,21 @@ int tw_buffer_rewind(struct tw_buffer *buffer, struct tw_span bookmarks) {
 
 /* ---- A sound file ---- */
 
+static bool is_written_from(const struct tw_buffer *buffer, uint64_t position) {
+    const struct tw_record *record = tw_ring_record(buffer, position);
+    const size_t offset = TW_RING_HEADER_BYTES + (size_t)(position % buffer->capacity);
+    return tw_mapping_reserve(buffer->mapping, offset, sizeof *record) &&
+           record->header_sum == tw_record_header_sum(record) && record->position >= position;
+}
+
+/* The header has no checksum, as it cannot change in one step. But a crash leaves at most one
+ * record beyond its head. */
+static bool is_head_behind(const struct tw_buffer *buffer) {
+    return is_written_from(buffer, buffer->head) &&
+           (tw_ring_record(buffer, buffer->head)->position > buffer->head ||
+            is_written_from(buffer, tw_ring_following(buffer, buffer->head)));
+}
+
 static int load_header(struct tw_buffer *buffer) {
     const struct tw_ring_header *header = buffer->header;
     if (header->magic != TW_RING_MAGIC || header->version != TW_RING_VERSION ||
@@ -157,7 +178,8 @@ static int load_header(struct tw_buffer *buffer) {
         buffer->head = buffer->tail;
     if (buffer->head - buffer->tail > buffer->capacity || buffer->tail > buffer->head ||
         (buffer->tail | buffer->head) % TW_RECORD_ALIGNMENT != 0 ||
-        tw_ring_room_in_lap(buffer, buffer->head) < sizeof(struct tw_record))
+        tw_ring_room_in_lap(buffer, buffer->head) < sizeof(struct tw_record) ||
+        header->is_full > (buffer->policy == TW_FILL_DISCARD) || is_head_behind(buffer))
         return -EBADMSG;
     buffer->is_full = header->is_full;
     TW_COPY_COUNTERS(buffer->stats, *header);

@@ -112,10 +112,11 @@ static void drop_oldest(struct tw_buffer *buffer) {
     buffer->tail = tw_ring_following(buffer, buffer->tail);
 }
 
-/* A backlog's memory goes back to the system once it is read, but for the start of the ring, which
- * is about to be used again. */
+/* A backlog's memory goes back to the system once it is read, but for the start of the ring and
+ * what lies just ahead of the writer, which are about to be used again. */
 static void give_back_memory(struct tw_buffer *buffer) {
-    const uint64_t reserved = buffer->head + sizeof(struct tw_record);
+    const uint64_t reserved =
+        buffer->head + (uint64_t)TW_MAPPING_MAX_STEPS_AHEAD * TW_MAPPING_STEP_BYTES;
     const uint64_t lapped = reserved > buffer->capacity ? reserved - buffer->capacity : 0;
     uint64_t position = TW_MAX(buffer->given_back, lapped);
     while (position + TW_MAPPING_STEP_BYTES <= buffer->tail) {
@@ -130,24 +131,33 @@ static void give_back_memory(struct tw_buffer *buffer) {
 }
 
 void tw_buffer_confirm(struct tw_buffer *buffer) {
+    buffer->safely_visited = buffer->visited;
+    buffer->header->chunks_at_risk = buffer->header->bytes_at_risk = 0;
     while (buffer->tail < buffer->head &&
            tw_ring_record(buffer, buffer->tail)->flags & TW_RECORD_DEAD)
         drop_oldest(buffer);
     tw_ring_publish_state(buffer);
     give_back_memory(buffer);
-    /* Starting over when empty keeps a buffer that is read promptly to a few warm pages. */
-    if (buffer->tail == buffer->head && buffer->head % buffer->capacity != 0) {
-        buffer->given_back = buffer->tail = buffer->head += tw_ring_room_in_lap(buffer, buffer->head);
+    /* Starting over when empty keeps a buffer that is read promptly to a few warm pages. Doing so
+     * for every few bytes of a large one would use up the positions. */
+    if (buffer->tail == buffer->head && buffer->head % buffer->capacity > buffer->capacity / 4096) {
+        buffer->given_back = buffer->tail = buffer->head +=
+            tw_ring_room_in_lap(buffer, buffer->head);
         tw_ring_publish_state(buffer);
     }
 }
 
 static bool make_room(struct tw_buffer *buffer, size_t extent) {
     while (buffer->head + extent - buffer->tail > buffer->capacity) {
-        const bool is_unread = !(tw_ring_record(buffer, buffer->tail)->flags & TW_RECORD_DEAD);
+        const struct tw_record *oldest = tw_ring_record(buffer, buffer->tail);
+        const bool is_unread = !(oldest->flags & TW_RECORD_DEAD);
         if (is_unread && buffer->policy == TW_FILL_DISCARD) {
             buffer->is_full = true;
             return false;
+        }
+        if (!is_unread && oldest->read_bytes > 0 && buffer->tail >= buffer->safely_visited) {
+            buffer->header->chunks_at_risk++;
+            buffer->header->bytes_at_risk += oldest->read_bytes;
         }
         drop_oldest(buffer);
     }
@@ -159,9 +169,10 @@ static struct tw_record *append(struct tw_buffer *buffer, size_t size) {
         return NULL;
     tw_ring_publish_state(buffer);
     struct tw_record *record = tw_ring_record(buffer, buffer->head);
-    *record = (struct tw_record){.position = buffer->head,
-                                 .size = (uint32_t)size,
-                                 .stored_ms = (uint32_t)(tw_clock_ns(CLOCK_BOOTTIME) / TW_NS_PER_MS)};
+    *record =
+        (struct tw_record){.position = buffer->head,
+                           .size = (uint32_t)size,
+                           .stored_ms = (uint32_t)(tw_clock_ns(CLOCK_BOOTTIME) / TW_NS_PER_MS)};
     buffer->head = tw_ring_following(buffer, buffer->head);
     buffer->stats.write_wrap_count += buffer->head % buffer->capacity == 0;
     return record;
@@ -179,7 +190,8 @@ static bool has_space_for(struct tw_buffer *buffer, size_t size) {
 /* Where the file system has no more to give, the lap ends early. */
 struct tw_record *tw_ring_allocate(struct tw_buffer *buffer, size_t size) {
     const size_t room = tw_ring_room_in_lap(buffer, buffer->head);
-    if (room < buffer->capacity && (tw_record_extent(size) > room || !has_space_for(buffer, size))) {
+    if (room < buffer->capacity &&
+        (tw_record_extent(size) > room || !has_space_for(buffer, size))) {
         struct tw_record *padding = append(buffer, room - sizeof *padding);
         if (!padding)
             return NULL;
@@ -238,7 +250,8 @@ int tw_buffer_new(struct tw_buffer **out, const struct tw_buffer_options *option
 int tw_buffer_clone(struct tw_buffer **out, const struct tw_buffer *original) {
     struct tw_buffer *buffer = NULL;
     int rc = tw_buffer_new(&buffer, &(struct tw_buffer_options){.capacity = original->capacity,
-                                                                .policy = original->policy, .fd = -1});
+                                                                .policy = original->policy,
+                                                                .fd = -1});
     if (!buffer)
         return rc;
     rc = tw_index_copy(&buffer->index, &original->index);

@@ -28,18 +28,20 @@ struct tw_buffer {
     struct tw_index index;
 
     uint64_t pass_number, pass_position, pass_end;
-    uint64_t visited; /* the furthest that any pass has come */
+    uint64_t visited;        /* the furthest that any pass has come */
+    uint64_t safely_visited; /* the same, at the last confirmation */
 
     perfetto_BufferStats stats;
     uint64_t invalid_packets;
 };
 
 /* The statistics that a ring's header keeps. */
-#define TW_COPY_COUNTERS(to, from) \
+#define TW_COPY_COUNTERS(to, from)                                                                 \
     ((to).bytes_written = (from).bytes_written, (to).bytes_overwritten = (from).bytes_overwritten, \
-     (to).bytes_discarded = (from).bytes_discarded, (to).chunks_written = (from).chunks_written, \
-     (to).chunks_overwritten = (from).chunks_overwritten, (to).chunks_discarded = (from).chunks_discarded, \
-     (to).abi_violations = (from).abi_violations, (to).trace_writer_packet_loss = (from).trace_writer_packet_loss)
+     (to).bytes_discarded = (from).bytes_discarded, (to).chunks_written = (from).chunks_written,   \
+     (to).chunks_overwritten = (from).chunks_overwritten,                                          \
+     (to).chunks_discarded = (from).chunks_discarded, (to).abi_violations = (from).abi_violations, \
+     (to).trace_writer_packet_loss = (from).trace_writer_packet_loss)
 
 static inline size_t tw_ring_bytes(size_t capacity) {
     return TW_RING_HEADER_BYTES + capacity + TW_RING_SLACK_BYTES;
@@ -82,7 +84,8 @@ void tw_ring_publish_dead(struct tw_buffer *buffer, struct tw_record *record, ui
 /* Brings the header up to date. */
 void tw_ring_publish_state(struct tw_buffer *buffer);
 
-/* Finds the first fragment of a chunk that the sequence lacks. False if it is done with the chunk. */
+/* Finds the first fragment of a chunk that the sequence lacks. False if it is done with the chunk.
+ */
 bool tw_ring_find_missing(const struct tw_buffer *buffer, const struct tw_sequence *sequence,
                           uint32_t chunk_id, uint16_t *from);
 

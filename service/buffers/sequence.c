@@ -152,7 +152,8 @@ static struct tw_sequence *add_sequence(struct tw_index *index, const struct tw_
     *sequence = (struct tw_sequence){.id = model->id,
                                      .writer_id = model->writer_id,
                                      .generation = model->generation,
-.producer = model->producer, .trailer = tw_trailer_for(&model->producer, model->id),
+                                     .producer = model->producer,
+                                     .trailer = tw_trailer_for(&model->producer, model->id),
                                      .has_cursor = model->has_cursor,
                                      .cursor = model->cursor,
                                      .gap = model->gap};
@@ -195,7 +196,8 @@ static bool link_generation(struct tw_index *index, struct tw_sequence *sequence
     return true;
 }
 
-static struct tw_sequence *add_open_sequence(struct tw_index *index, const struct tw_sequence *model) {
+static struct tw_sequence *add_open_sequence(struct tw_index *index,
+                                             const struct tw_sequence *model) {
     const uint64_t producer_id = model->producer.producer_id;
     struct tw_origin *origin = open_origin(index, producer_id);
     struct tw_sequence *sequence = origin ? add_sequence(index, model) : NULL;
@@ -224,10 +226,10 @@ struct tw_sequence *tw_index_open(struct tw_index *index, const struct tw_identi
             return known;
 
     return add_open_sequence(index, &(struct tw_sequence){.id = take_sequence_id(index),
-                                      .writer_id = chunk->writer_id,
-                                      .generation = chunk->generation,
-                                      .producer = *producer,
-                                      .has_cursor = producer->has_ledger});
+                                                          .writer_id = chunk->writer_id,
+                                                          .generation = chunk->generation,
+                                                          .producer = *producer,
+                                                          .has_cursor = producer->has_ledger});
 }
 
 /* What stands for a producer's id until it is back. No other user can claim it. */
@@ -239,15 +241,15 @@ struct tw_sequence *tw_index_restore(struct tw_index *index, const struct tw_boo
     struct tw_sequence *known = tw_index_by_id(index, bookmark->sequence_id);
     if (known)
         return known;
-    const struct tw_sequence model = {
-        .id = bookmark->sequence_id,
-        .writer_id = bookmark->writer_id,
-        .generation = bookmark->generation,
-        .producer = {absent_id(bookmark->token, bookmark->uid), bookmark->token, bookmark->uid,
-                     bookmark->pid, bookmark->has_ledger},
-        .has_cursor = bookmark->has_cursor,
-        .cursor = {bookmark->chunk_id, bookmark->fragment},
-        .gap = bookmark->gap};
+    const struct tw_sequence model = {.id = bookmark->sequence_id,
+                                      .writer_id = bookmark->writer_id,
+                                      .generation = bookmark->generation,
+                                      .producer = {absent_id(bookmark->token, bookmark->uid),
+                                                   bookmark->token, bookmark->uid, bookmark->pid,
+                                                   bookmark->has_ledger},
+                                      .has_cursor = bookmark->has_cursor,
+                                      .cursor = {bookmark->chunk_id, bookmark->fragment},
+                                      .gap = bookmark->gap};
     *index->next_sequence_id = TW_MAX(*index->next_sequence_id, model.id + 1);
     /* Only a producer with a ledger can come back as itself. */
     return bookmark->has_ledger && !bookmark->is_closed ? add_open_sequence(index, &model)
@@ -268,8 +270,9 @@ void tw_index_reunite(struct tw_index *index, const struct tw_identity *producer
 void tw_index_close_departed(struct tw_index *index, bool (*has_departed)(int32_t pid)) {
     struct tw_origin *origin, *following;
     HASH_ITER(hh, index->origins, origin, following) {
-        if (origin->producer_id & ABSENT && origin->writers && has_departed(origin->writers->producer.pid))
-            close_origin(index, origin);
+        if (origin->producer_id & ABSENT && origin->writers &&
+            has_departed(origin->writers->producer.pid))
+            tw_index_close_producer(index, origin->producer_id);
     }
 }
 

@@ -7,10 +7,21 @@
 #include <sys/stat.h>
 
 #include "common/wire/reader.h"
+#include "service/state/checksum.h"
 
 enum {
-    PATIENCE_CHECK_MS = 100
+    PATIENCE_CHECK_MS = 100,
+    TAIL_BYTES = 1024
 };
+
+bool tw_file_has_tail(int fd, uint64_t end, struct tw_file_tail tail) {
+    uint8_t bytes[TAIL_BYTES];
+    if (tail.size == 0)
+        return lseek(fd, 0, SEEK_END) == (off_t)end;
+    return tail.size <= sizeof bytes &&
+           pread(fd, bytes, tail.size, (off_t)(end - tail.size)) == (ssize_t)tail.size &&
+           tw_checksum(tw_span_of(bytes, tail.size)) == tail.sum;
+}
 
 bool tw_file_cut_back(int fd, uint64_t start, uint64_t bytes) {
     const off_t end = (off_t)(start + bytes), size = lseek(fd, 0, SEEK_END);
@@ -37,7 +48,7 @@ static int explain(int code, struct tw_error *error) {
     const bool is_space = code == ENOSPC || code == EDQUOT || code == EFBIG;
     return tw_error_set(
         error, -code, "the service cannot write the trace file: %s; %s", strerror(code),
-        is_space ? "free some space, or set max_file_size_bytes"
+        is_space ? "free some space, or record less"
                  : "give it a file that is open for writing, or a pipe that is read");
 }
 
@@ -78,6 +89,11 @@ int tw_file_append(struct tw_file *file, struct tw_span records, struct tw_error
     size_t written;
     const int code = write_all(file, records, &written);
     file->bytes += tw_wire_whole_fields(records, written);
+    if (code == 0 && written > 0) {
+        const size_t size = TW_MIN(written, (size_t)TAIL_BYTES);
+        file->tail = (struct tw_file_tail){
+            (uint32_t)size, tw_checksum(tw_span_of(records.data + written - size, size))};
+    }
     if (code == 0)
         return 0;
     if (written > 0 && file->start >= 0 &&

@@ -7,6 +7,11 @@
 #include "common/base/error.h"
 #include "proto/span.h"
 
+/* The last bytes that were written. */
+struct tw_file_tail {
+    uint32_t size, sum;
+};
+
 struct tw_file {
     int fd;
     uint64_t max_bytes; /* 0 for no limit */
@@ -16,9 +21,13 @@ struct tw_file {
     off_t start;    /* where the trace begins in it, or -1 if it cannot seek */
     uint64_t bytes; /* written so far */
     bool is_full;
+    struct tw_file_tail tail;
     /* How long to wait for a pipe that nobody reads. The loop lowers it. */
     _Atomic uint32_t patience_ms;
 };
+
+/* Whether a file has this tail before `end`. With no tail, it must end there. */
+bool tw_file_has_tail(int fd, uint64_t end, struct tw_file_tail tail);
 
 /* Makes a file end `bytes` into the trace that begins at `start`, ready to go on from there. False
  * if it is shorter than that. */

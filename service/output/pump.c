@@ -6,7 +6,8 @@
 #include "service/loop/worker.h"
 
 enum {
-    LIMITED_PATIENCE_MS = 5000
+    LIMITED_PATIENCE_MS = 5000,
+    RETRY_MS = 1000
 };
 
 struct tw_pump {
@@ -16,7 +17,7 @@ struct tw_pump {
     struct tw_codec codec;
     struct tw_worker *worker;
     bool is_busy, was_woken;
-    bool awaits_drain;
+    bool awaits_drain, is_retrying;
     uint64_t output_bytes; /* delivered, or in the file when the last job came back */
 
     /* The worker's while `is_busy`, though the loop may still read `batch`. */
@@ -49,6 +50,8 @@ static int write_batch(struct tw_pump *pump) {
     struct tw_file *file = &pump->file;
     TW_AUTO_CLOSE int prefix_fd = tw_take_fd(&pump->prefix.fd);
     int rc = 0;
+    if (pump->is_retrying && tw_file_cut_back(file->fd, (uint64_t)file->start, pump->output_bytes))
+        file->bytes = pump->output_bytes;
     if (prefix_fd >= 0)
         rc = tw_file_copy(file, prefix_fd, pump->prefix.offset, pump->prefix.size, &pump->failure);
     if (rc == 0)
@@ -108,10 +111,19 @@ static void complete_batch(struct tw_pump *pump) {
 static void on_job_done(struct tw_job *job) {
     struct tw_pump *pump = TW_CONTAINER_OF(job, struct tw_pump, job);
     pump->is_busy = false;
-    if (pump->source)
-        complete_batch(pump);
-    else
+    if (!pump->source) {
         destroy(pump);
+        return;
+    }
+    pump->is_retrying = pump->failure.code != 0 && pump->file.is_regular &&
+                        pump->source->may_retry(pump->source, &pump->failure);
+    if (pump->is_retrying) {
+        pump->failure.code = 0;
+        tw_bytes_clear(&pump->packed);
+        tw_timer_start(&pump->step, RETRY_MS);
+    } else {
+        complete_batch(pump);
+    }
 }
 
 static void on_step(struct tw_timer *timer) {
@@ -122,8 +134,10 @@ static void on_step(struct tw_timer *timer) {
     }
     if (pump->stream && !pump->stream->has_room(pump->stream))
         return;
-    pump->was_woken = false;
-    pump->end = pump->source->gather(pump->source, &pump->batch);
+    if (!pump->is_retrying) {
+        pump->was_woken = false;
+        pump->end = pump->source->gather(pump->source, &pump->batch);
+    }
     const bool needs_worker =
         !pump->stream || (pump->codec.kind != TW_CODEC_NONE && pump->batch.size > 0);
     if (needs_worker && !pump->worker && tw_worker_new(&pump->worker, timer->loop) < 0)

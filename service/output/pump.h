@@ -25,6 +25,8 @@ struct tw_pump_source {
      * consumer's socket, and `settled` has been told how long the output then is. */
     bool wants_settling;
     void (*settled)(struct tw_pump_source *source, uint64_t output_bytes);
+    /* After a failed write: whether to try the same batch again in a while. */
+    bool (*may_retry)(struct tw_pump_source *source, const struct tw_error *failure);
     /* After the last batch, a full file or a failure. It must free the pump. */
     void (*finished)(struct tw_pump_source *source, const struct tw_error *failure);
 };

@@ -129,8 +129,7 @@ static void adopt(struct tw_session *session) {
     free(session->detach_key);
     session->detach_key = NULL;
     session->is_owned = true;
-    if (!session->plan.config.write_into_file)
-        session->store.label.kind = TW_TRACE_FINAL;
+    tw_store_choose(session);
     tw_session_note_change(session);
 }
 

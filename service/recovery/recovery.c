@@ -33,6 +33,8 @@ static void load_ids(struct tw_broker *broker, const struct tw_shelf *shelf) {
         broker->lineage = ids.lineage;
         broker->last_session_id = ids.last_session_id;
         broker->last_buffer_id = (uint16_t)ids.last_buffer_id;
+    } else if (rc == -EPROTONOSUPPORT) {
+        tw_close_slot(&broker->ids.fd);
     } else if (rc < 0 && rc != -ENODATA) {
         tw_log(broker->loop,
                "a damaged file was set aside as %s, so sessions are stored instead of resumed; "
@@ -152,12 +154,11 @@ static void on_check(struct tw_timer *timer) {
         tw_timer_start(timer, broker->is_recovering ? PRODUCER_CHECK_MS : KEEPER_CHECK_MS);
 }
 
-void tw_recovery_begin(struct tw_recovery *recovery,
-                       void (*on_done)(struct tw_recovery *)) {
+void tw_recovery_begin(struct tw_recovery *recovery, void (*on_done)(struct tw_recovery *)) {
+    recovery->broker->is_recovering = true;
     restore_sessions(recovery);
     recovery->on_done = on_done;
     recovery->began_ms = tw_monotonic_ms();
-    recovery->broker->is_recovering = true;
     tw_timer_init(&recovery->check, recovery->broker->loop, on_check);
     tw_timer_soon(&recovery->check);
 }

@@ -8,6 +8,7 @@
 #include "common/base/text.h"
 #include "common/wire/reader.h"
 #include "service/sessions/sessions.h"
+#include "service/sessions/snapshots/snapshots.h"
 
 struct restoring {
     struct tw_session *session;
@@ -47,6 +48,10 @@ static int restore_progress(struct restoring *restoring) {
         session->store.label.number = tw_clock_ns(CLOCK_REALTIME); /* after any earlier part */
         return TW_MIN(file->fd, 0);
     }
+    /* The progress is saved first, when a session is interrupted. */
+    if (progress.is_stored && !tw_session_is_stored(session))
+        session->is_interrupted = true;
+    readback->tail = (struct tw_file_tail){progress.tail_bytes, progress.tail_sum};
     readback->safe_bytes = progress.output_bytes;
     readback->has_read_header = progress.has_header;
     readback->saw_end = progress.has_end;
@@ -59,6 +64,7 @@ static int restore_progress(struct restoring *restoring) {
 static int replace_buffer(struct restoring *restoring, struct tw_target *target, const char *name,
                           struct tw_buffer_options options, struct tw_span bookmarks) {
     const int damaged_fd = options.fd;
+    target->session->tally.has_uncounted_loss = true;
     if (damaged_fd >= 0) {
         const struct tw_path aside = tw_shelf_set_aside(restoring->shelf, name);
         note_damage(target->session, &aside, "only what was sound in it has been kept");
@@ -123,23 +129,30 @@ static bool reopen_file(struct tw_session *session, const tracewire_SavedFile *s
     return fd >= 0 && fstat(fd, &opened) == 0 && opened.st_dev == named.st_dev &&
            opened.st_ino == named.st_ino &&
            (geteuid() != 0 || opened.st_uid == session->owner_uid || session->owner_uid == 0) &&
+           tw_file_has_tail(fd, saved->start + session->readback.safe_bytes,
+                            session->readback.tail) &&
            tw_file_cut_back(fd, saved->start, session->readback.safe_bytes) &&
            tw_readback_into_file(session, &fd) == 0;
 }
 
 /* Its stored trace is a new one, which begins with what its consumer had not safely read. */
 static void mark_interrupted(struct tw_session *session) {
-    if (!tw_session_is_stored(session) && !session->is_interrupted) {
+    const bool was_stored = tw_session_is_stored(session) || session->is_interrupted;
+    session->is_interrupted = session->is_released = true;
+    session->is_kept = false;
+    session->store.label.kind = TW_TRACE_INTERRUPTED;
+    if (!was_stored) {
         session->readback.has_read_header = session->readback.saw_end = false;
         tw_journal_repeat_clocks(&session->journal);
         tw_session_save_progress(session, 0);
     }
-    session->is_interrupted = session->is_released = true;
-    session->is_kept = false;
-    session->store.label.kind = TW_TRACE_INTERRUPTED;
 }
 
 void tw_interrupt_session(struct tw_session *session) {
+    if (session->state == TW_SESSION_ENDED && session->readback.saw_end) { /* nothing is left */
+        tw_session_release(session);
+        return;
+    }
     if (!tw_session_is_stored(session))
         tw_readback_cancel(session);
     mark_interrupted(session);
@@ -166,8 +179,7 @@ static void restore_fields(struct tw_session *session, const tracewire_SavedSess
     if (saved->failure.size > 0 && saved->phase == tracewire_SavedSession_Phase_STOPPED &&
         !session->is_owned)
         tw_error_set(&session->failure, -EIO, "%.*s", TW_SPAN_FORMAT(saved->failure));
-    if (session->is_owned || tw_session_rotates(session))
-        session->store.label.kind = TW_TRACE_FINAL;
+    tw_store_choose(session);
     snprintf(session->saved.boot_id.text, sizeof session->saved.boot_id.text, "%.*s",
              TW_SPAN_FORMAT(saved->boot_id));
     tw_tally_restore(&session->tally, &session->plan, saved->trace_stats);
@@ -202,6 +214,8 @@ static void take_up(struct restoring *restoring) {
     tw_session_save_progress(session, session->readback.safe_bytes);
     const bool has_stopped =
         restoring->is_foreign || saved->phase == tracewire_SavedSession_Phase_STOPPED;
+    if (!has_stopped)
+        tw_trigger_restore(session, saved->triggers);
     tw_session_take_up(session, has_stopped ? TW_SESSION_FINISHING
                                 : saved->phase == tracewire_SavedSession_Phase_CONFIGURED
                                     ? TW_SESSION_CONFIGURED
@@ -227,9 +241,9 @@ static int restore(struct tw_broker *broker, const struct tw_shelf *shelf, uint6
     session->key = session->store.label.session_key = key;
     session->saved.shelf = shelf;
     session->saved.description = file;
+    tw_take_fd(&fd);
     session->saved.is_named = true;
     session->saved.are_files_kept = true;
-    fd = -1;
     restore_fields(session, saved);
     if ((rc = restore_progress(&restoring)) < 0 || (rc = restore_lists(&restoring)) < 0) {
         tw_session_free(session);

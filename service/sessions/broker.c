@@ -32,6 +32,7 @@ static void suspend(struct tw_session *session) {
     if (!tw_session_has_stopped(session))
         tw_session_scrape(session);
     tw_session_save(session);
+    tw_chronicle_state(session);
     session->saved.are_files_kept = true;
     tw_session_free(session);
 }

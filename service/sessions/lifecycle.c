@@ -269,7 +269,7 @@ void tw_session_advance(struct tw_session *session, enum tw_session_input input)
     session->state = next;
     if (next == TW_SESSION_STARTED)
         session->started_ns = tw_clock_ns(CLOCK_REALTIME);
-    if (next == TW_SESSION_ENDED)
+    if (next == TW_SESSION_ENDED && session->ended_ns == 0)
         session->ended_ns = tw_clock_ns(CLOCK_REALTIME);
     if (next != TW_SESSION_FINISHING) { /* which nobody outside can tell from STOPPING */
         tw_chronicle_state(session);

@@ -163,6 +163,7 @@ struct tw_readback {
     bool is_file_cut;
     bool has_read_header, are_stats_due;
     uint64_t safe_bytes;      /* of the output, when last all of it was safe */
+    struct tw_file_tail tail; /* of its file, as of then */
     struct tw_bytes progress; /* a SavedProgress, as of then */
     uint64_t unsettled_bytes; /* gathered since */
 };

@@ -97,6 +97,8 @@ static void on_settled(struct tw_pump_source *source, uint64_t output_bytes) {
     const bool is_storing = tw_session_is_stored(session) && readback->kind == TW_READ_FILE;
     session->store.is_whole = is_storing && readback->is_last_pass;
     readback->unsettled_bytes = 0;
+    if (tw_pump_file(readback->pump)->tail.size > 0)
+        readback->tail = tw_pump_file(readback->pump)->tail;
     tw_session_save_progress(session, output_bytes);
     if (!(is_storing && readback->saw_end))
         confirm(session);
@@ -137,6 +139,10 @@ static enum tw_batch_end gather(struct tw_pump_source *source, struct tw_bytes *
     return readback->wants_pass ? TW_BATCH_MORE : TW_BATCH_PAUSE;
 }
 
+static bool may_retry(struct tw_pump_source *source, const struct tw_error *failure) {
+    return tw_store_bears_with(SESSION_OF(source), failure);
+}
+
 static void on_finished(struct tw_pump_source *source, const struct tw_error *failure) {
     struct tw_session *session = SESSION_OF(source);
     const bool is_file = session->readback.kind == TW_READ_FILE;
@@ -164,8 +170,8 @@ static void on_finished(struct tw_pump_source *source, const struct tw_error *fa
 
 static struct tw_pump *open_pump(struct tw_session *session, enum tw_read_kind kind) {
     struct tw_readback *readback = &session->readback;
-    readback->source =
-        (struct tw_pump_source){.gather = gather, .settled = on_settled, .finished = on_finished};
+    readback->source = (struct tw_pump_source){
+        .gather = gather, .settled = on_settled, .may_retry = may_retry, .finished = on_finished};
     readback->kind = kind;
     readback->is_in_pass = readback->wants_pass = false;
     readback->pump =

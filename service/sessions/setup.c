@@ -163,8 +163,7 @@ static void apply_lockdown(struct tw_broker *broker, struct tw_span config) {
 static int launch(struct tw_session *session, struct tw_client *consumer, int *file_fd,
                   struct tw_error *error) {
     struct tw_broker *broker = session->broker;
-    if (session->is_owned || tw_session_rotates(session))
-        session->store.label.kind = TW_TRACE_FINAL;
+    tw_store_choose(session);
     const bool is_boosted = session->plan.config.has_priority_boost;
     int rc = tw_admit(broker, &session->plan, error);
     if (rc == 0)

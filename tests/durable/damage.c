@@ -26,7 +26,7 @@ static void assert_tracing_works(const char *name) {
 #define SCRIBBLE(file, at)                                                                         \
     "printf 'scribbled' | dd of=$(echo " file ") bs=1 seek=" #at " conv=notrunc"
 
-TW_TEST_ROWS(a_damaged_buffer_is_set_aside_and_what_is_sound_is_kept, 5) {
+TW_TEST_ROWS(a_damaged_buffer_is_set_aside_and_what_is_sound_is_kept, 7) {
     static const struct {
         const char *damage;
         unsigned least, most;
@@ -34,6 +34,8 @@ TW_TEST_ROWS(a_damaged_buffer_is_set_aside_and_what_is_sound_is_kept, 5) {
         {"truncate -s 100000 *.buffer", LAST / 8, LAST / 2},
         {"truncate -s 0 *.buffer", 0, 0},
         {SCRIBBLE("*.buffer", 0), LAST, LAST},
+        {"head -c 8 /dev/zero | dd of=$(echo *.buffer) bs=1 seek=32 conv=notrunc", LAST, LAST},
+        {"printf '\\1' | dd of=$(echo *.buffer) bs=1 seek=12 conv=notrunc", LAST, LAST},
         {SCRIBBLE("*.buffer", 4100), LAST - 1023, LAST - 1},
         {SCRIBBLE("*.buffer", 50000), LAST - 2046, LAST - 1},
     };
@@ -125,6 +127,36 @@ TW_TEST(a_trace_that_does_not_fit_the_disk_can_still_be_had) {
     TW_ASSERT_SAYS("tracewire stop always", 1, "No space left");
     tw_run_ok("tracewire stop always -o trace");
     tw_assert_counts_to("trace", LAST);
+    tw_stop_daemon(daemon);
+}
+
+TW_TEST(a_rotation_waits_out_a_full_disk) {
+    const struct tw_process daemon =
+        start_confined("export TRACEWIRE_STATE_DIR=small TRACEWIRE_RUNTIME_DIR=runtime");
+    tw_run_ok("tracewire start long --rotate-every 100ms");
+    const struct tw_process counter = tw_start_counting(UINT32_MAX, 10000);
+    fill_small(daemon);
+    TW_WAIT_UNTIL(tw_has_printed(daemon, "no part could be stored"));
+    tw_run_ok("rm /proc/%d/cwd/small/filler", daemon.pid);
+    kill(counter.pid, SIGUSR1);
+    const unsigned last = tw_await_count(counter);
+    TW_ASSERT_SAYS("tracewire stop long -o trace", 0, "no part could be stored");
+    tw_assert_counts_to("trace", last);
+    tw_stop_daemon(daemon);
+}
+
+TW_TEST(a_file_that_was_replaced_in_the_outage_is_left_alone) {
+    tw_require_perfetto();
+    struct tw_process daemon = tw_start_daemon("");
+    tw_write_file("config",
+                  TW_TRACK_EVENT_CONFIG "write_into_file: true file_write_period_ms: 100");
+    tw_run_ok("tracewire config encode config | perfetto -c - -o file --detach=key");
+    TW_WAIT_UNTIL(tw_run("test -s file").status == 0);
+    tw_kill_daemon(daemon);
+    tw_run_ok("seq 100000 >file");
+    daemon = tw_start_daemon("");
+    ck_assert_str_eq(tw_newest_state(), "interrupted");
+    tw_run_ok("seq 100000 | cmp file");
     tw_stop_daemon(daemon);
 }
 

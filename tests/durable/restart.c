@@ -80,6 +80,30 @@ TW_TEST(a_session_whose_consumer_is_gone_is_stored_as_interrupted) {
     tw_stop_daemon(daemon);
 }
 
+TW_TEST(a_crash_while_a_session_is_being_interrupted_spares_its_file) {
+    struct tw_process daemon = tw_start_daemon("");
+    tw_write_file("config", TW_TRACK_EVENT_CONFIG
+                  "write_into_file: true file_write_period_ms: 100 flush_timeout_ms: 60000");
+    const struct tw_process recording = tw_start_recording("-c config -o trace");
+    const struct tw_process counter = tw_start_counting(3000, 100000);
+    tw_await_count(counter);
+    TW_WAIT_UNTIL(tw_run("find . -maxdepth 1 -name '.*' -size +30k | grep -q .").status == 0);
+    kill(recording.pid, SIGSTOP);
+    daemon = tw_crash_and_restart(daemon);
+    tw_await_producers(1);
+    kill(counter.pid, SIGSTOP); /* so that the last flush does not end */
+    tw_signal_and_wait(recording, SIGKILL);
+    TW_WAIT_UNTIL(tw_run("tracewire stats 1").status != 0);
+    tw_kill_daemon(daemon);
+    kill(counter.pid, SIGCONT);
+    daemon = tw_start_daemon("");
+    ck_assert_str_eq(tw_newest_state(), "interrupted");
+    tw_run_ok("tracewire sessions get 1 -o rest && cat $(find . -maxdepth 1 -name '.*' -size +30k) "
+              "rest >whole");
+    tw_assert_counts_to("whole", 3000);
+    tw_stop_daemon(daemon);
+}
+
 TW_TEST(a_deadline_that_passed_in_the_outage_still_waits_for_the_producers) {
     struct tw_process daemon = tw_start_daemon("");
     const struct tw_process counter = tw_spawn("exec durable_count 1500 1000");

@@ -55,7 +55,13 @@ static inline bool tw_session_is_stored(const struct tw_session *session) {
     return session->store.label.kind != TW_TRACE_NONE;
 }
 
-/* Begins the present trace in the catalog, or goes on with it. A failure ends the session. */
+/* Decides, from its config and who owns it, whether its trace goes to the catalog. */
+void tw_store_choose(struct tw_session *session);
+
+/* Whether the session goes on recording, with a notice, while its part cannot be written. */
+bool tw_store_bears_with(struct tw_session *session, const struct tw_error *failure);
+
+/* Begins the present trace in the catalog, or goes on with it. This may end the session. */
 void tw_store_open(struct tw_session *session);
 
 /* Its file is closed: has it filed, and then moves the session on. */

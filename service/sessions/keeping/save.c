@@ -7,6 +7,7 @@
 #include "common/wire/reader.h"
 #include "common/wire/writer.h"
 #include "service/sessions/sessions.h"
+#include "service/sessions/snapshots/snapshots.h"
 
 /* A session of thousands of producers is saved less eagerly, which bounds the cost. */
 enum {
@@ -82,13 +83,14 @@ void tw_session_save(struct tw_session *session) {
     if (!session->saved.shelf)
         return;
     tw_timer_stop(&session->saved.timer);
-    TW_AUTO_BYTES struct tw_bytes stats = {0}, notes = {0}, value = {0};
+    TW_AUTO_BYTES struct tw_bytes stats = {0}, notes = {0}, triggers = {0}, value = {0};
     /* While it records, a producer that comes back brings its own count of losses. */
     if (tw_session_has_stopped(session))
         tw_session_write_stats(session, &stats);
     else
         tw_tally_write_stats(&session->tally, &session->plan, (perfetto_TraceStats){0}, &stats);
     tw_journal_save(&session->journal, &notes);
+    tw_trigger_save(session, &triggers);
     tracewire_SavedSession saved = {.boot_id = tw_span_of_text(session->saved.boot_id.text),
                                     .config = tw_bytes_span(&session->plan.bytes),
                                     .failure = tw_span_of_text(session->failure.text),
@@ -100,7 +102,8 @@ void tw_session_save(struct tw_session *session) {
                                                        : session->absence.deadline_ns,
                                     .has_deadline_ns = true,
                                     .trace_stats = tw_bytes_span(&stats),
-                                    .notes = tw_bytes_span(&notes)};
+                                    .notes = tw_bytes_span(&notes),
+                                    .triggers = tw_bytes_span(&triggers)};
     TW_SET(saved, lineage, session->broker->lineage);
     TW_SET(saved, id, session->id);
     TW_SET(saved, owner_uid, session->owner_uid);
@@ -144,6 +147,9 @@ void tw_session_save_progress(struct tw_session *session, uint64_t output_bytes)
     tracewire_SavedProgress progress = {0};
     TW_SET(progress, output_bytes, output_bytes);
     TW_SET(progress, has_header, readback->has_read_header);
+    TW_SET(progress, is_stored, tw_session_is_stored(session));
+    TW_SET(progress, tail_bytes, readback->tail.size);
+    TW_SET(progress, tail_sum, readback->tail.sum);
     TW_SET(progress, has_end, readback->saw_end);
     TW_SET(progress, part, session->store.label.number);
     TW_SET(progress, is_part_whole, session->store.is_whole);

@@ -1,6 +1,24 @@
 /* Writing a session's trace into the catalog: all of it at the end, or part by part. */
 #include "service/sessions/sessions.h"
 
+enum {
+    RETRY_MS = 1000
+};
+
+void tw_store_choose(struct tw_session *session) {
+    if ((session->is_owned && !session->plan.config.write_into_file) || tw_session_rotates(session))
+        session->store.label.kind = TW_TRACE_FINAL;
+}
+
+bool tw_store_bears_with(struct tw_session *session, const struct tw_error *failure) {
+    if (!tw_session_rotates(session) || session->state != TW_SESSION_STARTED)
+        return false;
+    tw_session_warn(session,
+                    "for a time no part could be stored, and only the buffers held new events: %s",
+                    failure->text);
+    return true;
+}
+
 void tw_store_rewind(struct tw_session *session) {
     struct tw_readback *readback = &session->readback;
     for (size_t i = 0; i < session->n_targets; i++)
@@ -46,6 +64,21 @@ static int open_trace(struct tw_session *session, struct tw_error *error) {
     return tw_readback_into_file(session, &fd) < 0 ? tw_error_no_memory(error) : 0;
 }
 
+static void on_retry(struct tw_timer *timer) {
+    tw_store_open(TW_CONTAINER_OF(timer, struct tw_session, store.tick));
+}
+
+/* A session that cannot even begin its first part is better refused. */
+static void retry_or_give_up(struct tw_session *session, const struct tw_error *failure) {
+    if (session->store.label.number == 0 || !tw_store_bears_with(session, failure)) {
+        give_up(session, failure);
+        return;
+    }
+    tw_timer_stop(&session->store.tick);
+    tw_timer_init(&session->store.tick, session->broker->loop, on_retry);
+    tw_timer_start(&session->store.tick, RETRY_MS);
+}
+
 void tw_store_open(struct tw_session *session) {
     if (session->store.query) /* the part before is being filed */
         return;
@@ -55,7 +88,7 @@ void tw_store_open(struct tw_session *session) {
     }
     struct tw_error error = session->store.filing.error;
     if (error.code < 0 || open_trace(session, &error) < 0)
-        give_up(session, &error);
+        retry_or_give_up(session, &error);
     else if (tw_session_has_stopped(session))
         tw_readback_wake(session);
     else
@@ -75,7 +108,7 @@ static void on_filed(void *context, const struct tw_filing *filing) {
     struct tw_session *session = context;
     session->store.query = NULL;
     if (!session->readback.saw_end) {
-        if (filing->error.code < 0)
+        if (filing->error.code < 0 && !filing->is_kept)
             tw_tally_add_notice(&session->tally, NULL, tw_span_of_text(filing->error.text));
         begin_next_part(session);
     } else if (filing->error.code < 0 && (!filing->is_kept || session->consumer)) {
