@@ -97,8 +97,9 @@ bool tw_buffer_forget_before(struct tw_buffer *buffer, uint64_t boot_ns);
 /* A pass reads what the buffer held when it began, in steps, roughly in order of arrival. */
 void tw_buffer_begin_pass(struct tw_buffer *buffer);
 
-/* The same, but it leaves unread the last restart of each writer's state, and what follows. */
-void tw_buffer_begin_cutting_pass(struct tw_buffer *buffer);
+/* Has the pass just begun leave unread each writer's last restart of its state, and what follows.
+ */
+void tw_buffer_cut_pass(struct tw_buffer *buffer, bool only_with_ledger);
 
 /* Appends trace records to `out` until it holds about `enough` bytes, or as much has been looked
  * at. Returns whether the pass is over. If `out` fails, what did not fit stays unread. */

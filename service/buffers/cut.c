@@ -33,10 +33,16 @@ static bool find_last_restart(const struct tw_buffer *buffer, const struct tw_se
     return false;
 }
 
-void tw_buffer_begin_cutting_pass(struct tw_buffer *buffer) {
-    tw_buffer_begin_pass(buffer);
+/* What has waited half a lap for another restart is better read than overwritten. */
+static bool can_wait(const struct tw_buffer *buffer, const struct tw_sequence *sequence) {
+    const size_t rank = tw_sequence_rank(sequence, sequence->cut.chunk_id);
+    return buffer->head - tw_sequence_piece(sequence, rank)->position < buffer->capacity / 2;
+}
+
+void tw_buffer_cut_pass(struct tw_buffer *buffer, bool only_with_ledger) {
     for (struct tw_sequence *each = buffer->index.sequences; each; each = each->by_id.next)
-        if (each->origin && find_last_restart(buffer, each, each->n_pieces, &each->cut))
+        if (each->origin && (each->producer.has_ledger || !only_with_ledger) &&
+            find_last_restart(buffer, each, each->n_pieces, &each->cut) && can_wait(buffer, each))
             each->cut_in_pass = buffer->pass_number;
 }
 
@@ -59,7 +65,8 @@ static void forget_in(struct tw_buffer *buffer, struct tw_sequence *sequence, ui
         n_old++;
     const bool is_all_old = n_old == sequence->n_pieces;
     struct tw_cursor restart;
-    if (!(!is_all_old && find_last_restart_in(tw_ring_piece(buffer, sequence, n_old), 1, &restart)) &&
+    if (!(!is_all_old &&
+          find_last_restart_in(tw_ring_piece(buffer, sequence, n_old), 1, &restart)) &&
         !find_last_restart(buffer, sequence, n_old, &restart))
         return;
     skip_to(buffer, sequence, restart);

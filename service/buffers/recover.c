@@ -119,11 +119,19 @@ static bool is_sound(const struct tw_record *record, size_t room) {
     return record->data_sum == 0 || record->data_sum == tw_record_data_sum(record);
 }
 
+static void count_what_was_at_risk(struct tw_buffer *buffer) {
+    perfetto_BufferStats *stats = &buffer->stats;
+    const bool is_ring = buffer->policy == TW_FILL_RING;
+    *(is_ring ? &stats->chunks_overwritten : &stats->chunks_discarded) +=
+        buffer->header->chunks_at_risk;
+    *(is_ring ? &stats->bytes_overwritten : &stats->bytes_discarded) +=
+        buffer->header->bytes_at_risk;
+}
+
 static int rebuild(struct tw_buffer *buffer, struct tw_span bookmarks, bool checks) {
     int rc = load_bookmarks(buffer, bookmarks);
     buffer->safely_visited = buffer->visited;
-    buffer->stats.chunks_overwritten += buffer->header->chunks_at_risk;
-    buffer->stats.bytes_overwritten += buffer->header->bytes_at_risk;
+    count_what_was_at_risk(buffer);
     uint64_t position = buffer->tail;
     for (; rc == 0 && position < buffer->head; position = tw_ring_following(buffer, position)) {
         struct tw_record *record = tw_ring_record(buffer, position);
@@ -132,7 +140,7 @@ static int rebuild(struct tw_buffer *buffer, struct tw_span bookmarks, bool chec
             return -EBADMSG;
         rc = replay(buffer, record, position < buffer->visited);
     }
-    settle_sequences(buffer, buffer->stats.chunks_overwritten > 0);
+    settle_sequences(buffer, buffer->stats.chunks_overwritten + buffer->header->chunks_at_risk > 0);
     if (rc == 0 && (position != buffer->head || buffer->visited > position))
         return -EBADMSG;
     buffer->header->chunks_at_risk = buffer->header->bytes_at_risk = 0;

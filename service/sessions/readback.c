@@ -45,9 +45,11 @@ static void begin_pass(struct tw_session *session, struct tw_bytes *out) {
     struct tw_readback *readback = &session->readback;
     readback->is_in_pass = true;
     readback->target_index = 0;
-    for (size_t i = 0; i < session->n_targets; i++)
-        (ends_part(session) ? tw_buffer_begin_cutting_pass
-                            : tw_buffer_begin_pass)(session->targets[i].buffer);
+    for (size_t i = 0; i < session->n_targets; i++) {
+        tw_buffer_begin_pass(session->targets[i].buffer);
+        if (tw_session_rotates(session) && !tw_session_has_stopped(session))
+            tw_buffer_cut_pass(session->targets[i].buffer, !ends_part(session));
+    }
     tw_journal_read_clocks(&session->journal, out);
     if (!readback->has_read_header)
         put_header(session, out);

@@ -62,6 +62,7 @@ void tw_assert_counts_to(const char *trace, unsigned last) {
 }
 
 const char *tw_ask_catalog(const char *sql) {
+    tw_run_ok("tracewire sessions -n 1"); /* which waits for what is still to be written */
     return tw_run_ok("sqlite3 -cmd '.timeout 10000' \"$TRACEWIRE_STATE_DIR\"/catalog.db \"%s\"",
                      sql);
 }

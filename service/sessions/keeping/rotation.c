@@ -1,8 +1,9 @@
 /* Ending one part of a long recording, so that the next loads alone.
  *
- * Every writer is asked to restart its state. The part then takes all that came before each
- * writer's last restart, and the next part begins with those. A writer that has been idle since the
- * request has its last events put in the next part instead: it may be in the middle of one more. */
+ * A part takes what came before each writer's last restart of its state, and the next begins with
+ * those restarts. Our writers restart often, so every pass stops there, and a part can end even if
+ * one is frozen or away. All are asked to restart when it is time: Perfetto's seldom do otherwise,
+ * and it brings the cut up to date. An idle writer's last events go in a later part. */
 #include "common/base/clock.h"
 #include "common/ipc/rpc.h"
 #include "service/sessions/sessions.h"
