@@ -105,7 +105,7 @@ static json_t *process_json(const void *item) {
 json_t *tw_loss_json(const struct tw_loss *loss) {
     const struct member members[] = {
         {"cause", json_string(tw_loss_key(loss))},
-        {"count", number(loss->count)},
+        {"count", number_or_null(loss->cause != TW_LOSS_UNCOUNTED, loss->count)},
         {"unit", json_string(tw_loss_unit(loss))},
         {"bytes", number_or_null(loss->bytes > 0, loss->bytes)},
         {"producer", text_or_null(loss->producer)},
@@ -131,6 +131,7 @@ int tw_report_print_json(const struct tw_report *report, FILE *out) {
         {"format_version", number(FORMAT_VERSION)},
         {"events", number(report->n_events)},
         {"lost_events", number(report->losses.lost_events)},
+        {"has_uncounted_loss", json_boolean(report->losses.has_uncounted)},
         {"undecodable_events", number(report->trace.n_undecodable_events)},
         {"unmatched_ends", number(report->n_unmatched_ends)},
         {"out_of_order_events", number(report->n_out_of_order)},

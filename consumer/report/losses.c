@@ -60,6 +60,12 @@ static const struct cause {
                                "a writer's data is missing there, and how much is unknown",
                                "Use a larger buffer (-b, or size_kb in the config) and more shared "
                                "memory, or record fewer categories."},
+    [TW_LOSS_UNCOUNTED] = {"uncounted", "events", "The session", "lost", "how many is unknown",
+                           "The session's notices say why, and what would help."},
+    [TW_LOSS_TRACES_REMOVED] =
+        {"traces_removed", "traces", "The catalog", "removed",
+         "it was over its limit on bytes, so the session's oldest data is gone",
+         "Raise tracewired's --keep-bytes, or get the traces sooner."},
 };
 
 static uint64_t add_saturating(uint64_t a, uint64_t b) {
@@ -82,6 +88,7 @@ int tw_losses_add(struct tw_losses *losses, struct tw_loss loss) {
         losses->items = items;
     }
     losses->items[losses->count++] = loss;
+    losses->has_uncounted |= loss.cause == TW_LOSS_UNCOUNTED;
     if (loss.cause <= TW_LOSS_PRODUCER_DROPPED)
         losses->lost_events = add_saturating(losses->lost_events, loss.count);
     return 0;
@@ -109,6 +116,9 @@ static int add_summary(struct tw_losses *losses, const tracewire_SessionSummary 
     for (size_t i = 0; i < summary->losses_count; i++)
         if (add_producer(losses, &summary->losses[i]) < 0)
             return -ENOMEM;
+    if (tw_losses_add(losses, (struct tw_loss){.cause = TW_LOSS_UNCOUNTED,
+                                               .count = summary->has_uncounted_loss}) < 0)
+        return -ENOMEM;
     /* A later service may count causes that this version has no name for. */
     const uint64_t explained = TW_MIN(losses->lost_events - before, summary->dropped_events);
     return tw_losses_add(losses, (struct tw_loss){.cause = TW_LOSS_PRODUCER_DROPPED,
@@ -174,8 +184,11 @@ struct tw_loss_text tw_loss_describe(const struct tw_loss *loss) {
     struct tw_loss_text result = {""};
     struct tw_bytes out = tw_bytes_fixed(result.text, sizeof result.text);
     name_the_loser(&out, loss);
-    tw_bytes_printf(&out, " %s %" PRIu64 " %.*s", cause->verb, loss->count, unit_length,
-                    cause->unit);
+    if (loss->cause == TW_LOSS_UNCOUNTED)
+        tw_bytes_printf(&out, " %s %s", cause->verb, cause->unit);
+    else
+        tw_bytes_printf(&out, " %s %" PRIu64 " %.*s", cause->verb, loss->count, unit_length,
+                        cause->unit);
     if (loss->bytes)
         tw_bytes_printf(&out, " (%s)", tw_format_size(loss->bytes).text);
     tw_bytes_printf(&out, ": %s.", cause->reason);

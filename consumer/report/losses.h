@@ -21,6 +21,10 @@ enum tw_loss_cause {
     TW_LOSS_PACKETS_ABANDONED,
     /* Counted in gaps, each of an unknown size, and also found by reading. */
     TW_LOSS_SEQUENCE_GAPS,
+    /* Known to be missing, and no more. Its count is 1, and is never shown. */
+    TW_LOSS_UNCOUNTED,
+    /* Counted in stored traces, by the catalog. */
+    TW_LOSS_TRACES_REMOVED,
     TW_N_LOSS_CAUSES
 };
 
@@ -41,6 +45,7 @@ struct tw_losses {
     struct tw_loss *items;
     size_t count;
     uint64_t lost_events; /* the sum of the events that producers dropped */
+    bool has_uncounted;
 };
 
 #define TW_AUTO_LOSSES TW_AUTO(tw_losses_deinit)
@@ -55,7 +60,7 @@ int tw_losses_add_stats(struct tw_losses *losses, const perfetto_TraceStats *sta
 /* The cause as a word for scripts, such as "shared_memory_full". These never change. */
 const char *tw_loss_key(const struct tw_loss *loss);
 
-/* What `count` counts: "events", "chunks", "packets" or "gaps". */
+/* What `count` counts: "events", "chunks", "packets", "gaps" or "traces". */
 const char *tw_loss_unit(const struct tw_loss *loss);
 
 /* Lives until the end of the full expression, and is safe on a terminal. */

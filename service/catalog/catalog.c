@@ -134,6 +134,7 @@ static void run_round(struct tw_job *job) {
     store->damage.code = 0;
 }
 
+/* Nobody is left to hear of a failure. A consumer learns of it beforehand, from a listing. */
 static void run_closing(struct tw_job *job) {
     struct tw_catalog *catalog = TW_CONTAINER_OF(job, struct tw_catalog, closing);
     if (catalog->backlog)
@@ -207,12 +208,21 @@ static void on_searched(struct tw_job *job) {
     tw_filer_release(catalog);
 }
 
+/* Sessions keep this as a notice, which may be read long after the catalog has caught up. */
+static void tell_failure(const struct tw_catalog *catalog, const struct tw_error *failure) {
+    struct tw_error told;
+    tw_error_set(&told, failure->code,
+                 "a write failed, and is retried until it succeeds; the failure was: %s",
+                 failure->text);
+    catalog->on_failure(catalog->loop, &told);
+}
+
 static void note_outcome(struct tw_catalog *catalog, const struct round *round) {
     const bool was_failing = catalog->is_failing;
     catalog->is_failing = round->failure.code != 0;
     if (catalog->is_failing) {
         if (!catalog->is_failure_told)
-            catalog->on_failure(catalog->loop, &round->failure);
+            tell_failure(catalog, &round->failure);
         catalog->is_failure_told = true;
         if (!was_failing || !tw_timer_is_started(&catalog->upkeep))
             tw_timer_start(&catalog->upkeep, tw_backoff_next_ms(&catalog->backoff));

@@ -63,7 +63,8 @@ static void run_listing(struct tw_errand *errand, struct tw_store *store,
     const struct tw_path path = tw_stored_path(store->folder, keeping->file.name.text);
     if (cause.code != 0)
         tw_error_set(&keeping->filing.error, cause.code,
-                     "the trace is safe in %s, and will be listed when it can be: %s",
+                     "the trace was saved as %s, but not listed at once; that is retried until it "
+                     "succeeds, and the failure was: %s",
                      tw_printable(tw_span_of_text(path.text)).text, cause.text);
     else
         tw_error_set(&keeping->filing.error, -ENOENT,
@@ -146,11 +147,13 @@ static void run_call(struct tw_errand *errand, struct tw_store *store,
                      const struct tw_error *failure) {
     struct call *call = TW_CONTAINER_OF(errand, struct call, query.errand);
     const uint32_t uid = call->viewer_uid;
-    (void)failure; /* what has been written can still be read */
     switch (call->method) {
     case TW_RPC_LIST_SESSIONS:
         tw_query_list(store, uid, &call->listing, &call->page, &call->error);
         call->has_more = !call->listing.is_done;
+        if (failure->code != 0) /* what has been written can still be read */
+            tw_wire_put_bytes(&call->page, tracewire_ListSessionsResponse_write_error_tag,
+                              tw_span_of_text(failure->text));
         break;
     case TW_RPC_DESCRIBE_SESSION:
         tw_query_describe(store, uid, call->request, &call->page, &call->error);

@@ -105,8 +105,7 @@ TW_TEST(a_trace_kept_while_the_catalog_is_locked_is_listed_later) {
     write_trace(&label, "two");
     const struct tw_filing filing = keep(&label);
     ck_assert(filing.is_kept);
-    TW_ASSERT_CONTAINS(filing.error.text,
-                       "-000002-part.pftrace, and will be listed when it can be");
+    TW_ASSERT_CONTAINS(filing.error.text, "-000002-part.pftrace, but not listed at once");
     TW_ASSERT_CONTAINS(last_failure, "database is locked");
     sqlite3_close(holder);
     close_catalog();

@@ -90,7 +90,7 @@ TW_TEST(a_session_that_waits_for_its_daemon_is_not_removed) {
     const char *unfinished = plant_trace(1, 1, "open", 0, 60);
     enter_private();
     record_session("other");
-    TW_ASSERT_CONTAINS(remove_session(1), "waits for its daemon");
+    TW_ASSERT_CONTAINS(remove_session(1), "waits for the daemon to be started");
     leave_private();
     ck_assert_str_eq(ask("SELECT state FROM session WHERE id = 1"), "recording");
     ck_assert_int_eq(access(unfinished, F_OK), 0);

@@ -68,6 +68,8 @@ const char *listed(struct tw_span request, uint32_t field) {
     TW_AUTO_BYTES struct tw_bytes text = {0};
     struct tw_wire_reader reader = tw_wire_reader_of(response);
     for (struct tw_wire_field session; tw_wire_next(&reader, &session);) {
+        if (session.number != 1) /* such as write_error */
+            continue;
         const struct tw_wire_field value = tw_wire_find(session.bytes, field);
         const char *gap = text.size ? " " : "";
         if (value.bytes.data)

@@ -92,6 +92,18 @@ TW_TEST(the_last_summary_outranks_the_writers_own_counts) {
     TW_ASSERT_CONTAINS(text, "Notice: A source\\x1b was slow.");
 }
 
+TW_TEST(a_loss_that_cannot_be_counted_is_still_a_loss) {
+    perfetto_TraceStats stats = {.has_summary = true};
+    TW_SET(stats.summary, has_uncounted_loss, true);
+    put_stats(&stats);
+
+    const struct tw_reported report = report_built();
+    ck_assert_uint_eq(report.lost_events, 0);
+    ck_assert(json_is_true(json_object_get(report.json, "has_uncounted_loss")));
+    TW_ASSERT_CONTAINS(tw_run_ok("tracewire report trace"),
+                       "Losses:\n  The session lost events: how many is unknown.");
+}
+
 TW_TEST(buffers_lose_chunks_and_the_service_packets) {
     perfetto_BufferStats buffers[2] = {0};
     TW_SET(buffers[0], chunks_overwritten, 128);

@@ -7,6 +7,15 @@
 #include "common/base/units.h"
 #include "consumer/cli/support/json.h"
 
+bool tw_entry_is_waiting(const tracewire_CatalogSession *session) {
+    return session->is_resumable && tw_span_is(session->state, "interrupted");
+}
+
+bool tw_entry_is_outdated(const tracewire_CatalogSession *session) {
+    return tw_span_is(session->state, "interrupted") &&
+           (session->traces == 0 || session->is_resumable);
+}
+
 struct tw_entry_text tw_entry_time(bool is_reached, int64_t ns) {
     const time_t seconds = (time_t)(ns / (int64_t)TW_NS_PER_S);
     struct tm local;
@@ -31,6 +40,13 @@ struct tw_entry_text tw_entry_losses(const tracewire_CatalogSession *session) {
         tw_bytes_printf(&text, "%" PRIu64 " events", session->dropped_events);
     if (session->lost_chunks)
         tw_bytes_printf(&text, "%s%" PRIu64 " chunks", text.size ? ", " : "", session->lost_chunks);
+    if (session->has_uncounted_loss)
+        tw_bytes_printf(&text, "%suncounted events", text.size ? ", " : "");
+    if (session->removed_traces)
+        tw_bytes_printf(&text, "%s%" PRIu64 " traces removed", text.size ? ", " : "",
+                        session->removed_traces);
+    if (text.size == 0 && tw_entry_is_outdated(session))
+        tw_bytes_printf(&text, "unknown");
     return out;
 }
 
@@ -46,6 +62,7 @@ json_t *tw_entry_json(const tracewire_CatalogSession *session) {
         {"id", json_integer(session->id)},
         {"name", tw_json_text(session->name)},
         {"state", tw_json_text(session->state)},
+        {"waits_for_daemon", json_boolean(tw_entry_is_waiting(session))},
         {"owner_uid", json_integer(session->owner_uid)},
         {"uuid", tw_json_text(session->uuid)},
         {"service", tw_json_text(session->service)},
@@ -56,6 +73,8 @@ json_t *tw_entry_json(const tracewire_CatalogSession *session) {
         {"bytes_written", tw_json_count(session->bytes_written)},
         {"lost_events", tw_json_count(session->dropped_events)},
         {"lost_chunks", tw_json_count(session->lost_chunks)},
+        {"has_uncounted_loss", json_boolean(session->has_uncounted_loss)},
+        {"removed_traces", tw_json_count(session->removed_traces)},
         {"traces", tw_json_count(session->traces)},
         {"trace_bytes", tw_json_count(session->trace_bytes)},
         {"error", session->error.size ? tw_json_text(session->error) : json_null()},

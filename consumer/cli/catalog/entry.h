@@ -7,8 +7,16 @@
 
 /* Lives until the end of the full expression, and is empty if there is nothing to say. */
 struct tw_entry_text {
-    char text[64];
+    char text[128];
 };
+
+#define TW_WAITS_FOR_DAEMON "waits for the daemon to be started"
+
+/* Whether it shows as interrupted only until a daemon resumes it. */
+bool tw_entry_is_waiting(const tracewire_CatalogSession *session);
+
+/* Whether it was interrupted and no trace has been stored since, so its figures may be old. */
+bool tw_entry_is_outdated(const tracewire_CatalogSession *session);
 
 /* In local time, to the second. */
 struct tw_entry_text tw_entry_time(bool is_reached, int64_t ns);

@@ -3,7 +3,9 @@
 
 #include "common/base/units.h"
 #include "consumer/cli/catalog/actions.h"
+#include "consumer/cli/catalog/entry.h"
 #include "consumer/cli/catalog/lookup.h"
+#include "consumer/cli/summary/summary.h"
 #include "consumer/cli/support/message.h"
 
 enum {
@@ -26,6 +28,23 @@ static const struct tw_usage usage = {
                 "  tracewire sessions get always --trace 3\n",
 };
 
+/* Asked after the copy, so that no removal goes untold. */
+static void warn_if_partial(struct tw_consumer *consumer, int64_t session_id) {
+    if (tw_consumer_describe_session(consumer, session_id, NULL, NULL) < 0) {
+        tw_warn("cannot tell whether the trace is whole: %s",
+                tw_consumer_last_result(consumer)->message);
+        return;
+    }
+    const tracewire_CatalogSession session =
+        tw_lookup_described(tw_result_span(tw_consumer_last_result(consumer)));
+    TW_AUTO(tw_summary_deinit) struct tw_summary summary = {0};
+    tw_summary_note_removed(&summary, session.removed_parts);
+    tw_summary_print_problems(&summary);
+    if (tw_entry_is_waiting(&session))
+        tw_warn("this is only what has been stored so far: the session " TW_WAITS_FOR_DAEMON
+                "; start tracewired, and get the rest once the session has ended");
+}
+
 static int copy(struct tw_consumer *consumer, int64_t session_id, int64_t trace_id,
                 const char *path) {
     char stem[32], name[NAME_MAX];
@@ -40,6 +59,8 @@ static int copy(struct tw_consumer *consumer, int64_t session_id, int64_t trace_
         return tw_service_fail_read(consumer, &output);
     if (tw_output_commit(&output, &error) < 0)
         return tw_fail("%s", error.text);
+    if (trace_id == 0)
+        warn_if_partial(consumer, session_id);
     tw_say("Wrote %s: %s of session %" PRId64 ".", output.name.text,
            tw_format_size(output.size).text, session_id);
     return TW_EXIT_SUCCESS;

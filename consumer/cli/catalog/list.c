@@ -76,7 +76,10 @@ static int print_json(struct tw_span list) {
 static void add_row(struct tw_table *table, const tracewire_CatalogSession *session) {
     tw_table_add(table, "%" PRId64, session->id);
     tw_table_add_text(table, session->name);
-    tw_table_add_text(table, session->state);
+    if (tw_entry_is_waiting(session))
+        tw_table_add(table, "interrupted, resumable");
+    else
+        tw_table_add_text(table, session->state);
     tw_table_add(table, "%s", tw_entry_time(session->has_created_ns, session->created_ns).text);
     tw_table_add(table, "%s", tw_entry_length(session).text);
     tw_table_add(table, "%s", tw_format_size(session->bytes_written).text);
@@ -93,9 +96,14 @@ static int print_table(struct tw_span list, uint64_t max_rows) {
     TW_AUTO_TABLE struct tw_table table = tw_table_of(columns, TW_COUNT(columns));
     struct tw_wire_reader reader = tw_wire_reader_of(list);
     tracewire_CatalogSession session;
-    for (uint64_t n_rows = 0; n_rows < max_rows && tw_lookup_next(&reader, &session); n_rows++)
+    bool has_waiting = false;
+    for (uint64_t n_rows = 0; n_rows < max_rows && tw_lookup_next(&reader, &session); n_rows++) {
         add_row(&table, &session);
+        has_waiting |= tw_entry_is_waiting(&session);
+    }
     const int status = tw_table_print(&table);
+    if (has_waiting)
+        tw_say("A resumable session " TW_WAITS_FOR_DAEMON "; start tracewired, and it goes on.");
     if (tw_lookup_next(&reader, &session))
         tw_say("There are older sessions; --all lists them too.");
     return status;
@@ -163,6 +171,7 @@ static int list(struct request request) {
     if (tw_consumer_list_sessions(consumer, &request.filter, NULL, NULL) < 0)
         return tw_service_fail(consumer);
     const struct tw_span sessions = tw_result_span(tw_consumer_last_result(consumer));
+    tw_lookup_warn_if_behind(sessions, "this list may be out of date");
     return request.wants_json ? print_json(sessions)
                               : print_table(sessions, is_cut ? TERMINAL_LIMIT : UINT64_MAX);
 }

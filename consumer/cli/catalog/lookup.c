@@ -1,5 +1,6 @@
 #include "consumer/cli/catalog/lookup.h"
 
+#include "common/base/text.h"
 #include "consumer/cli/support/message.h"
 
 int tw_lookup_connect(struct tw_consumer **consumer, struct tw_error *error) {
@@ -18,6 +19,22 @@ int tw_lookup_connect(struct tw_consumer **consumer, struct tw_error *error) {
 bool tw_lookup_next(struct tw_wire_reader *reader, tracewire_CatalogSession *session) {
     return TW_NEXT_ENTRY(reader, tracewire_ListSessionsResponse_sessions_tag,
                          tracewire_CatalogSession, session);
+}
+
+void tw_lookup_warn_if_behind(struct tw_span list, const char *effect) {
+    TW_AUTO_BYTES struct tw_bytes cause = {0};
+    tw_text_append_printable(
+        &cause, tw_wire_find(list, tracewire_ListSessionsResponse_write_error_tag).bytes);
+    if (cause.size > 0)
+        tw_warn("%s: %.*s", effect, TW_SPAN_FORMAT(tw_bytes_span(&cause)));
+}
+
+tracewire_CatalogSession tw_lookup_described(struct tw_span description) {
+    tracewire_CatalogSession session = {0};
+    tw_message_decode(
+        TW_MESSAGE(tracewire_CatalogSession, &session),
+        tw_wire_find(description, tracewire_DescribeSessionResponse_session_tag).bytes);
+    return session;
 }
 
 static int find_newest(struct tw_consumer *consumer, struct tw_consumer_list_options filter,

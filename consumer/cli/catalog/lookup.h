@@ -24,3 +24,9 @@ int64_t tw_lookup_id(struct tw_consumer *consumer, const char *text);
 
 /* Steps through a ListSessionsResponse. */
 bool tw_lookup_next(struct tw_wire_reader *reader, tracewire_CatalogSession *session);
+
+/* If a ListSessionsResponse says that the catalog cannot be written, warns of `effect`, and why. */
+void tw_lookup_warn_if_behind(struct tw_span list, const char *effect);
+
+/* The session in a DescribeSessionResponse, or all zeros. */
+tracewire_CatalogSession tw_lookup_described(struct tw_span description);

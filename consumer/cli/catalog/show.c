@@ -109,6 +109,8 @@ static void print_facts(const tracewire_CatalogSession *session) {
     printf("Session: %" PRId64 "\n", session->id);
     print_fact("Name:", session->name);
     print_fact("State:", session->state);
+    if (tw_entry_is_waiting(session))
+        puts("         It " TW_WAITS_FOR_DAEMON "; start tracewired, and it goes on.");
     print_fact("Error:", session->error);
     print_fact("Service:", session->service);
     printf("Owner:   uid %" PRIu32 "\n", session->owner_uid);
@@ -191,12 +193,13 @@ static int print_text(const struct description *description) {
 
 static int show(struct tw_span encoded, bool wants_json) {
     TW_AUTO(description_deinit) struct description description = {.encoded = encoded};
-    tw_message_decode(TW_MESSAGE(tracewire_CatalogSession, &description.session),
-                      tw_wire_find(encoded, tracewire_DescribeSessionResponse_session_tag).bytes);
+    description.session = tw_lookup_described(encoded);
     const struct tw_span stats =
         tw_wire_find(encoded, tracewire_DescribeSessionResponse_trace_stats_tag).bytes;
     if (stats.size > 0)
         tw_summary_update(&description.summary, stats);
+    tw_summary_note_removed(&description.summary, description.session.removed_traces);
+    description.summary.is_outdated = tw_entry_is_outdated(&description.session);
     struct tw_error error;
     if (tw_config_print(tw_wire_find(encoded, tracewire_DescribeSessionResponse_config_tag).bytes,
                         &description.config, &error) < 0)

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <sys/stat.h>
 
+#include "consumer/cli/catalog/lookup.h"
 #include "consumer/cli/commands.h"
 #include "consumer/cli/live/target.h"
 #include "consumer/cli/summary/sources.h"
@@ -78,8 +79,7 @@ static struct tw_span given(const struct collection *collection) {
 }
 
 /* Says what was lost, and which data sources never ran. */
-static void review(struct collection *collection, struct tw_span stats) {
-    tw_summary_update(&collection->summary, stats);
+static void review(struct collection *collection) {
     tw_summary_print_problems(&collection->summary);
     tw_sources_init_from_summary(&collection->sources, &collection->summary.stats.summary);
     tw_sources_note_state(&collection->sources, tw_bytes_span(&collection->target.state));
@@ -104,7 +104,15 @@ static void note_stored(struct collection *collection) {
     tw_message_decode(TW_MESSAGE(tracewire_OwnedSessionResponse, &response), given(collection));
     collection->session_id = response.catalog_session_id;
     collection->trace_id = response.catalog_trace_id;
-    review(collection, response.trace_stats);
+    tw_summary_update(&collection->summary, response.trace_stats);
+}
+
+static void note_removed_parts(struct collection *collection) {
+    if (collection->session_id &&
+        tw_consumer_describe_session(collection->target.consumer, collection->session_id, NULL,
+                                     NULL) == 0)
+        tw_summary_note_removed(&collection->summary,
+                                tw_lookup_described(given(collection)).removed_parts);
 }
 
 /* The size of what `sessions get` gives. */
@@ -160,8 +168,10 @@ static int download(struct collection *collection) {
 static int read_buffers(struct collection *collection, struct tw_consumer *consumer) {
     if (tw_consumer_read(consumer, 0, tw_output_sink, NULL, &collection->output) < 0)
         return tw_service_fail_read(consumer, &collection->output);
-    if (tw_consumer_get_stats(consumer, NULL, NULL) == 0)
-        review(collection, tw_result_span(tw_consumer_last_result(consumer)));
+    if (tw_consumer_get_stats(consumer, NULL, NULL) == 0) {
+        tw_summary_update(&collection->summary, tw_result_span(tw_consumer_last_result(consumer)));
+        review(collection);
+    }
     return commit(collection);
 }
 
@@ -219,6 +229,7 @@ int tw_command_snapshot(int argc, char **argv) {
     if (tw_consumer_store_snapshot(target->consumer, &target->which, NULL, NULL) < 0)
         return tw_service_fail(target->consumer);
     note_stored(&collection);
+    review(&collection);
     return announce_stored(&collection);
 }
 
@@ -231,6 +242,8 @@ int tw_command_stop(int argc, char **argv) {
     if (rc < 0)
         return rc == -EREMOTEIO ? rescue(&collection) : tw_service_fail(target->consumer);
     note_stored(&collection);
+    note_removed_parts(&collection);
+    review(&collection);
     collection.trace_id = 0; /* the earlier parts belong to it too */
     if (collection.session_id)
         return collection.output.fd >= 0 ? download(&collection) : announce_stored(&collection);

@@ -190,6 +190,7 @@ static int conclude_snapshots(struct tw_recording *recording) {
 static int conclude(struct tw_recording *recording) {
     if (recording->outcome == TW_RECORDING_FAILED)
         return tw_fail("%s", recording->error.text);
+    tw_summary_note_removed(&recording->summary, recording->parts.removed_parts);
     tw_summary_print_problems(&recording->summary);
     const enum tw_config_triggers triggers = recording->config.triggers;
     if (triggers == TW_CONFIG_SNAPSHOT_TRIGGERS)

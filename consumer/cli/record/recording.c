@@ -110,11 +110,21 @@ static void on_parts_found(void *user, const struct tw_consumer_result *result) 
     struct tw_wire_reader reader = tw_wire_reader_of(tw_result_span(result));
     tracewire_CatalogSession entry;
     if (tw_lookup_next(&reader, &entry))
-        recording->parts =
-            (tracewire_CatalogSession){.id = entry.id, .trace_bytes = entry.trace_bytes};
+        recording->parts = (tracewire_CatalogSession){
+            .id = entry.id, .trace_bytes = entry.trace_bytes, .removed_parts = entry.removed_parts};
     else
         fail(recording, TW_RECORDING_CUT_SHORT,
              "the catalog does not list the session's parts; see the service's log");
+}
+
+static void on_catalog_checked(void *user, const struct tw_consumer_result *result) {
+    on_done_either_way(user, result);
+    const char *effect = "this recording may be missing from 'tracewire sessions'";
+    tw_progress_erase();
+    if (result->code == -EIO)
+        tw_warn("%s: %s", effect, result->message);
+    else
+        tw_lookup_warn_if_behind(tw_result_span(result), effect);
 }
 
 /* Comes before the failures that it causes. */
@@ -431,12 +441,21 @@ static bool record_across_restarts(struct tw_recording *recording) {
     return false;
 }
 
+/* The rows that a private service has not written end with it. A listing waits for the attempt. */
+static void check_catalog(struct tw_recording *recording) {
+    const struct tw_consumer_list_options newest = {.size = sizeof newest, .limit = 1};
+    track(recording, &recording->n_pending,
+          tw_consumer_list_sessions(recording->consumer, &newest, on_catalog_checked, recording));
+}
+
 void tw_recording_run(struct tw_recording *recording) {
     if (connect_to_service(recording) && sit_out_start_delay(recording) &&
         begin_session(recording) && (!recording->command || start_command(recording)) &&
         record_across_restarts(recording)) {
         ask_for_stats(recording);
         ask_about_absent_names(recording);
+        if (recording->command)
+            check_catalog(recording);
         finish_operations(recording);
     }
     tw_consumer_drop(&recording->consumer);

@@ -32,13 +32,14 @@ json_t *tw_statistics_json(const struct tw_summary *summary) {
         tw_json_append(&losses, tw_loss_json(&summary->losses.items[i]));
     for (size_t i = 0; i < stats->summary.notices_count; i++)
         tw_json_append(&notices, tw_json_text(stats->summary.notices[i].text));
-    return json_pack("{so so so so so so so so so}", "producers_joined",
+    return json_pack("{so so so so so sb so so so so}", "producers_joined",
                      tw_json_count(stats->summary.producers_joined), "producers_active",
                      tw_json_count(stats->summary.producers_active), "flushes_succeeded",
                      tw_json_count(stats->flushes_succeeded), "flushes_failed",
                      tw_json_count(stats->flushes_failed), "lost_events",
-                     tw_json_count(summary->losses.lost_events), "buffers", buffers, "data_sources",
-                     sources, "losses", losses, "notices", notices);
+                     tw_json_count(summary->losses.lost_events), "has_uncounted_loss",
+                     summary->losses.has_uncounted, "buffers", buffers, "data_sources", sources,
+                     "losses", losses, "notices", notices);
 }
 
 static int print_buffers(const perfetto_TraceStats *stats) {
@@ -73,6 +74,10 @@ int tw_statistics_print(const struct tw_summary *summary) {
     for (size_t i = 0; i < summary->losses.count; i++)
         printf("%s\n  %s\n", tw_loss_describe(&summary->losses.items[i]).text,
                tw_loss_remedy(&summary->losses.items[i]).text);
-    puts(summary->losses.count ? "" : "Nothing lost.\n");
+    if (summary->is_outdated)
+        puts("These figures are from before the interruption; what was lost since is unknown.");
+    else if (summary->losses.count == 0)
+        puts("Nothing lost.");
+    putchar('\n');
     return print_buffers(stats);
 }

@@ -35,6 +35,13 @@ void tw_summary_update(struct tw_summary *summary, struct tw_span stats) {
         tw_summary_deinit(summary);
 }
 
+void tw_summary_note_removed(struct tw_summary *summary, uint64_t n_traces) {
+    const struct tw_loss loss = {.cause = TW_LOSS_TRACES_REMOVED, .count = n_traces};
+    summary->lacks_traces |= n_traces > 0;
+    if (tw_losses_add(&summary->losses, loss) < 0)
+        tw_summary_deinit(summary);
+}
+
 static struct phrase count_of(uint64_t count, const char *noun) {
     struct phrase phrase;
     snprintf(phrase.text, sizeof phrase.text, "%" PRIu64 " %s%s", count, noun,
@@ -49,10 +56,13 @@ static struct phrase describe_losses(const struct tw_summary *summary) {
         lost_bytes += losses->items[i].bytes;
     struct phrase phrase = {""};
     struct tw_bytes out = tw_bytes_fixed(phrase.text, sizeof phrase.text);
+    if ((losses->lost_events || lost_bytes) && (losses->has_uncounted || summary->lacks_traces))
+        tw_bytes_printf(&out, "more than ");
     if (losses->lost_events)
         tw_bytes_printf(&out, "%s ", count_of(losses->lost_events, "event").text);
     if (lost_bytes)
-        tw_bytes_printf(&out, "%s%s ", out.size ? "and " : "", tw_format_size(lost_bytes).text);
+        tw_bytes_printf(&out, "%s%s ", losses->lost_events ? "and " : "",
+                        tw_format_size(lost_bytes).text);
     /* Perfetto's service does not hear of the events that producers drop. */
     const char *verdict = out.size                     ? "lost"
                           : losses->count              ? "some data lost"

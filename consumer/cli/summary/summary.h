@@ -9,10 +9,15 @@ struct tw_summary {
     perfetto_TraceStats stats;
     struct tw_losses losses;
     bool is_known;
+    bool is_outdated; /* the session went on after these figures, and left no others */
+    bool lacks_traces;
 };
 
 /* Replaces the content with that of an encoded TraceStats. */
 void tw_summary_update(struct tw_summary *summary, struct tw_span stats);
+
+/* Counts as lost so many stored traces that the catalog has removed. */
+void tw_summary_note_removed(struct tw_summary *summary, uint64_t n_traces);
 
 void tw_summary_deinit(struct tw_summary *summary);
 

@@ -4,7 +4,9 @@
 #include <stdio.h>
 
 #include "common/wire/message.h"
+#include "common/wire/reader.h"
 #include "common/wire/writer.h"
+#include "proto/perfetto/trace_stats.pb.h"
 
 enum {
     PAGE_SESSIONS = 512,
@@ -57,6 +59,16 @@ static struct tw_span text_at(sqlite3_stmt *row, int column) {
     ((message).has_##field = sqlite3_column_type(row, column) != SQLITE_NULL,                      \
      (message).field = (__typeof__((message).field))sqlite3_column_int64(row, column))
 
+static bool has_uncounted_loss(struct tw_sql *sql, int64_t id) {
+    sqlite3_stmt *row =
+        SQL_QUERY(sql, "SELECT trace_stats FROM statistics WHERE session_id = ?1", SQL_INT(id));
+    if (!tw_sql_next(sql, row))
+        return false;
+    const struct tw_span summary =
+        tw_wire_find(tw_sql_blob(row, 0), perfetto_TraceStats_summary_tag).bytes;
+    return tw_wire_find(summary, tracewire_SessionSummary_has_uncounted_loss_tag).value != 0;
+}
+
 static void put_session(struct tw_sql *sql, sqlite3_stmt *row, uint32_t field,
                         struct tw_bytes *out) {
     tracewire_CatalogSession session = {.name = text_at(row, 1),
@@ -75,12 +87,17 @@ static void put_session(struct tw_sql *sql, sqlite3_stmt *row, uint32_t field,
     TAKE(session, lost_chunks, row, 13);
     TAKE(session, removed_traces, row, 14);
     TAKE(session, is_resumable, row, 15);
-    sqlite3_stmt *traces =
-        SQL_QUERY(sql, "SELECT count(*), coalesce(sum(bytes), 0) FROM trace WHERE session_id = ?1",
-                  SQL_INT(session.id));
+    TW_SET(session, has_uncounted_loss, has_uncounted_loss(sql, session.id));
+    /* Parts are numbered from 0, and the oldest are removed first. */
+    sqlite3_stmt *traces = SQL_QUERY(sql,
+                                     "SELECT count(*), coalesce(sum(bytes), 0),"
+                                     " min(?2, min(number) FILTER (WHERE kind != 'snapshot'))"
+                                     " FROM trace WHERE session_id = ?1",
+                                     SQL_INT(session.id), SQL_INT(session.removed_traces));
     if (tw_sql_next(sql, traces)) {
         TAKE(session, traces, traces, 0);
         TAKE(session, trace_bytes, traces, 1);
+        TAKE(session, removed_parts, traces, 2);
     }
     tw_message_encode_field(out, field, TW_MESSAGE(tracewire_CatalogSession, &session));
 }
@@ -271,6 +288,17 @@ static void put_files(struct tw_sql *sql, const char *select, const struct quest
     }
 }
 
+static const char *why_no_trace(struct tw_sql *sql, int64_t id) {
+    if (SQL_RUN(sql,
+                "SELECT " SQL_LIVE " AND NOT is_running(service_run) FROM session WHERE id = ?1",
+                SQL_INT(id)))
+        return "it waits for the daemon to be started, so start tracewired, and get the trace once "
+               "the session has ended";
+    if (SQL_RUN(sql, "SELECT removed_traces FROM session WHERE id = ?1", SQL_INT(id)))
+        return "its traces were removed to make room, so raise tracewired's --keep-bytes";
+    return "one is stored when a session from tracewire start stops, rotates or takes a snapshot";
+}
+
 static void run_files(struct tw_store *store, void *context) {
     struct question *question = context;
     struct tw_sql *sql = &store->sql;
@@ -292,12 +320,8 @@ static void run_files(struct tw_store *store, void *context) {
                      "; see tracewire sessions show %" PRId64,
                      id, trace_id, id);
     else
-        tw_error_set(
-            &question->refusal, -ENOENT, "session %" PRId64 " has no stored trace; %s", id,
-            SQL_RUN(sql, "SELECT removed_traces FROM session WHERE id = ?1", SQL_INT(id))
-                ? "its traces were removed to make room, so raise tracewired's --keep-bytes"
-                : "one is stored when a session from tracewire start stops, rotates or "
-                  "takes a snapshot");
+        tw_error_set(&question->refusal, -ENOENT, "session %" PRId64 " has no stored trace; %s", id,
+                     why_no_trace(sql, id));
 }
 
 int tw_query_files(struct tw_store *store, uint32_t viewer_uid, tracewire_CatalogRequest request,

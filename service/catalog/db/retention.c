@@ -154,7 +154,8 @@ static void check_removal(struct tw_store *store, void *context) {
             SQL_RUN(&store->sql, "SELECT is_running(service_run) FROM session WHERE id = ?1",
                     SQL_INT(removal->id))
                 ? "session %" PRId64 " is still live; stop it first"
-                : "session %" PRId64 " is still live, and waits for its daemon; start tracewired "
+                : "session %" PRId64
+                  " waits for the daemon to be started, and then goes on; start tracewired "
                   "and stop it first",
             removal->id);
     if (removal->refusal->code == 0)
