@@ -7,4 +7,5 @@ add_dependencies(tw_recorder_rig recorder_actor tracewire)
 
 tw_add_test(drop_ins.c LINK tw_recorder_rig THREADED)
 tw_add_test(flight.c LINK tw_recorder_rig)
+tw_add_test(mishaps.c LINK tw_recorder_rig)
 tw_add_test(owned.c LINK tw_recorder_rig)

@@ -2,14 +2,7 @@
 #include "tests/recorder/rig.h"
 #include "tests/support/perfetto.h"
 
-#define RECORDER(settings) "tracewire { flight_recorder { " settings " } } "
 #define RING "buffers { size_kb: 8192 } "
-#define AWAIT_TRACES(traces) TW_WAIT_UNTIL(strcmp(traces_of("f"), traces) == 0)
-
-static void pass_time(uint64_t ms) {
-    const uint64_t until_ms = tw_monotonic_ms() + ms;
-    TW_WAIT_UNTIL(tw_monotonic_ms() > until_ms);
-}
 
 TW_TEST(a_snapshot_covers_the_time_around_its_trigger_and_the_ring_goes_on) {
     const struct tw_process daemon = tw_start_daemon("");

@@ -2,6 +2,11 @@
 
 #include <inttypes.h>
 
+void pass_time(uint64_t ms) {
+    const uint64_t until_ms = tw_monotonic_ms() + ms;
+    TW_WAIT_UNTIL(tw_monotonic_ms() > until_ms);
+}
+
 struct tw_span call_once(enum tw_method method, struct tw_span request) {
     struct link *link = consumer_open()->link;
     const struct tw_span response = link_call(link, method, request);

@@ -6,6 +6,9 @@
 #include "tests/service/rig/scenario.h"
 #include "tests/support/report.h"
 
+#define RECORDER(settings) "tracewire { flight_recorder { " settings " } } "
+#define AWAIT_TRACES(traces) TW_WAIT_UNTIL(strcmp(traces_of("f"), traces) == 0)
+
 /* The fields of an OwnedSessionResponse. */
 enum {
     ERROR = 1,
@@ -14,6 +17,8 @@ enum {
     TRACE_ID,
     IS_ATTACHED
 };
+
+void pass_time(uint64_t ms);
 
 struct tw_span call_once(enum tw_method method, struct tw_span request);
 
