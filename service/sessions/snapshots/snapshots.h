@@ -37,8 +37,8 @@ void tw_snapshot_conclude(const struct tw_session *clone);
  * history. */
 void tw_trigger_save(const struct tw_session *session, struct tw_bytes *out);
 
-/* For a restored session that is listed and STARTED. Snapshots that are overdue wait until the
- * broker has recovered. */
+/* For a restored session that is listed, before it is next saved. Snapshots that are overdue wait
+ * until the broker has recovered. */
 void tw_trigger_restore(struct tw_session *session, struct tw_span saved);
 
 /* The snapshot is filed or, with a `failure`, never will be. */

@@ -183,7 +183,6 @@ void tw_trigger_restore(struct tw_session *session, struct tw_span saved) {
         else if (field.number == tracewire_SavedTriggers_hits_tag)
             restore_hit(session, field.bytes);
     }
-    tw_session_save(session);
 }
 
 void tw_trigger_take_pending(struct tw_session *session) {
