@@ -63,10 +63,8 @@ void tw_ring_publish_state(struct tw_buffer *buffer) {
 }
 
 void tw_ring_publish(struct tw_buffer *buffer, struct tw_record *record) {
-    if (buffer->has_file) {
+    if (buffer->has_file)
         record->header_sum = tw_record_header_sum(record);
-        record->data_sum = record->stored_flags & TW_RECORD_DEAD ? 0 : tw_record_data_sum(record);
-    }
     tw_ring_publish_state(buffer);
 }
 

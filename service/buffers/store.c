@@ -2,6 +2,7 @@
 #include "common/shm/layout.h"
 #include "service/buffers/fragment.h"
 #include "service/buffers/ring.h"
+#include "service/state/checksum.h"
 
 /* Bounds the cost of filing a chunk that arrives after later ones. */
 enum {
@@ -147,7 +148,8 @@ struct tw_stored tw_buffer_store(struct tw_buffer *buffer, const struct tw_ident
             tw_ring_publish_dead(buffer, record, 0);
             continue;
         }
-        record->stored_flags = record->flags = flags_of(chunk, &part) | (producer->has_ledger ? TW_RECORD_HAS_LEDGER : 0);
+        record->stored_flags = record->flags =
+            flags_of(chunk, &part) | (producer->has_ledger ? TW_RECORD_HAS_LEDGER : 0);
         record->token = producer->token;
         record->uid = producer->uid;
         record->pid = producer->pid;
@@ -159,7 +161,11 @@ struct tw_stored tw_buffer_store(struct tw_buffer *buffer, const struct tw_ident
         record->stored_first_fragment = record->first_fragment = part.first_fragment;
         record->stored_n_fragments = record->n_fragments = part.n_fragments;
         record->gap_after = part.gap_after;
-        memcpy(record->data, chunk->payload.data + part.offset, part.size);
+        const struct tw_span fresh = tw_span_of(chunk->payload.data + part.offset, part.size);
+        if (buffer->has_file)
+            record->data_sum = tw_checksum_copy(record->data, fresh);
+        else
+            memcpy(record->data, fresh.data, fresh.size);
         tw_sequence_insert(sequence, (struct tw_piece){record->position, chunk->id});
         count_stored(buffer, sequence, record);
         tw_ring_publish(buffer, record);

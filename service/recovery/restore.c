@@ -31,7 +31,7 @@ static int restore_progress(struct restoring *restoring) {
     struct tw_session *session = restoring->session;
     struct tw_readback *readback = &session->readback;
     struct tw_value_file *file = &session->saved.progress;
-    const struct tw_file_name name = tw_progress_file(session->key);
+    const struct tw_shelf_name name = tw_progress_file(session->key);
     if ((file->fd = tw_shelf_open(restoring->shelf, name.text, O_CREAT)) < 0)
         return file->fd;
     const int rc = tw_value_load(file, &readback->progress);
@@ -87,7 +87,7 @@ static int restore_buffer(struct restoring *restoring, size_t index, struct tw_s
         saved.capacity < TW_KIB || saved.capacity > UINT32_MAX)
         return -EBADMSG;
     struct tw_target *target = &session->targets[index];
-    const struct tw_file_name name = tw_buffer_file(session->key, index);
+    const struct tw_shelf_name name = tw_buffer_file(session->key, index);
     TW_AUTO_CLOSE int fd = tw_shelf_open(restoring->shelf, name.text, 0);
     if (fd < 0 && fd != -ENOENT)
         return fd;
@@ -259,7 +259,7 @@ static int restore(struct tw_broker *broker, const struct tw_shelf *shelf, uint6
     return 0;
 }
 
-static bool has_file(const struct tw_shelf *shelf, struct tw_file_name name) {
+static bool has_file(const struct tw_shelf *shelf, struct tw_shelf_name name) {
     return faccessat(shelf->fd, name.text, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
 }
 

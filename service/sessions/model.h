@@ -248,7 +248,7 @@ struct tw_session {
     struct tw_flush *flushes;
     uint32_t n_flushes;
     struct tw_cloning *clonings;
-    struct tw_trigger_hit *trigger_hits; /* snapshot triggers waiting out their delay */
+    struct tw_trigger_hit *trigger_hits; /* snapshot triggers, until their snapshots are filed */
     uint32_t n_trigger_hits;
     bool was_triggered;
     uint64_t last_snapshot_ns; /* CLOCK_BOOTTIME */

@@ -5,3 +5,6 @@
 
 /* Never 0. */
 uint32_t tw_checksum(struct tw_span data);
+
+/* The same, and copies the data in the one pass. */
+__attribute__((nonnull)) uint32_t tw_checksum_copy(uint8_t *copy, struct tw_span data);

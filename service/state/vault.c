@@ -70,25 +70,25 @@ void tw_vault_close(struct tw_vault *vault) {
         tw_close_slot(&vault->shelves[i].fd);
 }
 
-static struct tw_file_name name_of(uint64_t key, const char *suffix) {
-    struct tw_file_name name;
+static struct tw_shelf_name name_of(uint64_t key, const char *suffix) {
+    struct tw_shelf_name name;
     snprintf(name.text, sizeof name.text, "%0*" PRIx64 ".%s", KEY_DIGITS, key, suffix);
     return name;
 }
 
-struct tw_file_name tw_session_file(uint64_t key) {
+struct tw_shelf_name tw_session_file(uint64_t key) {
     return name_of(key, "session");
 }
 
-struct tw_file_name tw_draft_file(uint64_t key) {
+struct tw_shelf_name tw_draft_file(uint64_t key) {
     return name_of(key, "draft");
 }
 
-struct tw_file_name tw_progress_file(uint64_t key) {
+struct tw_shelf_name tw_progress_file(uint64_t key) {
     return name_of(key, "progress");
 }
 
-struct tw_file_name tw_buffer_file(uint64_t key, size_t index) {
+struct tw_shelf_name tw_buffer_file(uint64_t key, size_t index) {
     char suffix[28];
     snprintf(suffix, sizeof suffix, "%zu.buffer", index);
     return name_of(key, suffix);

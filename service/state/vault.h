@@ -31,7 +31,7 @@ struct tw_vault {
     struct tw_shelf shelves[TW_N_SHELVES];
 };
 
-struct tw_file_name {
+struct tw_shelf_name {
     char text[48];
 };
 
@@ -40,13 +40,13 @@ int tw_vault_open(struct tw_vault *vault, struct tw_error *error);
 
 void tw_vault_close(struct tw_vault *vault);
 
-struct tw_file_name tw_session_file(uint64_t key);
+struct tw_shelf_name tw_session_file(uint64_t key);
 
-struct tw_file_name tw_draft_file(uint64_t key);
+struct tw_shelf_name tw_draft_file(uint64_t key);
 
-struct tw_file_name tw_progress_file(uint64_t key);
+struct tw_shelf_name tw_progress_file(uint64_t key);
 
-struct tw_file_name tw_buffer_file(uint64_t key, size_t index);
+struct tw_shelf_name tw_buffer_file(uint64_t key, size_t index);
 
 /* Whether this is one of those names, and if so whose. */
 bool tw_key_of_file(const char *name, uint64_t *key);

@@ -18,6 +18,7 @@ enum {
 
 enum figure {
     FIRST_LAP,
+    FIRST_LAP_CPU,
     LATER_LAP,
     RECOVERY,
     N_FIGURES
@@ -36,9 +37,13 @@ static double cpu_ms(void) {
     return (double)tw_clock_ns(CLOCK_PROCESS_CPUTIME_ID) / TW_NS_PER_MS;
 }
 
+static double wall_ms(void) {
+    return (double)tw_clock_ns(CLOCK_MONOTONIC) / TW_NS_PER_MS;
+}
+
 static double store_lap(struct tw_buffer *buffer, uint32_t lap) {
     const struct tw_identity producer = {.producer_id = 1, .has_ledger = true};
-    const double began = cpu_ms();
+    const double began = wall_ms();
     for (uint32_t i = 0; i < CHUNKS_PER_LAP; i++) {
         const struct tw_chunk chunk = {.writer_id = 1,
                                        .id = lap * CHUNKS_PER_LAP + i,
@@ -48,7 +53,7 @@ static double store_lap(struct tw_buffer *buffer, uint32_t lap) {
                                            tw_span_of(shared[i % N_SHARED_CHUNKS], CHUNK_BYTES)};
         require(tw_buffer_store(buffer, &producer, &chunk).bytes == CHUNK_BYTES, "store a chunk");
     }
-    return cpu_ms() - began;
+    return wall_ms() - began;
 }
 
 static double time_copy(void) {
@@ -61,14 +66,16 @@ static double time_copy(void) {
     return cpu_ms() - began;
 }
 
-/* For a buffer in memory, the third figure is the copy. */
+/* For a buffer in memory, the last figure is the copy. */
 static void measure(struct tw_loop *loop, int fd, double figures[N_FIGURES]) {
     uint32_t next_sequence_id = 0;
     struct tw_buffer_options options = {RING_BYTES, TW_FILL_RING, &next_sequence_id, fd, NULL};
     struct tw_buffer *buffer = NULL;
     require(tw_worker_new(&options.worker, loop) == 0 && tw_buffer_new(&buffer, &options) == 0,
             "make a buffer");
+    const double cpu_began = cpu_ms();
     figures[FIRST_LAP] = store_lap(buffer, 0);
+    figures[FIRST_LAP_CPU] = cpu_ms() - cpu_began;
     figures[LATER_LAP] = (store_lap(buffer, 1) + store_lap(buffer, 2)) / 2;
     tw_buffer_free(buffer);
     tw_worker_close(options.worker);
@@ -108,9 +115,9 @@ int main(int argc, char **argv) {
         measure(&loop, -1, in_memory[round]);
         measure(&loop, fd, in_file[round]);
     }
-    static const char *const names[N_FIGURES] = {"ingest, first lap", "ingest, later laps",
-                                                 "recovery beside memcpy"};
-    printf("%-24s %10s %10s %7s\n", "CPU ms for 64 MiB", "memory", "file", "ratio");
+    static const char *const names[N_FIGURES] = {"ingest, first lap", "  CPU, with the worker",
+                                                 "ingest, later laps", "recovery beside memcpy"};
+    printf("%-24s %10s %10s %7s\n", "ms for 64 MiB", "memory", "file", "ratio");
     for (enum figure figure = 0; figure < N_FIGURES; figure++) {
         const double peer = median(in_memory, figure), ours = median(in_file, figure);
         printf("%-24s %10.2f %10.2f %7.2f\n", names[figure], peer, ours, ours / peer);
