@@ -48,6 +48,9 @@ struct tw_catalog_query *tw_catalog_keep_trace(struct tw_catalog *catalog,
                                                const struct tw_trace_label *label,
                                                tw_catalog_filed_fn *done, void *context);
 
+/* Whether its file is finished, listed or not. */
+bool tw_catalog_has_trace(struct tw_catalog *catalog, const struct tw_trace_label *label);
+
 /* Removes an unfinished file that is not wanted. */
 void tw_catalog_drop_trace(struct tw_catalog *catalog, const struct tw_trace_label *label);
 

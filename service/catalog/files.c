@@ -89,6 +89,10 @@ static int sync_path(const char *path) {
     return fd >= 0 && fsync(fd) == 0 ? 0 : -errno;
 }
 
+bool tw_file_is_stored(const char *folder, const struct tw_trace_label *label) {
+    return find_stored(folder, &(struct tw_trace_file){.label = *label});
+}
+
 int tw_file_finish(const char *folder, struct tw_trace_file *file, struct tw_error *error) {
     const struct tw_path unfinished = tw_unfinished_path(folder, &file->label);
     int rc = sync_path(unfinished.text);

@@ -41,6 +41,8 @@ bool tw_label_from_name(const char *name, struct tw_trace_label *label);
 int tw_file_open_unfinished(const char *folder, const struct tw_trace_label *label,
                             struct tw_error *error);
 
+bool tw_file_is_stored(const char *folder, const struct tw_trace_label *label);
+
 /* Moves the file with `file->label` to traces/, unless it is there, and sets `file->name`. */
 int tw_file_finish(const char *folder, struct tw_trace_file *file, struct tw_error *error);
 

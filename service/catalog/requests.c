@@ -30,6 +30,10 @@ int tw_catalog_open_trace(struct tw_catalog *catalog, const struct tw_trace_labe
     return tw_file_open_unfinished(tw_clerk_folder(catalog), label, error);
 }
 
+bool tw_catalog_has_trace(struct tw_catalog *catalog, const struct tw_trace_label *label) {
+    return tw_file_is_stored(tw_clerk_folder(catalog), label);
+}
+
 void tw_catalog_drop_trace(struct tw_catalog *catalog, const struct tw_trace_label *label) {
     unlink(tw_unfinished_path(tw_clerk_folder(catalog), label).text);
 }

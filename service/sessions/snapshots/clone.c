@@ -319,10 +319,7 @@ bool tw_snapshot_recover(const struct tw_session *source,
         return false;
     const struct tw_trace_label label = label_of(source, request);
     tw_catalog_drop_trace(catalog, &label);
-    const struct tw_path stored =
-        tw_path_of("%s/traces/%016" PRIx64 "-%06" PRIu64 "-snapshot.pftrace",
-                   tw_state_folder().text, label.session_key, label.number);
-    if (access(stored.text, F_OK) < 0)
+    if (!tw_catalog_has_trace(catalog, &label))
         return false;
     tw_catalog_keep_trace(catalog, &label, NULL, NULL); /* it may not be listed yet */
     return true;
