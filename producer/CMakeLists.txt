@@ -1,2 +1,3 @@
 add_subdirectory(sdk)
 add_subdirectory(examples)
+add_subdirectory(probes)

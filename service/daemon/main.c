@@ -1,11 +1,9 @@
 /* tracewired: the service as a process of its own. */
 #include <errno.h>
-#include <fcntl.h>
-#include <limits.h>
 #include <signal.h>
 #include <stdio.h>
-#include <sys/resource.h>
 
+#include "common/base/process.h"
 #include "common/ipc/socket.h"
 #include "service/daemon/drop_ins.h"
 #include "service/daemon/flags.h"
@@ -17,32 +15,11 @@ static struct tw_service service;
 static struct tw_drop_ins drop_ins;
 static uv_signal_t stop_signals[2];
 
-/* libuv aborts if one of its own descriptors gets a number below 3. */
-static void prepare_process(void) {
-    for (int fd = 0; fd <= STDERR_FILENO; fd++)
-        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) < 0)
-            exit(EXIT_FAILURE);
-    signal(SIGPIPE, SIG_IGN);
-    struct rlimit files;
-    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
-        files.rlim_cur = files.rlim_max;
-        setrlimit(RLIMIT_NOFILE, &files);
-    }
-}
-
-/* The descriptor that a variable names, or -1. */
-static int descriptor_from(const char *variable) {
-    const char *text = getenv(variable);
-    char *end = NULL;
-    const long fd = text ? strtol(text, &end, 10) : -1;
-    return fd >= 0 && fd <= INT_MAX && end > text && *end == '\0' ? (int)fd : -1;
-}
-
 static int listen_on_inherited(struct tw_flags *flags, struct tw_error *error) {
     flags->producer.name = INHERITED_PRODUCER;
     flags->consumer.name = INHERITED_CONSUMER;
-    flags->producer.inherited_fd = descriptor_from(INHERITED_PRODUCER);
-    flags->consumer.inherited_fd = descriptor_from(INHERITED_CONSUMER);
+    flags->producer.inherited_fd = tw_descriptor_from(INHERITED_PRODUCER);
+    flags->consumer.inherited_fd = tw_descriptor_from(INHERITED_CONSUMER);
     if (flags->producer.inherited_fd < 0 || flags->consumer.inherited_fd < 0)
         return tw_error_set(error, -EINVAL,
                             "inherited sockets come as a pair; set both " INHERITED_PRODUCER
@@ -82,48 +59,13 @@ static void watch_stop_signals(void) {
     }
 }
 
-static void notify_ready(int fd) {
-    if (fd < 0)
-        return;
-    if (write(fd, "1", 1) < 0)
-        tw_log(&service.loop, "cannot tell descriptor %d that the service is ready: %s", fd,
-               strerror(errno));
-    close(fd);
-}
-
-/* The parent stays until the child listens, so that its status says whether it does. Returns, in
- * the child, the descriptor to notify. */
-static int fork_to_background(void) {
-    int ready[2];
-    const pid_t child = pipe2(ready, O_CLOEXEC) == 0 ? fork() : -1;
-    if (child < 0) {
-        perror("tracewired: cannot go to the background");
-        exit(EXIT_FAILURE);
-    }
-    close(ready[child == 0 ? 0 : 1]);
-    if (child == 0) {
-        setsid();
-        return ready[1];
-    }
-    if (read(ready[0], &(char){0}, 1) != 1)
-        exit(EXIT_FAILURE);
-    printf("%d\n", child);
-    exit(EXIT_SUCCESS);
-}
-
-static void leave_terminal(void) {
-    TW_AUTO_CLOSE int null = open("/dev/null", O_RDWR);
-    for (int fd = 0; fd <= STDERR_FILENO; fd++)
-        dup2(null, fd);
-}
-
 int main(int argc, char **argv) {
-    prepare_process();
+    tw_process_prepare();
     struct tw_flags flags;
     const int status = tw_flags_parse(&flags, argc, argv);
     if (status != TW_KEEP_GOING)
         return status;
-    const int parent_fd = flags.goes_to_background ? fork_to_background() : -1;
+    const int parent_fd = flags.goes_to_background ? tw_process_fork_to_background() : -1;
 
     struct tw_error error;
     const struct tw_service_options options = {flags.limits, .is_daemon = true, .has_catalog = true,
@@ -138,10 +80,7 @@ int main(int argc, char **argv) {
             on_stop_signal(NULL, 0);
         } else {
             tw_drop_ins_start(&drop_ins); /* nobody is served until the loop runs */
-            notify_ready(descriptor_from("TRACED_NOTIFY_FD"));
-            if (flags.goes_to_background)
-                leave_terminal();
-            notify_ready(parent_fd);
+            tw_process_announce_ready("TRACED_NOTIFY_FD", parent_fd);
         }
         tw_service_run(&service);
     }

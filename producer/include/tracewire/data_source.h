@@ -80,6 +80,18 @@ void tw_data_source_unregister(struct tw_data_source *source);
 /* From any thread, after TW_STOP_LATER. Without it the instance stops at the session's time-out. */
 void tw_data_source_stopped(struct tw_data_source *source, uint64_t instance);
 
+#define TW_NOTICE_MAX_BYTES 440
+
+enum tw_notice_flag {
+    TW_NOTICE_REFUSAL = 1 /* from on_setup or on_start: the instance will record nothing */
+};
+
+/* Tells the person recording something, best as one sentence with cause and remedy. Longer text is
+ * cut. From any thread, but no signal handler. Returns 0, -ENOENT if the instance has ended or its
+ * service is away, -ENOTSUP for Perfetto's service or an unknown flag, or -EINVAL. */
+int tw_data_source_notice(struct tw_data_source *source, uint64_t instance, const char *text,
+                          uint64_t flags);
+
 /* The running instance after `previous`, or the first after 0. Returns 0 after the last. */
 uint64_t tw_data_source_next(struct tw_data_source *source, uint64_t previous);
 

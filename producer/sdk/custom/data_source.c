@@ -158,6 +158,21 @@ void tw_data_source_stopped(struct tw_data_source *source, uint64_t instance) {
     tw_runtime_wake();
 }
 
+int tw_data_source_notice(struct tw_data_source *source, uint64_t instance, const char *text,
+                          uint64_t flags) {
+    if (!source || !text)
+        return -EINVAL;
+    if (flags & ~(uint64_t)TW_NOTICE_REFUSAL)
+        return -ENOTSUP;
+    tw_runtime_resume();
+    TW_LOCKED_SCOPE;
+    const struct tw_instance *slot = tw_data_source_slot(source, instance);
+    if (atomic_load(&slot->serial) != instance / TW_MAX_INSTANCES || !slot->connection)
+        return -ENOENT;
+    tw_runtime_wake();
+    return tw_report_to_session(slot, text, flags & TW_NOTICE_REFUSAL);
+}
+
 /* A forked child that asks must hear of sessions from now on, so this is what resumes it. */
 uint64_t tw_data_source_next(struct tw_data_source *source, uint64_t previous) {
     if (!source)

@@ -7,6 +7,10 @@
 #include "proto/perfetto/producer_port.pb.h"
 #include "proto/tracewire/ports.pb.h"
 
+enum {
+    MAX_OUTBOX_BYTES = 1 << 20
+};
+
 static struct tw_instance *find_instance(const struct tw_producer *producer,
                                          const struct tw_connection *connection, uint64_t id) {
     TW_FOR_EACH_INSTANCE(instance, &producer->registry, connection) {
@@ -24,18 +28,29 @@ static void notify(struct tw_connection *connection, enum tw_method method, uint
 
 static void report_problem(struct tw_connection *connection, uint64_t id, const char *text,
                            bool is_refusal) {
-    tracewire_ReportProblemRequest request = {.text = tw_span_of_text(text)};
+    tracewire_ReportProblemRequest request = {
+        .text = tw_span_of(text, strnlen(text, TW_NOTICE_MAX_BYTES))};
     TW_SET(request, instance_id, id);
     TW_SET(request, is_refusal, is_refusal);
     tw_connection_post(connection, TW_RPC_REPORT_PROBLEM,
                        TW_MESSAGE(tracewire_ReportProblemRequest, &request));
 }
 
+int tw_report_to_session(const struct tw_instance *instance, const char *text, bool is_refusal) {
+    /* A service that has stopped reading is owed a bounded amount. */
+    if (instance->is_inherited || instance->is_early || instance->connection->is_broken ||
+        instance->connection->outbox->size > MAX_OUTBOX_BYTES)
+        return -ENOENT;
+    if (!tw_binding_has(&instance->connection->binding, TW_RPC_REPORT_PROBLEM))
+        return -ENOTSUP;
+    report_problem(instance->connection, instance->id, text, is_refusal);
+    return 0;
+}
+
 void tw_report_to_sessions(const struct tw_producer *producer,
                            const struct tw_connection *connection, const char *text) {
     TW_FOR_EACH_INSTANCE(instance, &producer->registry, connection) {
-        if (!instance->is_inherited && !instance->is_early)
-            report_problem(instance->connection, instance->id, text, false);
+        tw_report_to_session(instance, text, false);
     }
 }
 

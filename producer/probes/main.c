@@ -1,0 +1,108 @@
+/* tracewire-probes: the producer of what only the kernel knows. It holds the privileges, so that
+ * the daemon needs none. */
+#include <getopt.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+
+#include "common/base/process.h"
+#include "common/base/text.h"
+#include "common/ipc/socket.h"
+#include "producer/probes/host/host.h"
+
+enum {
+    EXIT_USAGE = 2,
+    /* Sparse. A flush may empty the kernel's buffers into it in one go. */
+    SHARED_MEMORY_BYTES = 128 << 20,
+};
+
+static const struct tw_probe_type *const types[] = {NULL};
+
+static const char usage[] =
+    "Usage: tracewire-probes [OPTION...]\n"
+    "Records kernel events and system statistics for the tracing service, until SIGTERM or\n"
+    "SIGINT. Kernel events need root, or the right to write tracefs.\n"
+    "\n"
+    "  --background        detach once running, and print the pid\n"
+    "  --exit-with-parent  end when the process that started it does\n"
+    "  --version, --help\n"
+    "\n"
+    "Environment:\n"
+    "  PERFETTO_PRODUCER_SOCK_NAME   the service's socket\n"
+    "  TRACED_PROBES_NOTIFY_FD       gets a '1' once a running service knows the data sources\n"
+    "\n"
+    "Example:\n"
+    "  sudo tracewire-probes &\n"
+    "  tracewire record -t 5s --system\n";
+
+struct flags {
+    bool goes_to_background, exits_with_parent;
+};
+
+static struct flags parse_flags(int argc, char **argv) {
+    static const struct option options[] = {
+        {"background", no_argument, NULL, 'b'},
+        {"exit-with-parent", no_argument, NULL, 'p'},
+        {"version", no_argument, NULL, 'V'},
+        {"help", no_argument, NULL, 'h'},
+        {0},
+    };
+    struct flags flags = {0};
+    int at = 1;
+    for (int flag; (flag = getopt_long(argc, argv, "+:h", options, NULL)) > 0 && flag != '?';
+         at = optind) {
+        if (flag == 'h' || flag == 'V') {
+            fputs(flag == 'h' ? usage : "tracewire-probes " TW_VERSION "\n", stdout);
+            exit(EXIT_SUCCESS);
+        }
+        flags.goes_to_background |= flag == 'b';
+        flags.exits_with_parent |= flag == 'p';
+    }
+    if (at < argc) {
+        fprintf(stderr, "tracewire-probes: '%s' is not an option; see tracewire-probes --help\n",
+                tw_printable(tw_span_of_text(argv[at])).text);
+        exit(EXIT_USAGE);
+    }
+    return flags;
+}
+
+static int connect_to_service(struct tw_error *error) {
+    const struct tw_options options = {
+        .size = sizeof options, .name = "tracewire-probes", .shm_bytes = SHARED_MEMORY_BYTES};
+    const int rc = tw_init(&options);
+    if (rc < 0)
+        return tw_error_set(error, rc,
+                            "cannot record for '%s': %s; check " TW_PRODUCER_SOCKET_VARIABLE
+                            " and TRACEWIRE_SHM_SIZE",
+                            tw_printable(tw_span_of_text(tw_producer_socket_name())).text,
+                            strerror(-rc));
+    return 0;
+}
+
+int main(int argc, char **argv) {
+    tw_process_prepare();
+    const struct flags flags = parse_flags(argc, argv);
+    const int parent_fd = flags.goes_to_background ? tw_process_fork_to_background() : -1;
+
+    /* Every thread inherits the mask, so these come only here. */
+    sigset_t stop_signals;
+    sigemptyset(&stop_signals);
+    sigaddset(&stop_signals, SIGTERM);
+    sigaddset(&stop_signals, SIGINT);
+    sigaddset(&stop_signals, SIGHUP);
+    sigprocmask(SIG_BLOCK, &stop_signals, NULL);
+    const pid_t parent = getppid();
+    if (flags.exits_with_parent && (prctl(PR_SET_PDEATHSIG, SIGTERM) < 0 || getppid() != parent))
+        return EXIT_FAILURE;
+
+    struct tw_error error;
+    if (tw_host_start(types, &error) < 0 || connect_to_service(&error) < 0) {
+        fprintf(stderr, "tracewire-probes: %s\n", error.text);
+        return EXIT_FAILURE;
+    }
+    tw_process_announce_ready("TRACED_PROBES_NOTIFY_FD", parent_fd);
+    sigwait(&stop_signals, &(int){0});
+    tw_shutdown();
+    tw_host_stop();
+    return EXIT_SUCCESS;
+}
