@@ -1,0 +1,1 @@
+# The decoder's sources follow its interface.
