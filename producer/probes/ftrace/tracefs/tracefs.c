@@ -1,0 +1,68 @@
+#include "producer/probes/ftrace/tracefs/tracefs.h"
+
+#include <fcntl.h>
+#include <mntent.h>
+#include <stdio.h>
+
+static int check_access(const char *mount_point) {
+    char instances[PATH_MAX];
+    snprintf(instances, sizeof instances, "%s/instances", mount_point);
+    return faccessat(AT_FDCWD, instances, R_OK | W_OK | X_OK, AT_EACCESS) < 0 ? -errno : 0;
+}
+
+int tw_tracefs_find(struct tw_tracefs *tracefs, struct tw_error *error) {
+    FILE *mounts = setmntent("/proc/self/mounts", "re");
+    if (!mounts)
+        return tw_error_set(error, -errno, "cannot look for tracefs: %s; mount /proc",
+                            strerror(errno));
+    /* ENOENT is a mount that another one hides, or that shows a single instance. */
+    int rc = -ENOENT;
+    char line[2 * PATH_MAX];
+    for (struct mntent entry; rc < 0 && getmntent_r(mounts, &entry, line, sizeof line);) {
+        const int access =
+            strcmp(entry.mnt_type, "tracefs") ? -ENOENT : check_access(entry.mnt_dir);
+        if (access == -ENOENT)
+            continue;
+        rc = access;
+        snprintf(tracefs->path, sizeof tracefs->path, "%s", entry.mnt_dir);
+    }
+    endmntent(mounts);
+
+    if (rc == -ENOENT)
+        return tw_error_set(error, rc,
+                            "tracefs is not mounted; as root, run "
+                            "'mount -t tracefs nodev /sys/kernel/tracing' and record again");
+    if (rc == -EROFS)
+        return tw_error_set(error, rc,
+                            "tracefs is read-only; as root, run 'mount -o remount,rw %s'",
+                            tracefs->path);
+    if (rc < 0)
+        return tw_error_set(error, rc,
+                            "user %u may not use tracefs at %s: %s; run tracewire-probes as root",
+                            geteuid(), tracefs->path, strerror(-rc));
+    return 0;
+}
+
+int tw_tracefs_read(int folder_fd, const char *name, struct tw_bytes *text) {
+    enum {
+        STEP_BYTES = 8192
+    };
+    TW_AUTO_CLOSE int fd = openat(folder_fd, name, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return -errno;
+    tw_bytes_clear(text);
+    for (uint8_t *room; (room = tw_bytes_reserve(text, STEP_BYTES));) {
+        const ssize_t size = read(fd, room, STEP_BYTES);
+        if (size <= 0) {
+            *room = '\0';
+            return size < 0 ? -errno : 0;
+        }
+        text->size += (size_t)size;
+    }
+    return -ENOMEM;
+}
+
+int tw_tracefs_write(int folder_fd, const char *name, const char *text) {
+    TW_AUTO_CLOSE int fd = openat(folder_fd, name, O_WRONLY | O_TRUNC | O_CLOEXEC);
+    return fd < 0 || write(fd, text, strlen(text)) < 0 ? -errno : 0;
+}
