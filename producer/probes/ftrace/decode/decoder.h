@@ -32,6 +32,10 @@ size_t tw_ftrace_formats_page_bytes(const struct tw_ftrace_formats *formats);
 int tw_ftrace_formats_add(struct tw_ftrace_formats *formats, const char *group, const char *format,
                           struct tw_error *error);
 
+/* `printk_formats` is the text of that file at the top of tracefs. It gives the constant strings
+ * that some events only point to, such as the action of suspend_resume. Returns 0 or -ENOMEM. */
+int tw_ftrace_formats_set_strings(struct tw_ftrace_formats *formats, const char *printk_formats);
+
 /* ---- Decoders ---- */
 
 struct tw_ftrace_decoder;
@@ -43,7 +47,7 @@ struct tw_ftrace_decoder_options {
 
     uint64_t start_ns;           /* earlier events are left out; on the instance's clock */
     struct tw_span print_filter; /* an encoded FtraceConfig.PrintFilter, or empty */
-    const int32_t *tids;         /* if there are any, only events that ran on these threads */
+    const int32_t *tids;         /* if there are any, only events on or about these threads */
     size_t n_tids;
     const uint32_t *syscalls; /* if there are any, only these of raw_syscalls; see syscalls.h */
     size_t n_syscalls;
@@ -76,7 +80,8 @@ int tw_ftrace_decoder_load_symbols(struct tw_ftrace_decoder *decoder, struct tw_
 
 /* Decodes a run of one CPU's pages, laid end to end, and writes them before it returns: one packet
  * for each gap-free stretch, of at most about 32 KiB. Longer runs cost less for each event. Returns
- * 0, or -ENOBUFS if a packet was dropped, which the CPU's next bundle will say. */
+ * 0, or -ENOBUFS if events were dropped, which the CPU's next bundle will say. A run of no pages
+ * writes that bundle, if one is owed. */
 int tw_ftrace_decoder_write(struct tw_ftrace_decoder *decoder, uint32_t cpu, const void *pages,
                             size_t size);
 
@@ -84,7 +89,8 @@ int tw_ftrace_decoder_write(struct tw_ftrace_decoder *decoder, uint32_t cpu, con
 void tw_ftrace_decoder_mark_loss(struct tw_ftrace_decoder *decoder, uint32_t cpu);
 
 /* The tasks met since the last call, in any event that the formats know, selected or not. A task
- * comes once, and again if it has changed. They are lent until the decoder's next write. */
+ * comes once, again when its name is learnt, and again if it has changed. They are lent until the
+ * decoder's next write. */
 const struct tw_task *tw_ftrace_decoder_take_tasks(struct tw_ftrace_decoder *decoder,
                                                    size_t *n_tasks);
 

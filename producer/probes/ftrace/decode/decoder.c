@@ -1,0 +1,230 @@
+#include "producer/probes/ftrace/decode/decoder.h"
+
+#include "producer/probes/ftrace/decode/bundle.h"
+#include "producer/probes/ftrace/decode/event.h"
+#include "producer/probes/ftrace/decode/formats.h"
+#include "producer/probes/ftrace/decode/print_filter.h"
+#include "producer/probes/ftrace/decode/tasks.h"
+
+enum {
+    MAX_CPUS = 8192 /* the kernel's own limit */
+};
+
+/* Few of its pages are ever touched. */
+struct tw_ftrace_decoder {
+    const struct tw_ftrace_formats *formats;
+    struct tw_ftrace_decoder_options options; /* without what it pointed to: that is below */
+    struct tw_bytes print_filter;
+    struct tw_bytes tids, syscalls; /* sorted, of uint32_t */
+    bool is_compact, has_use_for_symbols;
+
+    struct tw_ftrace_decoder_stats stats;
+    struct tw_ftrace_addresses addresses;
+    struct tw_ftrace_tasks tasks;
+    struct tw_ftrace_bundle bundle; /* empty between calls */
+    bool is_selected[TW_FTRACE_N_IDS];
+    struct tw_ftrace_cpu cpus[MAX_CPUS];
+};
+
+/* ---- Sets of numbers ---- */
+
+static int compare_numbers(const void *left, const void *right) {
+    const uint32_t a = *(const uint32_t *)left, b = *(const uint32_t *)right;
+    return (a > b) - (a < b);
+}
+
+static void fill_set(struct tw_bytes *set, const void *numbers, size_t n_numbers) {
+    tw_bytes_append(set, numbers, n_numbers * sizeof(uint32_t));
+    if (set->size > 0)
+        qsort(set->data, n_numbers, sizeof(uint32_t), compare_numbers);
+}
+
+static bool set_has(const struct tw_bytes *set, const struct tw_ftrace_field *field,
+                    const struct tw_ftrace_record *record) {
+    const uint32_t number = (uint32_t)tw_ftrace_integer(field, record);
+    return field->storage == TW_FTRACE_SCALAR &&
+           bsearch(&number, set->data, set->size / sizeof number, sizeof number, compare_numbers);
+}
+
+/* ---- Setting up ---- */
+
+int tw_ftrace_decoder_new(struct tw_ftrace_decoder **out, const struct tw_ftrace_formats *formats,
+                          const struct tw_ftrace_decoder_options *options, struct tw_error *error) {
+    struct tw_ftrace_decoder *decoder = calloc(1, sizeof *decoder);
+    if (!decoder)
+        return tw_error_no_memory(error);
+    decoder->formats = formats;
+    decoder->options = *options;
+    decoder->options.print_filter = (struct tw_span){0};
+    decoder->options.tids = NULL;
+    decoder->options.syscalls = NULL;
+    tw_bytes_append(&decoder->print_filter, options->print_filter.data, options->print_filter.size);
+    fill_set(&decoder->tids, options->tids, options->n_tids);
+    fill_set(&decoder->syscalls, options->syscalls, options->n_syscalls);
+    tw_ftrace_addresses_init(&decoder->addresses, formats->layout.word_bytes);
+    if (tw_ftrace_tasks_init(&decoder->tasks) < 0 || decoder->print_filter.failed ||
+        decoder->tids.failed || decoder->syscalls.failed) {
+        tw_ftrace_decoder_free(decoder);
+        return tw_error_no_memory(error);
+    }
+    *out = decoder;
+    return 0;
+}
+
+void tw_ftrace_decoder_free(struct tw_ftrace_decoder *decoder) {
+    if (!decoder)
+        return;
+    tw_bytes_deinit(&decoder->print_filter);
+    tw_bytes_deinit(&decoder->tids);
+    tw_bytes_deinit(&decoder->syscalls);
+    tw_ftrace_addresses_deinit(&decoder->addresses);
+    tw_ftrace_tasks_deinit(&decoder->tasks);
+    tw_ftrace_bundle_deinit(&decoder->bundle);
+    free(decoder);
+}
+
+int tw_ftrace_decoder_select(struct tw_ftrace_decoder *decoder, int event_id) {
+    const struct tw_ftrace_plan *plan = tw_ftrace_formats_plan(decoder->formats, (size_t)event_id);
+    if (!plan)
+        return -ENOENT;
+    if (!plan->number && decoder->options.disable_generic_events)
+        return -ENOTSUP;
+    decoder->is_selected[event_id] = true;
+    decoder->has_use_for_symbols |= plan->has_use_for_symbols;
+
+    /* The compact form leaves the running thread to be inferred, which takes every switch. */
+    if (plan->role == TW_FTRACE_SWITCH)
+        decoder->is_compact = decoder->options.compact_sched && decoder->tids.size == 0;
+    return 0;
+}
+
+int tw_ftrace_decoder_load_symbols(struct tw_ftrace_decoder *decoder, struct tw_error *error) {
+    if (!decoder->options.symbolize_ksyms || !decoder->has_use_for_symbols ||
+        decoder->addresses.symbols)
+        return 0;
+    return tw_kernel_symbols_acquire(&decoder->addresses.symbols, error);
+}
+
+/* ---- Decoding ---- */
+
+static void write_bundle(struct tw_ftrace_decoder *decoder, uint32_t cpu) {
+    const size_t n_events = decoder->bundle.n_events;
+    if (tw_ftrace_bundle_write(&decoder->bundle, &decoder->options, cpu, &decoder->cpus[cpu]))
+        decoder->stats.n_events += n_events;
+    else
+        decoder->stats.n_dropped_events += n_events;
+}
+
+void tw_ftrace_decoder_mark_loss(struct tw_ftrace_decoder *decoder, uint32_t cpu) {
+    if (cpu >= MAX_CPUS)
+        return;
+    if (decoder->bundle.n_events > 0)
+        write_bundle(decoder, cpu);
+    decoder->cpus[cpu].has_lost_events = true;
+}
+
+static bool concerns_session(const struct tw_ftrace_decoder *decoder,
+                             const struct tw_ftrace_plan *plan,
+                             const struct tw_ftrace_record *record) {
+    if (record->time_ns < decoder->options.start_ns)
+        return false;
+    return decoder->tids.size == 0 || set_has(&decoder->tids, &plan->running_tid, record) ||
+           set_has(&decoder->tids, &plan->keys[TW_FTRACE_KEY_TID], record);
+}
+
+static bool passes_filters(const struct tw_ftrace_decoder *decoder,
+                           const struct tw_ftrace_plan *plan,
+                           const struct tw_ftrace_record *record) {
+    const struct tw_ftrace_field *detail = &plan->keys[TW_FTRACE_KEY_DETAIL];
+    if (plan->role == TW_FTRACE_SYSCALL && decoder->syscalls.size > 0)
+        return set_has(&decoder->syscalls, detail, record);
+    if (plan->role == TW_FTRACE_PRINT && decoder->print_filter.size > 0)
+        return tw_ftrace_print_filter_allows(tw_bytes_span(&decoder->print_filter),
+                                             tw_ftrace_text(detail, record));
+    return true;
+}
+
+static void add_event(struct tw_ftrace_decoder *decoder, const struct tw_ftrace_plan *plan,
+                      const struct tw_ftrace_record *record) {
+    struct tw_ftrace_bundle *bundle = &decoder->bundle;
+    if (decoder->is_compact && (plan->role == TW_FTRACE_SWITCH || plan->role == TW_FTRACE_WAKING)) {
+        tw_ftrace_bundle_add_row(bundle, plan, record);
+    } else {
+        if (!passes_filters(decoder, plan, record))
+            return;
+        const struct tw_ftrace_event_writer writer = {bundle, decoder->formats,
+                                                      &decoder->addresses};
+        tw_ftrace_event_put(&writer, plan, record);
+    }
+    bundle->n_events++;
+    bundle->last_ns = record->time_ns;
+}
+
+/* False if the record is too short for its event. */
+static bool decode_record(struct tw_ftrace_decoder *decoder,
+                          const struct tw_ftrace_record *record) {
+    if (record->size < TW_FTRACE_ID_BYTES)
+        return false;
+    const size_t id = tw_ftrace_load(record->data, TW_FTRACE_ID_BYTES);
+    const struct tw_ftrace_plan *plan = tw_ftrace_formats_plan(decoder->formats, id);
+    if (!plan)
+        return true;
+    if (record->size < plan->min_bytes)
+        return false;
+    if (!concerns_session(decoder, plan, record))
+        return true;
+    tw_ftrace_tasks_meet(&decoder->tasks, plan, record);
+    if (decoder->is_selected[id])
+        add_event(decoder, plan, record);
+    return true;
+}
+
+static void decode_page(struct tw_ftrace_decoder *decoder, uint32_t cpu, struct tw_span bytes) {
+    struct tw_ftrace_page page = tw_ftrace_page_of(&decoder->formats->layout, bytes);
+    if (page.follows_loss && page.time_ns >= decoder->options.start_ns)
+        tw_ftrace_decoder_mark_loss(decoder, cpu);
+
+    bool is_sound = true;
+    for (struct tw_ftrace_record record; is_sound && tw_ftrace_page_next(&page, &record);) {
+        is_sound = decode_record(decoder, &record);
+        if (TW_UNLIKELY(tw_ftrace_bundle_is_full(&decoder->bundle)))
+            write_bundle(decoder, cpu);
+    }
+    if (!is_sound || page.is_malformed) {
+        decoder->stats.n_malformed_pages++;
+        tw_ftrace_decoder_mark_loss(decoder, cpu);
+    }
+}
+
+int tw_ftrace_decoder_write(struct tw_ftrace_decoder *decoder, uint32_t cpu, const void *pages,
+                            size_t size) {
+    if (cpu >= MAX_CPUS)
+        return -EINVAL;
+    const uint64_t n_dropped_before = decoder->stats.n_dropped_events;
+    const size_t page_bytes = decoder->formats->layout.page_bytes;
+    for (size_t at = 0; at < size; at += page_bytes)
+        decode_page(decoder, cpu,
+                    tw_span_of((const uint8_t *)pages + at, TW_MIN(page_bytes, size - at)));
+
+    /* A loss is told even with no event after it, but not straight after a drop. */
+    const bool had_room = decoder->stats.n_dropped_events == n_dropped_before;
+    if (decoder->bundle.n_events > 0 || (had_room && decoder->cpus[cpu].has_lost_events))
+        write_bundle(decoder, cpu);
+    return decoder->stats.n_dropped_events == n_dropped_before ? 0 : -ENOBUFS;
+}
+
+const struct tw_task *tw_ftrace_decoder_take_tasks(struct tw_ftrace_decoder *decoder,
+                                                   size_t *n_tasks) {
+    struct tw_bytes *news = &decoder->tasks.news;
+    *n_tasks = news->size / sizeof(struct tw_task);
+    tw_bytes_clear(news);
+    return (const void *)news->data;
+}
+
+void tw_ftrace_decoder_forget_tasks(struct tw_ftrace_decoder *decoder) {
+    tw_ftrace_tasks_forget(&decoder->tasks);
+}
+
+struct tw_ftrace_decoder_stats tw_ftrace_decoder_stats(const struct tw_ftrace_decoder *decoder) {
+    return decoder->stats;
+}
