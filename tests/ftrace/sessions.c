@@ -59,7 +59,7 @@ TW_TEST(concurrent_sessions_get_only_their_own_events) {
     ck_assert_uint_eq(scan->n_by_field[TW_SCAN_TASK_NEWTASK], 0);
     scan = tw_scan("late", "tick");
     ck_assert_uint_eq(scan->n_markers, 110);
-    ck_assert_uint_gt(scan->n_compact, 0);
+    ck_assert_uint_gt(scan->n_by_field[TW_SCAN_SCHED_WAKING], 0);
     ck_assert_uint_eq(scan->n_events,
                       scan->n_by_field[TW_SCAN_PRINT] + scan->n_by_field[TW_SCAN_SCHED_WAKING]);
     scan = tw_scan("deaf", "tick");

@@ -87,7 +87,7 @@ TW_TEST(a_misspelt_event_is_in_the_trace_that_traced_writes) {
     const struct tw_process probes = tw_start_probes("");
     tw_write_file("config",
                   tw_text("%s duration_ms: 100", tw_ftrace_config("ftrace_events: 'swich'")));
-    tw_run_ok("perfetto --txt -c config -o trace");
+    tw_run_ok("tr \"'\" '\"' <config | perfetto --txt -c - -o trace");
     TW_ASSERT_CONTAINS(tw_scan("trace", "")->setup_problems, ";swich;");
     tw_stop_probes(probes);
 }
