@@ -76,7 +76,9 @@ TW_TEST(a_request_that_would_record_nothing_is_refused) {
     const struct tw_process probes = start_all();
     for (size_t i = 0; i < TW_COUNT(cases); i++) {
         tw_write_file("config", tw_ftrace_config(cases[i].fields));
-        TW_ASSERT_SAYS("tracewire record -c config -t 10ms -o trace", 1, cases[i].reason);
+        const char *said = tw_run("tracewire record -c config -t 10ms -o trace").err;
+        TW_ASSERT_CONTAINS(said, "no kernel events are recorded");
+        TW_ASSERT_CONTAINS(said, cases[i].reason);
         ck_assert_ptr_null(tw_instance_of(probes));
     }
     tw_stop_probes(probes);

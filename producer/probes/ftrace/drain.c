@@ -102,6 +102,10 @@ static void on_period(uv_timer_t *timer) {
 
 void tw_ftrace_drain_flush(struct tw_ftrace_drain *drain) {
     drain_all(drain, SIZE_MAX);
+    /* A CPU that has been quiet since a loss has had no bundle to say so. */
+    for (struct tw_ftrace_session *each = *drain->options.sessions; each; each = each->next)
+        for (uint32_t i = 0; i < drain->n_cpus; i++)
+            tw_ftrace_decoder_write(each->decoder, drain->cpus[i].number, drain->pages, 0);
 }
 
 void tw_ftrace_drain_set_period(struct tw_ftrace_drain *drain, uint32_t period_ms) {

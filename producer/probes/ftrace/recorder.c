@@ -38,6 +38,13 @@ static void recorder_free(struct tw_ftrace_recorder *recorder) {
     free(recorder);
 }
 
+static int filter_threads(const struct tw_ftrace_recorder *recorder, const struct tw_bytes *tids) {
+    TW_AUTO_BYTES struct tw_bytes text = {0};
+    for (size_t i = 0; i < tids->size / sizeof(int32_t); i++)
+        tw_bytes_printf(&text, "%d ", ((const int32_t *)(const void *)tids->data)[i]);
+    return text.failed ? -ENOMEM : set(recorder, "set_event_pid", (const char *)text.data);
+}
+
 /* Choosing a clock also discards whatever a reused instance holds. */
 static int configure(const struct tw_ftrace_recorder *recorder,
                      const struct tw_ftrace_request *request, struct tw_error *error) {
@@ -47,7 +54,7 @@ static int configure(const struct tw_ftrace_recorder *recorder,
         return tw_error_set(error, rc,
                             "cannot use the trace clock '%s': %s; use Linux 4.10 or later", clock,
                             strerror(-rc));
-    if (request->tids.size && (rc = set(recorder, "set_event_pid", (char *)request->tids.data)) < 0)
+    if (request->tids.size && (rc = filter_threads(recorder, &request->tids)) < 0)
         return tw_error_set(error, rc, "the kernel refuses tids_to_trace: %s; give ids of threads",
                             strerror(-rc));
     if (request->cpu_mask.size &&
@@ -242,6 +249,8 @@ static int make_decoder(struct tw_ftrace_session *session, struct tw_error *erro
         .instance = session->probe->instance,
         .start_ns = tw_clock_ns(clock_of(request)),
         .print_filter = tw_bytes_span(&request->print_filter),
+        .tids = (const void *)request->tids.data,
+        .n_tids = request->tids.size / sizeof(int32_t),
         .syscalls = (const void *)request->syscalls.data,
         .n_syscalls = request->syscalls.size / sizeof(uint32_t),
         .compact_sched = request->compact_sched,
@@ -255,6 +264,14 @@ static int make_decoder(struct tw_ftrace_session *session, struct tw_error *erro
     return tw_ftrace_decoder_new(&session->decoder, session->recorder->formats, &options, error);
 }
 
+/* Without them events are still recorded, lacking the strings that they only point to. */
+static void load_strings(const struct tw_ftrace_recorder *recorder,
+                         const struct tw_tracefs *tracefs) {
+    TW_AUTO_BYTES struct tw_bytes text = {0};
+    if (tw_tracefs_read_top(tracefs, "printk_formats", &text) == 0)
+        tw_ftrace_formats_set_strings(recorder->formats, (const char *)text.data);
+}
+
 int tw_ftrace_recorder_join(struct tw_ftrace_session *session, const struct tw_tracefs *tracefs,
                             struct tw_error *error) {
     int rc = find_recorder(session, tracefs, error);
@@ -263,6 +280,7 @@ int tw_ftrace_recorder_join(struct tw_ftrace_session *session, const struct tw_t
     if (rc < 0)
         return rc;
     struct tw_ftrace_recorder *recorder = session->recorder;
+    load_strings(recorder, tracefs);
     /* So that the newcomer sees no mark of a loss that came before it. */
     tw_ftrace_drain_flush(recorder->drain);
     if ((rc = make_decoder(session, error)) < 0)

@@ -126,14 +126,18 @@ static void add_syscall(struct parser *parser, struct tw_span name) {
                       "there is no system call '%s'; write a name such as 'sys_read'", typed.text);
 }
 
+static void add_tid(struct tw_bytes *tids, uint64_t tid) {
+    tw_bytes_append(tids, &(int32_t){(int32_t)tid}, sizeof(int32_t));
+}
+
 static void add_tids(struct tw_bytes *tids, const struct tw_wire_field *field) {
     if (field->type != TW_WIRE_BYTES) {
-        tw_bytes_printf(tids, "%" PRIu64 " ", field->value);
+        add_tid(tids, field->value);
         return;
     }
     const uint8_t *at = field->bytes.data, *end = at + field->bytes.size;
     for (uint64_t tid; at < end && (at = tw_varint_read(at, end, &tid));)
-        tw_bytes_printf(tids, "%" PRIu64 " ", tid);
+        add_tid(tids, tid);
 }
 
 static void parse_field(struct parser *parser, const struct tw_wire_field *field) {

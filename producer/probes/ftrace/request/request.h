@@ -15,8 +15,9 @@ struct tw_ftrace_request {
     struct tw_bytes print_filter;
     bool compact_sched, disable_generic_events, symbolize_ksyms;
 
-    /* These hold for a whole instance. The first two are text, as tracefs takes it. */
-    struct tw_bytes tids, cpu_mask;
+    /* These hold for a whole instance. */
+    struct tw_bytes tids;     /* of int32_t; empty for all */
+    struct tw_bytes cpu_mask; /* text */
     bool uses_raw_clock;
 };
 

@@ -1,6 +1,5 @@
 #include "producer/probes/ftrace/request/selection.h"
 
-#include <fcntl.h>
 #include <fnmatch.h>
 #include <stdio.h>
 
@@ -27,15 +26,13 @@ static int index_events(struct tw_event_selection *selection) {
 
 int tw_event_selection_init(struct tw_event_selection *selection, const struct tw_tracefs *tracefs,
                             struct tw_error *error) {
-    char path[sizeof tracefs->path + 32];
-    snprintf(path, sizeof path, "%s/available_events", tracefs->path);
-    const int rc = tw_tracefs_read(AT_FDCWD, path, &selection->text);
+    const int rc = tw_tracefs_read_top(tracefs, "available_events", &selection->text);
     if (rc < 0)
-        return tw_error_set(
-            error, rc,
-            "cannot read %s: %s; run tracewire-probes as root, on a kernel that has "
-            "event tracing and is not locked down",
-            path, strerror(-rc));
+        return tw_error_set(error, rc,
+                            "cannot read %s/available_events: %s; run tracewire-probes as root, on "
+                            "a kernel that has "
+                            "event tracing and is not locked down",
+                            tracefs->path, strerror(-rc));
     /* Markers have no switch, so the kernel does not list them. */
     tw_bytes_printf(&selection->text, "ftrace:print");
     return selection->text.failed || index_events(selection) < 0 ? tw_error_no_memory(error) : 0;

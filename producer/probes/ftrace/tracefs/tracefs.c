@@ -62,6 +62,11 @@ int tw_tracefs_read(int folder_fd, const char *name, struct tw_bytes *text) {
     return -ENOMEM;
 }
 
+int tw_tracefs_read_top(const struct tw_tracefs *tracefs, const char *name, struct tw_bytes *text) {
+    TW_AUTO_CLOSE int fd = open(tracefs->path, O_PATH | O_CLOEXEC);
+    return fd < 0 ? -errno : tw_tracefs_read(fd, name, text);
+}
+
 int tw_tracefs_write(int folder_fd, const char *name, const char *text) {
     TW_AUTO_CLOSE int fd = openat(folder_fd, name, O_WRONLY | O_TRUNC | O_CLOEXEC);
     return fd < 0 || write(fd, text, strlen(text)) < 0 ? -errno : 0;
