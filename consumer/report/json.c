@@ -102,6 +102,73 @@ static json_t *process_json(const void *item) {
     return object_of(members, TW_COUNT(members));
 }
 
+static json_t *cpu_process_json(const void *item) {
+    const struct tw_cpu_process_row *row = item;
+    const struct member members[] = {
+        {"pid", json_integer(row->leader->tid)},
+        {"name", text_or_null(tw_name_text(row->name))},
+        {"machine_id", number(row->leader->machine)},
+        {"cpu_ns", number(row->cpu_ns)},
+        {"runs", number(row->n_runs)},
+        {"wait_ns", number(row->wait_ns)},
+        {"thread_count", number(row->n_threads)},
+    };
+    return object_of(members, TW_COUNT(members));
+}
+
+static json_t *cpu_thread_json(const void *item) {
+    const struct tw_cpu_task *task = ((const struct tw_cpu_thread_row *)item)->task;
+    const struct member members[] = {
+        {"tid", json_integer(task->tid)},
+        {"name", text_or_null(tw_name_text(task->name))},
+        {"pid", json_integer(task->leader->tid)},
+        {"machine_id", number(task->machine)},
+        {"cpu_ns", number(task->cpu_ns)},
+        {"runs", number(task->n_runs)},
+        {"wait_ns", number(task->wait_ns)},
+        {"waits", number(task->n_waits)},
+        {"max_wait_ns", number_or_null(task->n_waits > 0, task->max_wait_ns)},
+    };
+    return object_of(members, TW_COUNT(members));
+}
+
+static json_t *wait_json(const void *item) {
+    const struct tw_wait *wait = item;
+    const struct member members[] = {
+        {"tid", json_integer(wait->task->tid)},
+        {"name", text_or_null(tw_name_text(wait->task->name))},
+        {"pid", json_integer(wait->task->leader->tid)},
+        {"machine_id", number(wait->task->machine)},
+        {"begin_ns", number(wait->begin_ns)},
+        {"duration_ns", number(wait->duration_ns)},
+        {"cpu", number(wait->cpu)},
+        {"after", json_string(wait->was_preempted ? "preemption" : "waking")},
+    };
+    return object_of(members, TW_COUNT(members));
+}
+
+static json_t *kernel_json(const struct tw_report *report) {
+    const struct tw_kernel_totals *totals = &report->trace.kernel;
+    const struct tw_schedule *schedule = &report->schedule;
+    if (totals->n_events == 0)
+        return json_null();
+    const struct member members[] = {
+        {"events", number(totals->n_events)},
+        {"markers", number(report->n_markers)},
+        {"out_of_order_events", number(totals->n_out_of_order)},
+        {"begin_ns", number(totals->first_ns)},
+        {"duration_ns", number(totals->last_ns - totals->first_ns)},
+        {"cpus", number(schedule->n_cpus)},
+        {"busy_ns", number(schedule->busy_ns)},
+        {"idle_ns", number(schedule->idle_ns)},
+        {"has_wakings", json_boolean(schedule->has_wakings)},
+        {"processes", ARRAY_OF(schedule->processes, schedule->n_processes, cpu_process_json)},
+        {"threads", ARRAY_OF(schedule->threads, schedule->n_threads, cpu_thread_json)},
+        {"longest_waits", ARRAY_OF(schedule->waits, schedule->n_waits, wait_json)},
+    };
+    return object_of(members, TW_COUNT(members));
+}
+
 json_t *tw_loss_json(const struct tw_loss *loss) {
     const struct member members[] = {
         {"cause", json_string(tw_loss_key(loss))},
@@ -140,6 +207,7 @@ int tw_report_print_json(const struct tw_report *report, FILE *out) {
         {"duration_ns", number(report->duration_ns)},
         {"slices", ARRAY_OF(report->slices, report->n_slices, slice_json)},
         {"processes", ARRAY_OF(report->processes, report->n_processes, process_json)},
+        {"kernel", kernel_json(report)},
         {"losses", ARRAY_OF(report->losses.items, report->losses.count, loss_json)},
         {"notices", ARRAY_OF(report->notices, report->n_notices, notice_json)},
     };

@@ -16,6 +16,10 @@ enum {
     "Use a larger buffer (-b, or size_kb in the config), or record without -b and -c, which "      \
     "streams to the file."
 
+#define KERNEL_REMEDY \
+    "Raise buffer_size_kb or lower drain_period_ms in a config's ftrace_config, or record fewer " \
+    "kernel events."
+
 static const struct cause {
     const char *key;
     const char *unit;
@@ -60,6 +64,10 @@ static const struct cause {
                                "a writer's data is missing there, and how much is unknown",
                                "Use a larger buffer (-b, or size_kb in the config) and more shared "
                                "memory, or record fewer categories."},
+    [TW_LOSS_KERNEL_OVERRUN] = {"kernel_overrun", "events", "The kernel", "lost",
+                                "its buffers filled before the probes read them", KERNEL_REMEDY},
+    [TW_LOSS_KERNEL_GAPS] = {"kernel_gaps", "gaps", "The kernel", "left",
+                             "its buffers filled before the probes read them", KERNEL_REMEDY},
     [TW_LOSS_UNCOUNTED] = {"uncounted", "events", "The session", "lost", "how many is unknown",
                            "The session's notices say why, and what would help."},
     [TW_LOSS_TRACES_REMOVED] =

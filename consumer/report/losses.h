@@ -12,6 +12,7 @@ enum tw_loss_cause {
     TW_LOSS_EVENT_TOO_LARGE,
     TW_LOSS_PRODUCER_DROPPED, /* for a reason that the trace does not give */
     TW_LOSS_STATE_LOST,       /* found by reading the trace, not in its statistics */
+    TW_LOSS_KERNEL_OVERRUN,   /* likewise */
     /* Counted in chunks. */
     TW_LOSS_BUFFER_OVERWRITTEN,
     TW_LOSS_BUFFER_DISCARDED,
@@ -21,6 +22,7 @@ enum tw_loss_cause {
     TW_LOSS_PACKETS_ABANDONED,
     /* Counted in gaps, each of an unknown size, and also found by reading. */
     TW_LOSS_SEQUENCE_GAPS,
+    TW_LOSS_KERNEL_GAPS,
     /* Known to be missing, and no more. Its count is 1, and is never shown. */
     TW_LOSS_UNCOUNTED,
     /* Counted in stored traces, by the catalog. */

@@ -10,6 +10,7 @@
 struct tally {
     struct tw_report *report;
     struct tw_slicer slicer;
+    struct tw_slicer marker_slicer; /* apart, since markers are not track events */
     uint64_t first_ns;
     uint64_t last_ns;
     size_t notices_capacity;
@@ -39,6 +40,34 @@ static int pass_on_gap(void *context, const struct tw_trace_track *track) {
     return tw_slicer_add_gap(&tally->slicer, track);
 }
 
+/* Markers have no track in the trace, so each thread gets one in a scope that nothing else uses. */
+static int count_marker(struct tally *tally, const struct tw_kernel_event *marker,
+                        enum tw_event_type type) {
+    struct tw_trace_track *track = tw_model_track(&tally->report->trace.model,
+                                                  UINT64_MAX - marker->machine, (uint32_t)marker->tid);
+    if (!track)
+        return -ENOMEM;
+    track->is_thread = true;
+    tally->report->n_markers++;
+    const struct tw_trace_event event = {
+        .type = type, .time_ns = marker->time_ns, .name = marker->name, .track = track};
+    return tw_slicer_add(&tally->marker_slicer, &event);
+}
+
+static int count_kernel_event(void *context, const struct tw_kernel_event *event) {
+    struct tally *tally = context;
+    switch (event->kind) {
+    case TW_KERNEL_MARK_BEGIN:
+        return count_marker(tally, event, TW_EVENT_TYPE_BEGIN);
+    case TW_KERNEL_MARK_END:
+        return count_marker(tally, event, TW_EVENT_TYPE_END);
+    case TW_KERNEL_MARK_COUNTER:
+        return count_marker(tally, event, TW_EVENT_TYPE_COUNTER);
+    default:
+        return tw_schedule_add(&tally->report->schedule, event);
+    }
+}
+
 static int count_slice(void *context, const struct tw_trace_slice *slice) {
     struct tw_report *report = context;
     const struct tw_span name = tw_name_text(slice->name);
@@ -55,7 +84,8 @@ static int count_slice(void *context, const struct tw_trace_slice *slice) {
     row->n_late_ends += slice->kind == TW_SLICE_ENDED_LATE;
     row->total_ns += slice->duration_ns - slice->recursive_ns;
     row->self_ns += slice->self_ns;
-    report->processes[slice->process->index].self_ns += slice->self_ns;
+    if (slice->process)
+        report->processes[slice->process->index].self_ns += slice->self_ns;
     return tw_durations_add(&row->durations, slice->duration_ns);
 }
 
@@ -160,6 +190,13 @@ static int add_writer_drops(struct tw_report *report, const struct tw_trace_proc
                                                            .pid = process->pid});
 }
 
+/* Bundles mark the same losses that the statistics count, if the trace has those. */
+static struct tw_loss kernel_loss(const struct tw_kernel_totals *kernel) {
+    if (kernel->n_overrun_events > 0)
+        return (struct tw_loss){.cause = TW_LOSS_KERNEL_OVERRUN, .count = kernel->n_overrun_events};
+    return (struct tw_loss){.cause = TW_LOSS_KERNEL_GAPS, .count = kernel->n_overruns};
+}
+
 static int gather_losses(struct tally *tally) {
     struct tw_report *report = tally->report;
     const struct tw_trace *trace = &report->trace;
@@ -169,6 +206,8 @@ static int gather_losses(struct tally *tally) {
     TW_ID_MAP_FOREACH(const struct tw_trace_process, process, &trace->model.processes)
         if (add_writer_drops(report, process) < 0)
             return -ENOMEM;
+    if (tw_losses_add(&report->losses, kernel_loss(&trace->kernel)) < 0)
+        return -ENOMEM;
     const struct tw_loss gaps = {.cause = TW_LOSS_SEQUENCE_GAPS, .count = trace->n_gaps};
     const struct tw_loss skipped = {.cause = TW_LOSS_STATE_LOST,
                                     .count = trace->n_undecodable_events};
@@ -178,16 +217,17 @@ static int gather_losses(struct tally *tally) {
 
 static void tally_deinit(struct tally *tally) {
     tw_slicer_deinit(&tally->slicer);
+    tw_slicer_deinit(&tally->marker_slicer);
 }
 
 int tw_report_read(struct tw_report *report, int fd, const char *name, struct tw_error *error) {
     TW_AUTO(tally_deinit)
-    struct tally tally = {report, {count_slice, .context = report}, .first_ns = UINT64_MAX};
-    const struct tw_trace_visitor visitor = {&tally, count_event, pass_on_gap};
+    struct tally tally = {report, {count_slice, .context = report}, {count_slice, .context = report}, .first_ns = UINT64_MAX};
+    const struct tw_trace_visitor visitor = {&tally, count_event, pass_on_gap, count_kernel_event};
     const int rc = tw_trace_read(&report->trace, fd, name, &visitor, error);
     if (rc < 0)
         return rc;
-    if (tw_slicer_finish(&tally.slicer) < 0 || gather_losses(&tally) < 0)
+    if (tw_slicer_finish(&tally.slicer) < 0 || tw_slicer_finish(&tally.marker_slicer) < 0 || tw_schedule_finish(&report->schedule) < 0 || gather_losses(&tally) < 0)
         return tw_error_no_memory(error);
     report->duration_ns = tally.last_ns - TW_MIN(tally.first_ns, tally.last_ns);
     report->n_unmatched_ends = tally.slicer.n_unmatched_ends;
@@ -205,6 +245,7 @@ void tw_report_deinit(struct tw_report *report) {
     free(report->processes);
     free(report->threads);
     free(report->notices);
+    tw_schedule_deinit(&report->schedule);
     tw_losses_deinit(&report->losses);
     tw_trace_deinit(&report->trace);
 }

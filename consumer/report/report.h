@@ -1,4 +1,4 @@
-/* Where a trace's time went: by slice name and by process, with what the recording lost. */
+/* Where a trace's time went: by slice name, by process and on the CPUs, with what the recording lost. */
 #pragma once
 
 #include <jansson.h>
@@ -6,6 +6,7 @@
 
 #include "consumer/report/durations.h"
 #include "consumer/report/losses.h"
+#include "consumer/report/schedule.h"
 #include "consumer/trace/reader.h"
 
 struct tw_slice_row {
@@ -44,6 +45,8 @@ struct tw_report {
     size_t n_processes;
     struct tw_thread_row *threads;
     size_t n_threads;
+    uint64_t n_markers; /* atrace begins, ends and counter values */
+    struct tw_schedule schedule;
     struct tw_losses losses;
     struct tw_span *notices; /* what the service wanted the user to know */
     size_t n_notices;

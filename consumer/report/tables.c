@@ -5,6 +5,10 @@
 #include "common/base/units.h"
 #include "consumer/report/report.h"
 
+enum {
+    USUAL_WAITS = 10
+};
+
 static const char *plural(uint64_t count, const char *ending) {
     return count == 1 ? "" : ending;
 }
@@ -16,6 +20,12 @@ static struct tw_printable name_or(struct tw_span name, const char *otherwise) {
 static void print_rest(size_t n_rows, size_t max_rows, FILE *out) {
     if (n_rows > max_rows)
         fprintf(out, "%10s and %zu more; --all shows them\n", "...", n_rows - max_rows);
+}
+
+static void end_row(uint32_t machine, FILE *out) {
+    if (machine != 0)
+        fprintf(out, "  (machine %" PRIu32 ")", machine);
+    fputc('\n', out);
 }
 
 static void print_slice(const struct tw_slice_row *row, FILE *out) {
@@ -53,11 +63,84 @@ static void print_processes(const struct tw_report *report, size_t max_rows, FIL
         fprintf(out, "%10" PRIu64 " %9s %9zu %9" PRId32 "  %s", row->n_events,
                 tw_format_duration(row->self_ns).text, row->n_threads, row->process->pid,
                 name_or(tw_name_text(row->process->name), "(no name)").text);
-        if (row->process->machine != 0)
-            fprintf(out, "  (machine %" PRIu32 ")", row->process->machine);
-        fputc('\n', out);
+        end_row(row->process->machine, out);
     }
     print_rest(report->n_processes, max_rows, out);
+}
+
+static void print_cpu_processes(const struct tw_schedule *schedule, size_t max_rows, FILE *out) {
+    fprintf(out, "\n%10s %9s %9s %9s %9s  %s\n", "CPU TIME", "WAITED", "RUNS", "THREADS", "PID",
+            "PROCESS");
+    for (size_t i = 0; i < TW_MIN(schedule->n_processes, max_rows); i++) {
+        const struct tw_cpu_process_row *row = &schedule->processes[i];
+        const char *otherwise = row->leader->tid ? "(no name)" : "(threads of unknown processes)";
+        fprintf(out, "%10s %9s %9" PRIu64 " %9zu %9" PRId32 "  %s",
+                tw_format_duration(row->cpu_ns).text, tw_format_duration(row->wait_ns).text,
+                row->n_runs, row->n_threads, row->leader->tid,
+                name_or(tw_name_text(row->name), otherwise).text);
+        end_row(row->leader->machine, out);
+    }
+    print_rest(schedule->n_processes, max_rows, out);
+}
+
+static void end_row_with_thread(const struct tw_cpu_task *task, FILE *out) {
+    fprintf(out, " %9" PRId32 " %9" PRId32 "  %s", task->leader->tid, task->tid,
+            name_or(tw_name_text(task->name), "(no name)").text);
+    end_row(task->machine, out);
+}
+
+static void print_cpu_threads(const struct tw_schedule *schedule, size_t max_rows, FILE *out) {
+    fprintf(out, "\n%10s %9s %9s %9s %9s  %s\n", "CPU TIME", "WAITED", "RUNS", "PID", "TID",
+            "THREAD");
+    for (size_t i = 0; i < TW_MIN(schedule->n_threads, max_rows); i++) {
+        const struct tw_cpu_task *task = schedule->threads[i].task;
+        fprintf(out, "%10s %9s %9" PRIu64, tw_format_duration(task->cpu_ns).text,
+                tw_format_duration(task->wait_ns).text, task->n_runs);
+        end_row_with_thread(task, out);
+    }
+    print_rest(schedule->n_threads, max_rows, out);
+}
+
+static void print_waits(const struct tw_report *report, size_t max_rows, FILE *out) {
+    const struct tw_schedule *schedule = &report->schedule;
+    if (schedule->n_waits > 0)
+        fprintf(out, "\nLongest waits for a CPU:\n%10s %9s %9s %9s %9s  %s\n", "WAITED", "AT",
+                "WAS", "PID", "TID", "THREAD");
+    const size_t n_shown = TW_MIN(schedule->n_waits, max_rows == SIZE_MAX ? max_rows : USUAL_WAITS);
+    for (size_t i = 0; i < n_shown; i++) {
+        const struct tw_wait *wait = &schedule->waits[i];
+        fprintf(out, "%10s %9s %9s", tw_format_duration(wait->duration_ns).text,
+                tw_format_duration(wait->begin_ns - report->trace.kernel.first_ns).text,
+                wait->was_preempted ? "preempted" : "woken");
+        end_row_with_thread(wait->task, out);
+    }
+    if (!schedule->has_wakings)
+        fputs("Waits after a sleep are not in the trace; record sched/sched_waking too.\n", out);
+}
+
+static void print_schedule(const struct tw_report *report, size_t max_rows, FILE *out) {
+    if (report->schedule.n_threads > 0) {
+        print_cpu_processes(&report->schedule, max_rows, out);
+        print_cpu_threads(&report->schedule, max_rows, out);
+        print_waits(report, max_rows, out);
+    } else if (report->trace.kernel.n_events > 0) {
+        fputs("\nFor CPU time, record sched/sched_switch, or use --system.\n", out);
+    }
+}
+
+static void print_kernel_totals(const struct tw_report *report, FILE *out) {
+    const struct tw_kernel_totals *totals = &report->trace.kernel;
+    const struct tw_schedule *schedule = &report->schedule;
+    fprintf(out, "%" PRIu64 " kernel event%s over %s", totals->n_events,
+            plural(totals->n_events, "s"),
+            tw_format_duration(totals->last_ns - totals->first_ns).text);
+    if (report->n_markers > 0)
+        fprintf(out, ", with %" PRIu64 " marker%s", report->n_markers,
+                plural(report->n_markers, "s"));
+    if (schedule->busy_ns > 0)
+        fprintf(out, "; %s of work on %zu CPU%s", tw_format_duration(schedule->busy_ns).text,
+                schedule->n_cpus, plural(schedule->n_cpus, "s"));
+    fputc('\n', out);
 }
 
 /* A run of losses with the same remedy states it once. */
@@ -86,14 +169,18 @@ static void print_notes(const struct tw_report *report, FILE *out) {
 }
 
 void tw_report_print(const struct tw_report *report, size_t max_rows, FILE *out) {
-    if (report->n_events == 0)
+    const bool has_kernel_events = report->trace.kernel.n_events > 0;
+    if (report->n_events == 0 && !has_kernel_events)
         fputs("The trace holds no track events.\n", out);
-    else
+    if (report->n_events > 0)
         fprintf(out, "%" PRIu64 " event%s from %zu process%s over %s\n", report->n_events,
                 plural(report->n_events, "s"), report->n_processes,
                 plural(report->n_processes, "es"), tw_format_duration(report->duration_ns).text);
+    if (has_kernel_events)
+        print_kernel_totals(report, out);
     print_slices(report, max_rows, out);
     print_processes(report, max_rows, out);
+    print_schedule(report, max_rows, out);
     print_losses(&report->losses, max_rows, out);
     print_notes(report, out);
 }

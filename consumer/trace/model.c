@@ -87,7 +87,7 @@ static bool rename_to(struct tw_trace_model *model, const struct tw_trace_name *
     return text.size == 0 || *name;
 }
 
-static struct tw_span first_text(struct tw_span message, uint32_t number) {
+struct tw_span tw_first_text(struct tw_span message, uint32_t number) {
     struct tw_wire_reader reader = tw_wire_reader_of(message);
     for (struct tw_wire_field field; tw_wire_next(&reader, &field);)
         if (field.number == number)
@@ -111,7 +111,7 @@ static bool describe_process(struct tw_trace_model *model, const struct tw_trace
     track->thread = NULL;
     struct tw_span name = tw_wire_find(descriptor, TW_PROCESS_NAME).bytes;
     if (name.size == 0)
-        name = first_text(descriptor, TW_PROCESS_CMDLINE);
+        name = tw_first_text(descriptor, TW_PROCESS_CMDLINE);
     return track->process && rename_to(model, &track->process->name, name);
 }
 
@@ -168,7 +168,7 @@ int tw_model_name_processes(struct tw_trace_model *model, uint32_t machine, stru
         if (!process)
             return -ENOMEM;
         if (!process->name &&
-            !rename_to(model, &process->name, first_text(field.bytes, TREE_PROCESS_CMDLINE)))
+            !rename_to(model, &process->name, tw_first_text(field.bytes, TREE_PROCESS_CMDLINE)))
             return -ENOMEM;
     }
     return 0;

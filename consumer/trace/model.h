@@ -77,6 +77,9 @@ int tw_model_name_processes(struct tw_trace_model *model, uint32_t machine, stru
 /* Gives a track with no process that of its nearest ancestor, which may be described after it. */
 void tw_track_inherit(struct tw_trace_track *track);
 
+/* The first of a repeated string, such as a command line. */
+struct tw_span tw_first_text(struct tw_span message, uint32_t number);
+
 static inline struct tw_span tw_name_text(const struct tw_trace_name *name) {
     return name ? name->text : tw_span_of("", 0);
 }

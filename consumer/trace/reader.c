@@ -5,10 +5,15 @@
 #include "common/wire/reader.h"
 #include "proto/perfetto/trace_stats.pb.h"
 
+enum {
+    PACKET_FTRACE_STATS = 34
+};
+
 struct reader {
     struct tw_trace *trace;
     const struct tw_trace_visitor *visitor;
     struct tw_shared_clocks clocks;
+    struct tw_kernel_reader kernel;
     struct tw_id_map sequences;
     struct tw_sequence *current; /* packets come in long runs of one sequence */
     bool is_in_container;
@@ -64,6 +69,8 @@ static inline void note_field(struct packet *packet, const struct tw_wire_field 
     case TW_PACKET_TRACK_DESCRIPTOR:
     case TW_PACKET_CLOCK_SNAPSHOT:
     case TW_PACKET_PROCESS_TREE:
+    case TW_PACKET_FTRACE_EVENTS:
+    case PACKET_FTRACE_STATS:
     case TW_PACKET_TRACE_STATS:
     case TW_PACKET_DEFLATED_PACKETS:
     case TW_PACKET_ZSTD_PACKETS:
@@ -96,6 +103,7 @@ static int note_gap(struct reader *reader, struct tw_sequence *sequence, uint32_
     const bool is_counted = (causes & ~(uint32_t)(TW_GAP_ANY | TW_GAP_MEMORY_FULL)) == 0 &&
                             tw_wire_find(encoded, TW_PACKET_WRITER_LOSS).number != 0;
     sequence->is_state_valid = false;
+    reader->kernel.n_breaks += sequence->has_kernel_events;
     if (is_counted || !sequence->has_started)
         return 0;
     reader->trace->n_gaps++;
@@ -167,7 +175,16 @@ static int read_other_payload(struct reader *reader, struct tw_sequence *sequenc
         return tw_clocks_add_snapshot(&reader->clocks, &sequence->clocks, packet->machine,
                                       packet->payload);
     case TW_PACKET_PROCESS_TREE:
-        return tw_model_name_processes(&trace->model, packet->machine, packet->payload);
+        if (tw_model_name_processes(&trace->model, packet->machine, packet->payload) < 0)
+            return -ENOMEM;
+        return tw_kernel_read_tree(&reader->kernel, packet->machine, packet->timestamp,
+                                   packet->payload);
+    case TW_PACKET_FTRACE_EVENTS:
+        reader->kernel.n_breaks += !sequence->has_kernel_events;
+        sequence->has_kernel_events = true;
+        return tw_kernel_read_bundle(&reader->kernel, packet->machine, packet->payload);
+    case PACKET_FTRACE_STATS:
+        return tw_kernel_read_stats(&reader->kernel, packet->machine, packet->payload);
     case TW_PACKET_TRACE_STATS:
         return keep_stats(trace, packet->machine, packet->payload);
     default:
@@ -178,7 +195,9 @@ static int read_other_payload(struct reader *reader, struct tw_sequence *sequenc
 static inline int read_payload(struct reader *reader, struct tw_sequence *sequence,
                                struct packet *packet) {
     const bool is_event = packet->payload_field == TW_PACKET_TRACK_EVENT;
-    if (TW_UNLIKELY(!sequence->is_state_valid) && packet->flags & TW_SEQUENCE_NEEDS_STATE) {
+    /* Of its sequence's state a bundle needs only kernel symbols, which are not read here. */
+    if (TW_UNLIKELY(!sequence->is_state_valid) && packet->flags & TW_SEQUENCE_NEEDS_STATE &&
+        packet->payload_field != TW_PACKET_FTRACE_EVENTS) {
         reader->trace->n_undecodable_events += is_event;
         return 0;
     }
@@ -241,12 +260,19 @@ static void reader_deinit(struct reader *reader) {
         tw_sequence_deinit(sequence);
     tw_id_map_deinit(&reader->sequences);
     tw_shared_clocks_deinit(&reader->clocks);
+    tw_kernel_deinit(&reader->kernel);
 }
 
 int tw_trace_read(struct tw_trace *trace, int fd, const char *name,
                   const struct tw_trace_visitor *visitor, struct tw_error *error) {
     TW_AUTO(reader_deinit) struct reader reader = {.trace = trace, .visitor = visitor};
+    reader.kernel = (struct tw_kernel_reader){
+        .model = &trace->model,
+        .totals = &trace->kernel,
+        .timeline = {.handle = visitor->on_kernel_event, .context = visitor->context}};
     const int rc = tw_records_read(fd, name, read_packet, &reader, &trace->flaws, error);
+    if (rc == 0 && tw_kernel_finish(&reader.kernel) < 0)
+        return tw_error_no_memory(error);
     return rc < 0 ? rc : charge_drops(&reader, error);
 }
 

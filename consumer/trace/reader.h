@@ -1,9 +1,10 @@
-/* Reads a trace in one pass, and hands its track events to a visitor in the order of the file.
- * Memory grows with the names, tracks and sequences in the trace, not with its events. The input is
+/* Reads a trace in one pass, and hands its track events to a visitor in the order of the file,
+ * and its kernel events in the order of time. Memory grows with the names, tracks and sequences in the trace, not with its events. The input is
  * untrusted. Nothing here is shared between threads. */
 #pragma once
 
 #include "common/base/bytes.h"
+#include "consumer/trace/kernel.h"
 #include "consumer/trace/records.h"
 #include "consumer/trace/sequence.h"
 
@@ -13,6 +14,7 @@ struct tw_trace_visitor {
     int (*on_event)(void *context, const struct tw_trace_event *event);
     /* Events of this track went missing here, so later ends may not match earlier begins. */
     int (*on_gap)(void *context, const struct tw_trace_track *track);
+    tw_kernel_handler *on_kernel_event;
 };
 
 /* The last TraceStats that one machine's service wrote. */
@@ -27,6 +29,7 @@ struct tw_trace {
     struct tw_trace_model model;
     struct tw_id_map stats; /* of struct tw_trace_stats */
     struct tw_trace_flaws flaws;
+    struct tw_kernel_totals kernel;
     uint64_t n_undecodable_events; /* skipped because their sequence's state was lost */
     uint64_t n_gaps;               /* apart from drops that our SDK counted */
 };

@@ -28,6 +28,7 @@ struct tw_sequence {
     int32_t own_pid; /* what its own thread's descriptor says, or 0 */
     bool has_started;
     bool is_state_valid;
+    bool has_kernel_events;
     uint64_t dropped_events;
     struct tw_private_clocks clocks;
     struct tw_trace_track *described_thread; /* the last thread's track described here */

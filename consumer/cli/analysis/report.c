@@ -18,7 +18,8 @@ enum {
 static const struct tw_usage usage = {
     .name = "report",
     .synopsis = "TRACE [--all] [--json]",
-    .about = "Shows where the time went, by slice name and by process, and what was lost.\n"
+    .about = "Shows where the time went, by slice name and by process, and what was lost. Kernel\n"
+             "events add CPU time by process and thread, and the longest waits for a CPU.\n"
              "A TRACE of - is standard input.",
     .flags = (const struct tw_flag[]){{FLAG_ALL, "all", NULL, "Show every row, not the first 25"},
                                       {FLAG_JSON, "json", NULL, "Print JSON, with every row"},
@@ -64,6 +65,10 @@ static void warn_of_flaws(const struct tw_report *report, const char *shown) {
         tw_warn("%s has events too far out of order to sort (%" PRIu64
                 "), so slices on their tracks may be paired wrongly",
                 shown, report->n_out_of_order);
+    if (report->trace.kernel.n_out_of_order > 0)
+        tw_warn("%s has kernel events too far out of order to sort (%" PRIu64
+                "), so waits for a CPU may be wrong",
+                shown, report->trace.kernel.n_out_of_order);
 }
 
 int tw_command_report(int argc, char **argv) {
