@@ -11,6 +11,7 @@ add_executable(tracewire
   config/file.c
   config/flags.c
   config/request.c
+  config/system.c
   live/collect.c
   live/running.c
   live/start.c
@@ -21,6 +22,7 @@ add_executable(tracewire
   record/background.c
   record/flags.c
   record/outage.c
+  record/probes.c
   record/record.c
   record/recording.c
   record/signals.c
@@ -39,4 +41,5 @@ add_executable(tracewire
 )
 target_link_libraries(tracewire PRIVATE tw_consumer tw_report tw_config tw_common
   PkgConfig::jansson)
+add_dependencies(tracewire tracewire-probes)
 install(TARGETS tracewire)

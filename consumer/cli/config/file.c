@@ -79,3 +79,24 @@ int tw_config_check_recordable(struct tw_span config, struct tw_error *error) {
                             "max_delay_ms that is no smaller");
     return 0;
 }
+
+void tw_config_put_source(struct tw_bytes *out, const char *name, uint32_t block_field,
+                          const struct tw_bytes *block) {
+    const size_t source = tw_wire_begin(out, perfetto_TraceConfig_data_sources_tag);
+    const size_t config = tw_wire_begin(out, perfetto_TraceConfig_DataSource_config_tag);
+    tw_wire_put_bytes(out, perfetto_DataSourceConfig_name_tag, tw_span_of_text(name));
+    tw_wire_put_bytes(out, block_field, tw_bytes_span(block));
+    tw_wire_end(out, config);
+    tw_wire_end(out, source);
+    out->failed |= block->failed;
+}
+
+bool tw_config_has_source(struct tw_span config, struct tw_span name) {
+    TW_FOR_EACH_FIELD(source, config, perfetto_TraceConfig_data_sources_tag) {
+        const struct tw_span settings =
+            tw_wire_find(source, perfetto_TraceConfig_DataSource_config_tag).bytes;
+        if (tw_span_equal(tw_wire_find(settings, perfetto_DataSourceConfig_name_tag).bytes, name))
+            return true;
+    }
+    return false;
+}

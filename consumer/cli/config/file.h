@@ -30,3 +30,9 @@ enum tw_config_triggers tw_config_triggers_of(struct tw_span config);
 
 /* The rules that are `record`'s rather than the service's. */
 int tw_config_check_recordable(struct tw_span config, struct tw_error *error);
+
+/* Appends a data source to a TraceConfig, with its own block under that field. */
+void tw_config_put_source(struct tw_bytes *out, const char *name, uint32_t block_field,
+                          const struct tw_bytes *block);
+
+bool tw_config_has_source(struct tw_span config, struct tw_span name);

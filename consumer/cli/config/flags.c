@@ -61,6 +61,9 @@ void tw_config_flags_apply(struct tw_config_request *request, int key,
     case TW_FLAG_TXT:
         request->is_text = true;
         break;
+    case TW_FLAG_SYSTEM:
+        request->wants_system = true;
+        break;
     default:
         tw_wire_put_bytes(&request->ftrace_events, TW_FTRACE_EVENTS,
                           tw_span_of_text(parse_ftrace_event(usage, arguments->value)));

@@ -7,6 +7,7 @@
 enum {
     TW_FLAG_CATEGORIES = TW_FLAG_LONG_ONLY,
     TW_FLAG_TXT,
+    TW_FLAG_SYSTEM,
     TW_FLAG_AFTER_CONFIG, /* the first key for a command's own long flags */
 };
 
@@ -16,6 +17,7 @@ enum {
     {'c', "config", "FILE", "Use this Perfetto config, text or binary; '-' is standard input"},    \
     {TW_FLAG_TXT, "txt", NULL, "Insist that the config is text"},                                  \
     {TW_FLAG_CATEGORIES, "categories", "LIST", "Record only these, such as 'db,net*'"},            \
+    {TW_FLAG_SYSTEM, "system", NULL, "Add scheduling, CPU frequency and memory"},                  \
     {'t', "time", "DURATION", "Stop after this long, such as 500ms, 10s or 5m"},                   \
     {'b', "buffer", "SIZE", "Keep only the latest SIZE, such as 64mb"}
 /* clang-format on */

@@ -5,6 +5,7 @@
 #include "common/base/random.h"
 #include "common/wire/reader.h"
 #include "common/wire/writer.h"
+#include "consumer/cli/config/system.h"
 #include "consumer/cli/support/fields.h"
 
 enum {
@@ -45,17 +46,6 @@ static void copy_with_buffer(struct tw_bytes *out, struct tw_span base, uint32_t
     tw_bytes_append(out, reader.at, (size_t)(reader.end - reader.at));
 }
 
-static void put_source(struct tw_bytes *out, const char *name, uint32_t block_field,
-                       const struct tw_bytes *block) {
-    const size_t source = tw_wire_begin(out, perfetto_TraceConfig_data_sources_tag);
-    const size_t config = tw_wire_begin(out, perfetto_TraceConfig_DataSource_config_tag);
-    tw_wire_put_bytes(out, perfetto_DataSourceConfig_name_tag, tw_span_of_text(name));
-    tw_wire_put_bytes(out, block_field, tw_bytes_span(block));
-    tw_wire_end(out, config);
-    tw_wire_end(out, source);
-    out->failed |= block->failed;
-}
-
 /* Each producer can get a whole shared memory ahead of the file before it is slowed, and there may
  * be hundreds. */
 static void allow_backlog(struct tw_bytes *out) {
@@ -73,7 +63,7 @@ static void put_track_event(struct tw_bytes *out, struct tw_span categories) {
     tw_bytes_append(&block, categories.data, categories.size);
     tw_wire_put_bytes(&block, categories.size ? TW_DISABLED_CATEGORIES : TW_ENABLED_CATEGORIES,
                       tw_span_of_text("*"));
-    put_source(out, "track_event", TW_SOURCE_TRACK_EVENT_CONFIG, &block);
+    tw_config_put_source(out, "track_event", TW_SOURCE_TRACK_EVENT_CONFIG, &block);
 }
 
 static void put_buffering(struct tw_bytes *out, struct tw_span base,
@@ -148,8 +138,8 @@ static void apply_flags(struct tw_bytes *out, struct tw_span base,
     put_buffering(out, base, request);
     if (!request->path)
         put_track_event(out, tw_bytes_span(&request->categories));
-    if (request->ftrace_events.size > 0)
-        put_source(out, "linux.ftrace", TW_SOURCE_FTRACE_CONFIG, &request->ftrace_events);
+    if (tw_request_wants_kernel(request))
+        tw_config_put_system(out, base, request);
     if (request->has_duration)
         tw_wire_put_varint(out, perfetto_TraceConfig_duration_ms_tag, request->duration_ms);
     if (request->default_name &&
@@ -172,6 +162,18 @@ static uint32_t choose_start_delay_ms(struct tw_span config) {
     return least + (uint32_t)(tw_random_fresh() % ((uint64_t)(most - least) + 1));
 }
 
+/* Beside kernel events, whatever neither the config nor --categories names comes unasked. */
+static void note_extras(struct tw_session_config *config, struct tw_span base,
+                        const struct tw_config_request *request) {
+    static const char *const extras[] = {"track_event", "linux.process_stats", "linux.sys_stats",
+                                         "linux.system_info"};
+    _Static_assert(TW_COUNT(extras) < TW_COUNT(config->extras), "the list ends with NULL");
+    size_t count = 0;
+    for (size_t i = request->categories.size > 0; i < TW_COUNT(extras); i++)
+        if (!tw_config_has_source(base, tw_span_of_text(extras[i])))
+            config->extras[count++] = extras[i];
+}
+
 int tw_session_config_build(struct tw_session_config *config,
                             const struct tw_config_request *request, struct tw_error *error) {
     TW_AUTO_BYTES struct tw_bytes base = {0};
@@ -180,6 +182,8 @@ int tw_session_config_build(struct tw_session_config *config,
     apply_flags(&config->encoded, tw_bytes_span(&base), request);
     if (config->encoded.failed)
         return tw_error_no_memory(error);
+    if (tw_request_wants_kernel(request))
+        note_extras(config, tw_bytes_span(&base), request);
 
     const struct tw_span encoded = tw_bytes_span(&config->encoded);
     config->only_activates =

@@ -13,6 +13,7 @@ struct tw_config_request {
     uint64_t max_file_bytes;
     struct tw_bytes categories;    /* a TrackEventConfig that enables them */
     struct tw_bytes ftrace_events; /* an FtraceConfig */
+    bool wants_system;             /* the preset */
     const char *default_name;      /* for the session, unless the config names it */
     bool is_owned;                 /* by the daemon, so nobody streams it */
 
@@ -34,6 +35,7 @@ struct tw_session_config {
     bool is_rotated;         /* tracewired stores it in parts */
     bool service_writes;     /* the service writes the file */
     struct tw_span own_path; /* of that file, if the config names it; points into `encoded` */
+    const char *extras[5];   /* data sources that nobody asked for, up to a NULL */
 };
 
 /* Prints the warnings about a config file. Free `encoded` even after a failure. */

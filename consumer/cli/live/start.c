@@ -2,6 +2,7 @@
 #include "common/wire/writer.h"
 #include "consumer/cli/commands.h"
 #include "consumer/cli/config/flags.h"
+#include "consumer/cli/summary/sources.h"
 #include "consumer/cli/summary/summary.h"
 #include "consumer/cli/support/message.h"
 #include "consumer/cli/support/service.h"
@@ -23,9 +24,10 @@ enum {
 static const struct tw_usage usage = {
     .name = "start",
     .synopsis = "NAME [FLAG...] [GROUP/EVENT...]",
-    .about = "Starts a session that the daemon owns, and that outlives this command and the\n"
-             "daemon's restarts. Without -c it keeps the latest track events in a ring of 64 MiB.\n"
-             "Each GROUP/EVENT adds an ftrace event.",
+    .about =
+        "Starts a session that the daemon owns, and that outlives this command and the\n"
+        "daemon's restarts. Without -c it keeps the latest track events in a ring of 64 MiB.\n"
+        "Each GROUP/EVENT adds a kernel event. Those and --system need tracewire-probes to run.",
     .flags =
         (const struct tw_flag[]){
             TW_CONFIG_FLAGS,
@@ -138,6 +140,17 @@ static const char *parse(struct tw_config_request *request, int argc, char **arg
     return name;
 }
 
+/* Probes of our own would end with this command, long before the session. */
+static void check_for_probes(struct tw_consumer *consumer, struct tw_span config) {
+    TW_AUTO(tw_sources_deinit) struct tw_sources sources = {0};
+    if (tw_sources_init(&sources, config) < 0 || !tw_sources_need_probes(&sources) ||
+        tw_consumer_get_state(consumer, NULL, NULL) < 0)
+        return;
+    tw_sources_note_state(&sources, tw_result_span(tw_consumer_last_result(consumer)));
+    if (tw_sources_lack_probes(&sources))
+        tw_warn("kernel events and system statistics have no producer yet; " TW_RUN_PROBES);
+}
+
 static int start(const char *name, const struct tw_session_config *config) {
     if (config->only_activates)
         return tw_fail("a config with activate_triggers records nothing; remove that field, or use "
@@ -156,6 +169,7 @@ static int start(const char *name, const struct tw_session_config *config) {
     tw_summary_update(&summary,
                       tw_wire_find(response, tracewire_OwnedSessionResponse_trace_stats_tag).bytes);
     tw_summary_print_problems(&summary);
+    check_for_probes(consumer, tw_bytes_span(&config->encoded));
     tw_say("Started '%s'; it runs until %s'tracewire stop'.",
            tw_printable(tw_span_of_text(name)).text,
            tw_wire_find(tw_bytes_span(&config->encoded), perfetto_TraceConfig_duration_ms_tag).value

@@ -57,10 +57,12 @@ static const struct tw_foreign_flag perfetto_flags[] = {
 static const struct tw_usage usage = {
     .name = "record",
     .synopsis = "[FLAG...] [GROUP/EVENT...] [-- COMMAND...]",
-    .about = "Records from the daemon until the time is up, or until SIGINT or SIGTERM. With a\n"
-             "COMMAND, records it and its descendants on a private service: no daemon, no root.\n"
-             "Without -c or -b it streams every track event to the file, so none is overwritten.\n"
-             "Each GROUP/EVENT adds an ftrace event.",
+    .about =
+        "Records from the daemon until the time is up, or until SIGINT or SIGTERM. With a\n"
+        "COMMAND, records it and its descendants on a private service: no daemon, no root.\n"
+        "Without -c or -b it streams every track event to the file, so none is overwritten.\n"
+        "Each GROUP/EVENT adds a kernel event. Those and --system need root; tracewire-probes\n"
+        "is started for them unless the daemon has it.",
     .flags =
         (const struct tw_flag[]){
             {'o', "out", "FILE", "Write here, or to standard output for '-'"},
@@ -78,7 +80,8 @@ static const struct tw_usage usage = {
     .foreign_flags = perfetto_flags,
     .examples = "  tracewire record -o app.pftrace -- ./app --port 8080\n"
                 "  tracewire record -t 10s --categories 'db,net*'\n"
-                "  tracewire record -b 64mb sched/sched_switch\n"
+                "  sudo tracewire record --system -- make\n"
+                "  sudo tracewire record -b 64mb sched/sched_switch\n"
                 "  tracewire record -c system.txtpb -o system.pftrace\n",
     .takes_command = true,
 };

@@ -143,26 +143,37 @@ static void explain_unused_categories(struct tw_recording *recording) {
 }
 
 static int judge_strictly(const struct tw_recording *recording) {
-    if (tw_sources_count_run(&recording->sources) < recording->sources.count)
+    if (!tw_sources_have_all_run(&recording->sources))
         return tw_fail("--strict: a requested data source never ran");
     if (!recording->summary.is_known)
         return tw_fail("--strict: the service gave no statistics, so data may have been lost");
-    if (recording->summary.losses.count > 0 || recording->summary.stats.summary.is_file_cut)
+    if (recording->summary.losses.count > 0 || recording->lost_probes ||
+        recording->summary.stats.summary.is_file_cut)
         return tw_fail("--strict: data was lost");
     return TW_EXIT_SUCCESS;
+}
+
+/* The file stays as it was, but track events that came unasked are not thrown away. */
+static int spare_file(struct tw_recording *recording) {
+    tw_fail("no requested data source ever ran, so %s is left as it was",
+            recording->output.name.text);
+    char path[PATH_MAX];
+    if (tw_sources_has_run(&recording->sources, "track_event") &&
+        tw_output_set_aside(&recording->output, path, &recording->error) == 0)
+        tw_say("The track events are in %s.", tw_printable(tw_span_of_text(path)).text);
+    return TW_EXIT_FAILURE;
 }
 
 static int keep_trace(struct tw_recording *recording) {
     struct tw_output *output = &recording->output;
     const bool is_empty = tw_sources_count_run(&recording->sources) == 0;
     if (is_empty && output->replaces_data)
-        return tw_fail("no requested data source ever ran, so %s is left as it was",
-                       output->name.text);
+        return spare_file(recording);
     if (tw_output_commit(output, &recording->error) < 0)
         return salvage(recording);
     if (is_empty)
-        return tw_fail("no requested data source ever ran, so %s holds no events",
-                       output->name.text);
+        return tw_fail("no requested data source ever ran, so %s holds no %sevents",
+                       output->name.text, recording->config.extras[0] ? "kernel " : "");
     explain_unused_categories(recording);
     tw_summary_print_totals(&recording->summary, "Wrote", output->name.text, output_size(recording),
                             recording->elapsed_ms);
@@ -230,6 +241,7 @@ int tw_command_record(int argc, char **argv) {
     struct tw_recording recording = {.command = request.command,
                                      .reconnect_ms = request.reconnect_ms,
                                      .wants_parts = request.output_path != NULL,
+                                     .is_in_background = request.placement != TW_FOREGROUND,
                                      .output.fd = -1};
     if (tw_session_config_build(&recording.config, &request.config, &recording.error) < 0)
         return tw_fail("%s", recording.error.text);

@@ -69,11 +69,15 @@ static void on_set_up(void *user, const struct tw_consumer_result *result) {
     }
 }
 
+static void ask_for_first_notices(struct tw_recording *recording);
+
 /* Not before the session is kept, so that whoever waits for this can count on that. */
 static void announce(struct tw_recording *recording) {
     if (!recording->has_started || !recording->is_keep_answered || recording->has_announced)
         return;
     recording->has_announced = true;
+    if (tw_sources_need_probes(&recording->sources))
+        ask_for_first_notices(recording);
     const bool has_file = !recording->config.is_rotated || recording->wants_parts;
     if (!tw_background_note_start() && !recording->command)
         tw_say("Recording to %s; press Ctrl-C to stop.",
@@ -162,13 +166,16 @@ static void on_stats(void *user, const struct tw_consumer_result *result) {
         return;
     }
     tw_summary_update(&recording->summary, tw_result_span(result));
-    const tracewire_SessionSummary *summary = &recording->summary.stats.summary;
-    for (size_t i = 0; i < summary->data_sources_count; i++)
-        if (summary->data_sources[i].instances_started > 0)
-            tw_sources_note_run(&recording->sources, summary->data_sources[i].name);
+    tw_sources_note_summary(&recording->sources, &recording->summary.stats.summary);
     tw_categories_note_stats(&recording->categories, tw_result_span(result));
     if (shows_progress(recording))
         tw_summary_show_progress(&recording->summary, tw_monotonic_ms() - recording->began_ms);
+}
+
+static void on_first_stats(void *user, const struct tw_consumer_result *result) {
+    struct tw_recording *recording = user;
+    on_stats(recording, result);
+    tw_summary_print_notices(&recording->summary);
 }
 
 static void on_state(void *user, const struct tw_consumer_result *result) {
@@ -218,9 +225,14 @@ static void ask_for_stats(struct tw_recording *recording) {
           tw_consumer_get_stats(recording->consumer, on_stats, recording));
 }
 
+/* That the probes were refused is worth knowing before a long recording, and not only after. */
+static void ask_for_first_notices(struct tw_recording *recording) {
+    track(recording, &recording->n_queries,
+          tw_consumer_get_stats(recording->consumer, on_first_stats, recording));
+}
+
 static void ask_about_absent_names(struct tw_recording *recording) {
-    if (tw_sources_count_run(&recording->sources) < recording->sources.count ||
-        recording->categories.n_unknown > 0)
+    if (!tw_sources_have_all_run(&recording->sources) || recording->categories.n_unknown > 0)
         track(recording, &recording->n_queries,
               tw_consumer_get_state(recording->consumer, on_state, recording));
 }
@@ -292,6 +304,7 @@ static bool connect_to_service(struct tw_recording *recording) {
     if (tw_sources_init(&recording->sources, config) < 0 ||
         tw_categories_init(&recording->categories, config) < 0)
         tw_error_no_memory(error);
+    tw_sources_mark_extras(&recording->sources, recording->config.extras);
     if (error->code < 0 || tw_service_open(&recording->consumer, options, error) < 0)
         recording->outcome = TW_RECORDING_FAILED;
     return recording->consumer != NULL;
@@ -311,6 +324,35 @@ static bool sit_out_start_delay(struct tw_recording *recording) {
         }
     }
     return true;
+}
+
+static void on_state_before_probes(void *user, const struct tw_consumer_result *result) {
+    struct tw_recording *recording = user;
+    on_state(recording, result);
+    recording->has_service = result->code == 0;
+}
+
+/* Without them the recording goes on, and is judged by what did run. */
+static bool provide_probes(struct tw_recording *recording) {
+    if (!tw_sources_need_probes(&recording->sources))
+        return true;
+    track(recording, &recording->n_queries,
+          tw_consumer_get_state(recording->consumer, on_state_before_probes, recording));
+    if (!finish_operations(recording))
+        return false;
+    struct tw_error error;
+    if (recording->has_service && tw_sources_lack_probes(&recording->sources) &&
+        tw_probes_start(&recording->probes, recording->command ? recording->private_socket : NULL,
+                        !recording->is_in_background, &error) < 0)
+        tw_warn("%s", error.text);
+    return true;
+}
+
+static void dismiss_probes(struct tw_recording *recording) {
+    struct tw_error error;
+    recording->lost_probes = tw_probes_stop(&recording->probes, &error) < 0;
+    if (recording->lost_probes)
+        tw_warn("%s", error.text);
 }
 
 static void read_trace(struct tw_recording *recording, uint64_t flags) {
@@ -450,8 +492,8 @@ static void check_catalog(struct tw_recording *recording) {
 
 void tw_recording_run(struct tw_recording *recording) {
     if (connect_to_service(recording) && sit_out_start_delay(recording) &&
-        begin_session(recording) && (!recording->command || start_command(recording)) &&
-        record_across_restarts(recording)) {
+        provide_probes(recording) && begin_session(recording) &&
+        (!recording->command || start_command(recording)) && record_across_restarts(recording)) {
         ask_for_stats(recording);
         ask_about_absent_names(recording);
         if (recording->command)
@@ -459,6 +501,7 @@ void tw_recording_run(struct tw_recording *recording) {
         finish_operations(recording);
     }
     tw_consumer_drop(&recording->consumer);
+    dismiss_probes(recording);
     tw_progress_erase();
 }
 

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "consumer/cli/config/request.h"
+#include "consumer/cli/record/probes.h"
 #include "consumer/cli/record/snapshots.h"
 #include "consumer/cli/summary/categories.h"
 #include "consumer/cli/summary/sources.h"
@@ -28,6 +29,7 @@ struct tw_recording {
     char *const *command;          /* NULL to record from the daemon */
     uint32_t reconnect_ms;
     bool wants_parts; /* of a rotated session, joined in the output */
+    bool is_in_background;
 
     /* The results. */
     enum tw_recording_outcome outcome;
@@ -41,12 +43,15 @@ struct tw_recording {
     uint64_t elapsed_ms;
     bool is_command_running;
     int command_status;
+    bool lost_probes; /* those that it started did not last */
 
     struct tw_consumer *consumer;
+    struct tw_probes probes;
     char private_socket[48];
     int signal_fd;
     unsigned n_pending; /* operations begun and not done */
     unsigned n_queries; /* likewise, for statistics and state */
+    bool has_service;
     bool is_live;
     bool is_keep_answered;
     bool is_kept;

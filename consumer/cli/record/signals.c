@@ -118,20 +118,31 @@ static int spawn(char *const *argv, char *const *environment) {
     return failure;
 }
 
-/* Ours with one setting replaced, in a copy because the private service's threads are running. */
-static char **environment_with(char *setting) {
-    const size_t prefix_length = strcspn(setting, "=") + 1;
+static size_t count_settings(char *const *settings) {
     size_t count = 0;
-    while (environ[count])
+    while (settings[count])
         count++;
-    char **environment = calloc(count + 2, sizeof *environment);
+    return count;
+}
+
+static bool is_replaced(const char *ours, char *const *settings) {
+    for (; *settings; settings++)
+        if (strncmp(ours, *settings, strcspn(*settings, "=") + 1) == 0)
+            return true;
+    return false;
+}
+
+char **tw_environment_with(char *const *settings) {
+    char **environment =
+        calloc(count_settings(environ) + count_settings(settings) + 1, sizeof *environment);
     if (!environment)
         return NULL;
     char **next = environment;
-    for (size_t i = 0; i < count; i++)
-        if (strncmp(environ[i], setting, prefix_length) != 0)
-            *next++ = environ[i];
-    *next = setting;
+    for (char **ours = environ; *ours; ours++)
+        if (!is_replaced(*ours, settings))
+            *next++ = *ours;
+    while (*settings)
+        *next++ = *settings++;
     return environment;
 }
 
@@ -139,7 +150,7 @@ int tw_child_start(char *const *argv, const char *producer_socket, struct tw_err
     TW_AUTO_BYTES struct tw_bytes setting = {0};
     tw_bytes_printf(&setting, TW_PRODUCER_SOCKET_VARIABLE "=%s", producer_socket);
     TW_AUTO_FREE char **environment =
-        setting.failed ? NULL : environment_with((char *)setting.data);
+        setting.failed ? NULL : tw_environment_with((char *[]){(char *)setting.data, NULL});
     const int failure = environment ? spawn(argv, environment) : ENOMEM;
     if (!failure)
         return 0;

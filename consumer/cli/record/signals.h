@@ -20,6 +20,10 @@ bool tw_signals_want_stop(void);
 
 bool tw_signals_want_to_give_up(void);
 
+/* Our environment with these NAME=VALUE settings, up to a NULL, which it borrows. It is a copy
+ * because the private service's threads are running. Free it; NULL when memory is short. */
+char **tw_environment_with(char *const *settings);
+
 /* Starts the command with our standard streams, and tells it where producers connect. */
 int tw_child_start(char *const *argv, const char *producer_socket, struct tw_error *error);
 

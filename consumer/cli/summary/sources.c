@@ -10,9 +10,15 @@
 #include "proto/perfetto/data_source_descriptor.pb.h"
 #include "proto/perfetto/service_state.pb.h"
 
-/* Worth suggesting even if their producers came and went unseen. */
-static const char *const usual_names[] = {"track_event", "linux.ftrace", "linux.process_stats",
-                                          "linux.sys_stats", "linux.system_info"};
+static const char *const probe_names[] = {"linux.ftrace", "linux.process_stats", "linux.sys_stats",
+                                          "linux.system_info"};
+
+static bool is_of_probes(struct tw_span name) {
+    for (size_t i = 0; i < TW_COUNT(probe_names); i++)
+        if (tw_span_is(name, probe_names[i]))
+            return true;
+    return false;
+}
 
 static struct tw_source *find(const struct tw_sources *sources, struct tw_span name) {
     for (size_t i = 0; i < sources->count; i++)
@@ -52,6 +58,14 @@ int tw_sources_init_from_summary(struct tw_sources *sources,
         tw_bytes_append(&items, &source, sizeof source);
     }
     *sources = (struct tw_sources){(void *)items.data, items.size / sizeof *sources->items};
+    /* A summary does not say what was asked for, but these are what kernel events bring along. */
+    if (find(sources, tw_span_of_text("linux.ftrace")))
+        for (struct tw_source *each = sources->items; each < sources->items + sources->count;
+             each++)
+            each->is_extra =
+                tw_span_is(each->name, "track_event")
+                    ? !each->has_run
+                    : is_of_probes(each->name) && !tw_span_is(each->name, "linux.ftrace");
     return items.failed ? -ENOMEM : 0;
 }
 
@@ -59,7 +73,26 @@ void tw_sources_deinit(struct tw_sources *sources) {
     free(sources->items);
 }
 
-void tw_sources_note_run(struct tw_sources *sources, struct tw_span name) {
+void tw_sources_mark_extras(struct tw_sources *sources, const char *const *names) {
+    for (; *names; names++) {
+        struct tw_source *source = find(sources, tw_span_of_text(*names));
+        if (source)
+            source->is_extra = true;
+    }
+}
+
+void tw_sources_note_summary(struct tw_sources *sources, const tracewire_SessionSummary *summary) {
+    for (size_t i = 0; i < summary->data_sources_count; i++) {
+        struct tw_source *source = find(sources, summary->data_sources[i].name);
+        if (!source)
+            continue;
+        const bool has_run = summary->data_sources[i].instances_started > 0;
+        source->was_refused = !has_run && (source->has_run || source->was_refused);
+        source->has_run = has_run;
+    }
+}
+
+static void note_run(struct tw_sources *sources, struct tw_span name) {
     struct tw_source *source = find(sources, name);
     if (source)
         source->has_run = true;
@@ -71,7 +104,7 @@ void tw_sources_note_events(struct tw_sources *sources, struct tw_span events) {
          TW_NEXT_ENTRY(&reader, perfetto_ObservableEvents_instance_state_changes_tag,
                        perfetto_InstanceStateChange, &change);)
         if (change.state == perfetto_InstanceState_INSTANCE_STARTED)
-            tw_sources_note_run(sources, change.data_source_name);
+            note_run(sources, change.data_source_name);
 }
 
 static void offer(struct tw_source *source, struct tw_span name) {
@@ -99,14 +132,42 @@ void tw_sources_note_state(struct tw_sources *sources, struct tw_span state) {
     }
 }
 
+size_t tw_sources_count_asked(const struct tw_sources *sources) {
+    size_t n_asked = 0;
+    for (size_t i = 0; i < sources->count; i++)
+        n_asked += !sources->items[i].is_extra;
+    return n_asked;
+}
+
 size_t tw_sources_count_run(const struct tw_sources *sources) {
     size_t n_run = 0;
     for (size_t i = 0; i < sources->count; i++)
-        n_run += sources->items[i].has_run;
+        n_run += sources->items[i].has_run && !sources->items[i].is_extra;
     return n_run;
 }
 
+bool tw_sources_has_run(const struct tw_sources *sources, const char *name) {
+    const struct tw_source *source = find(sources, tw_span_of_text(name));
+    return source && source->has_run;
+}
+
+bool tw_sources_need_probes(const struct tw_sources *sources) {
+    for (size_t i = 0; i < sources->count; i++)
+        if (is_of_probes(sources->items[i].name))
+            return true;
+    return false;
+}
+
+bool tw_sources_lack_probes(const struct tw_sources *sources) {
+    for (size_t i = 0; i < sources->count; i++)
+        if (is_of_probes(sources->items[i].name) && !sources->items[i].was_registered)
+            return true;
+    return false;
+}
+
 static const char *remedy_for_absence(struct tw_span name, bool is_private) {
+    if (is_of_probes(name))
+        return is_private ? "it takes tracewire-probes, installed beside tracewire" : TW_RUN_PROBES;
     if (tw_span_is(name, "track_event"))
         return is_private ? "the command must be instrumented with the SDK and call tw_init()"
                           : "start a program that is instrumented with the SDK; one that was "
@@ -118,13 +179,16 @@ static const char *remedy_for_absence(struct tw_span name, bool is_private) {
 static void explain(const struct tw_source *registered, bool is_private) {
     const struct tw_printable name = tw_printable(registered->name);
     struct tw_source any = *registered;
-    bool is_usual = false;
-    for (size_t i = 0; i < TW_COUNT(usual_names); i++) {
-        offer(&any, tw_span_of_text(usual_names[i]));
-        is_usual |= tw_span_is(any.name, usual_names[i]);
-    }
-    if (registered->was_registered)
-        tw_warn("data source '%s' is registered but never started; check the config's producer "
+    /* These are worth suggesting even if their producers came and went unseen. */
+    const bool is_usual = is_of_probes(any.name) || tw_span_is(any.name, "track_event");
+    offer(&any, tw_span_of_text("track_event"));
+    for (size_t i = 0; i < TW_COUNT(probe_names); i++)
+        offer(&any, tw_span_of_text(probe_names[i]));
+    if (registered->was_refused)
+        tw_warn("data source '%s' recorded nothing, for the reason given above", name.text);
+    else if (registered->was_registered)
+        tw_warn("data source '%s' is registered but never started; check any notice above, the "
+                "config's producer "
                 "filters and triggers, and whether its producer is stuck",
                 name.text);
     else if (!is_usual && any.is_nearest_close)
@@ -140,6 +204,6 @@ static void explain(const struct tw_source *registered, bool is_private) {
 
 void tw_sources_explain(const struct tw_sources *sources, bool is_private) {
     for (size_t i = 0; i < sources->count; i++)
-        if (!sources->items[i].has_run)
+        if (!sources->items[i].has_run && !sources->items[i].is_extra)
             explain(&sources->items[i], is_private);
 }

@@ -21,7 +21,7 @@ void tw_summary_deinit(struct tw_summary *summary) {
     tw_losses_deinit(&summary->losses);
     tw_message_release(TW_MESSAGE(perfetto_TraceStats, &summary->stats));
     tw_bytes_deinit(&summary->encoded);
-    *summary = (struct tw_summary){0};
+    *summary = (struct tw_summary){.n_notices_told = summary->n_notices_told};
 }
 
 void tw_summary_update(struct tw_summary *summary, struct tw_span stats) {
@@ -108,9 +108,13 @@ static void print_losses(const struct tw_losses *losses) {
         tw_warn("%zu more losses; 'tracewire report' lists them all", losses->count - n_shown);
 }
 
-void tw_summary_print_problems(const struct tw_summary *summary) {
-    for (size_t i = 0; i < summary->stats.summary.notices_count; i++)
-        print_notice(&summary->stats.summary.notices[i]);
+void tw_summary_print_notices(struct tw_summary *summary) {
+    while (summary->n_notices_told < summary->stats.summary.notices_count)
+        print_notice(&summary->stats.summary.notices[summary->n_notices_told++]);
+}
+
+void tw_summary_print_problems(struct tw_summary *summary) {
+    tw_summary_print_notices(summary);
     print_losses(&summary->losses);
 }
 

@@ -11,6 +11,7 @@ struct tw_summary {
     bool is_known;
     bool is_outdated; /* the session went on after these figures, and left no others */
     bool lacks_traces;
+    size_t n_notices_told; /* a session only ever adds to them */
 };
 
 /* Replaces the content with that of an encoded TraceStats. */
@@ -24,8 +25,11 @@ void tw_summary_deinit(struct tw_summary *summary);
 /* Redraws the live line: time, size, producers and losses. */
 void tw_summary_show_progress(const struct tw_summary *summary, uint64_t elapsed_ms);
 
-/* Prints each notice, and each loss with what would help. */
-void tw_summary_print_problems(const struct tw_summary *summary);
+/* Prints the notices that it has not printed yet. */
+void tw_summary_print_notices(struct tw_summary *summary);
+
+/* The same, and each loss with what would help. */
+void tw_summary_print_problems(struct tw_summary *summary);
 
 /* Prints the closing line, such as "Wrote FILE: ...". */
 void tw_summary_print_totals(const struct tw_summary *summary, const char *verb, const char *place,

@@ -1,0 +1,117 @@
+#include "consumer/cli/record/probes.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <poll.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <sys/wait.h>
+
+#include "common/base/clock.h"
+#include "common/base/text.h"
+#include "common/ipc/socket.h"
+#include "consumer/cli/record/signals.h"
+
+#define PROGRAM "tracewire-probes"
+
+enum {
+    NOTIFY_FD = 3,
+    PATIENCE_MS = 10000,
+    REAP_PERIOD_MS = 2,
+};
+
+static int find_program(char path[static PATH_MAX]) {
+    const ssize_t length = readlink("/proc/self/exe", path, PATH_MAX - sizeof PROGRAM);
+    char *slash = length > 0 ? memrchr(path, '/', (size_t)length) : NULL;
+    if (!slash)
+        return -ENOENT;
+    memcpy(slash + 1, PROGRAM, sizeof PROGRAM);
+    return 0;
+}
+
+/* Returns 0 or a positive errno. In a session of its own, the keyboard's signals pass it by. */
+static int spawn(pid_t *pid, char *path, char *const *environment, int notify_fd, bool may_speak) {
+    posix_spawn_file_actions_t files;
+    posix_spawn_file_actions_init(&files);
+    posix_spawn_file_actions_adddup2(&files, notify_fd, NOTIFY_FD);
+    posix_spawn_file_actions_addclosefrom_np(&files, NOTIFY_FD + 1);
+    for (int fd = 0; fd <= (may_speak ? STDOUT_FILENO : STDERR_FILENO); fd++)
+        posix_spawn_file_actions_addopen(&files, fd, "/dev/null", O_RDWR, 0);
+    posix_spawnattr_t attributes;
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
+    char flag[] = "--exit-with-parent";
+    const int failure =
+        posix_spawn(pid, path, &files, &attributes, (char *[]){path, flag, NULL}, environment);
+    posix_spawnattr_destroy(&attributes);
+    posix_spawn_file_actions_destroy(&files);
+    return failure;
+}
+
+static bool await_readiness(int fd) {
+    const uint64_t until_ms = tw_monotonic_ms() + PATIENCE_MS;
+    for (uint64_t now_ms; (now_ms = tw_monotonic_ms()) < until_ms && !tw_signals_want_to_give_up();)
+        if (poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, (int)(until_ms - now_ms)) > 0)
+            return read(fd, &(char){0}, 1) == 1;
+    return false;
+}
+
+int tw_probes_start(struct tw_probes *probes, const char *producer_socket, bool may_speak,
+                    struct tw_error *error) {
+    char path[PATH_MAX];
+    if (find_program(path) < 0)
+        return tw_error_set(error, -ENOENT, "cannot find " PROGRAM " without /proc; mount it");
+    char notify[32], socket[PATH_MAX];
+    snprintf(notify, sizeof notify, "TRACED_PROBES_NOTIFY_FD=%d", NOTIFY_FD);
+    snprintf(socket, sizeof socket, TW_PRODUCER_SOCKET_VARIABLE "=%s",
+             producer_socket ? producer_socket : tw_producer_socket_name());
+    TW_AUTO_FREE char **environment = tw_environment_with((char *[]){notify, socket, NULL});
+    if (!environment)
+        return tw_error_no_memory(error);
+
+    int ends[2] = {-1, -1};
+    pid_t pid = 0;
+    const int failure =
+        pipe2(ends, O_CLOEXEC) < 0 ? errno : spawn(&pid, path, environment, ends[1], may_speak);
+    TW_AUTO_CLOSE int ready_fd = ends[0];
+    tw_close_slot(&ends[1]);
+    if (failure)
+        return tw_error_set(error, -failure, "cannot run %s: %s; %s",
+                            tw_printable(tw_span_of_text(path)).text, strerror(failure),
+                            failure == ENOENT || failure == EACCES
+                                ? "install it beside tracewire"
+                                : "check the limits on processes and open files");
+    probes->pid = pid;
+    if (await_readiness(ready_fd))
+        return 0;
+    tw_probes_stop(probes, error);
+    return tw_error_set(error, -ECHILD, PROGRAM " did not get ready; run %s yourself to see why",
+                        tw_printable(tw_span_of_text(path)).text);
+}
+
+int tw_probes_stop(struct tw_probes *probes, struct tw_error *error) {
+    const pid_t pid = probes->pid;
+    probes->pid = 0;
+    if (pid == 0)
+        return 0;
+    int status;
+    if (waitpid(pid, &status, WNOHANG) == pid)
+        return tw_error_set(error, -ECHILD,
+                            PROGRAM " ended early (%s %d), so the trace lacks its later data; "
+                                    "record again",
+                            WIFSIGNALED(status) ? "signal" : "status",
+                            WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status));
+    kill(pid, SIGTERM);
+    kill(pid, SIGCONT);
+    for (const uint64_t until_ms = tw_monotonic_ms() + PATIENCE_MS; tw_monotonic_ms() < until_ms;
+         poll(NULL, 0, REAP_PERIOD_MS))
+        if (waitpid(pid, NULL, WNOHANG) != 0)
+            return 0;
+    kill(pid, SIGKILL);
+    TEMP_FAILURE_RETRY(waitpid(pid, NULL, 0));
+    return tw_error_set(error, -ETIMEDOUT,
+                        PROGRAM " did not end and was killed; kernel events may stay on until it "
+                                "next runs");
+}
