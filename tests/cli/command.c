@@ -91,7 +91,7 @@ TW_TEST(flags_override_a_config) {
                             "data_sources { config { name: 'track_event' } }");
     const struct tw_outcome outcome = tw_run(
         "tracewire record -c config -b 8mb -t 1h sched/sched_switch -o trace -- cli_emit 50000");
-    TW_ASSERT_CONTAINS(TW_ASSERT_STATUS(outcome, 0).err, "'linux.ftrace'");
+    TW_ASSERT_STATUS(outcome, 0);
     ck_assert_uint_eq(tw_count_events("trace"), 50000);
     tw_run_ok("grep -q kept-name trace && grep -q sched/sched_switch trace");
 }

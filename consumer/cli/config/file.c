@@ -6,6 +6,8 @@
 #include "common/base/text.h"
 #include "common/config/config.h"
 #include "common/wire/reader.h"
+#include "common/wire/writer.h"
+#include "consumer/cli/support/fields.h"
 
 enum {
     READ_BYTES = 64 * 1024

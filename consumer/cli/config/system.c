@@ -42,12 +42,23 @@ static void add_events(struct tw_bytes *block, const char *const *events) {
     }
 }
 
+/* Beside any other event they would make a success of a recording that lacks all it asked for. Our
+ * probes name short-lived processes in any case. */
+static bool needs_lifetimes(struct tw_span block) {
+    TW_FOR_EACH_FIELD(event, block, TW_FTRACE_EVENTS)
+        if (tw_span_is(event, "sched/sched_switch") || tw_span_is(event, "sched/sched_waking") ||
+            tw_span_is(event, "sched/*"))
+            return true;
+    return false;
+}
+
 static void put_ftrace(struct tw_bytes *out, const struct tw_config_request *request) {
     TW_AUTO_BYTES struct tw_bytes block = {0};
     tw_bytes_append(&block, request->ftrace_events.data, request->ftrace_events.size);
     if (request->wants_system)
         add_events(&block, preset_events);
-    add_events(&block, lifetime_events);
+    if (needs_lifetimes(tw_bytes_span(&block)))
+        add_events(&block, lifetime_events);
     tw_config_put_source(out, "linux.ftrace", TW_SOURCE_FTRACE_CONFIG, &block);
 }
 

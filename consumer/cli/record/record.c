@@ -15,6 +15,7 @@
 #include "consumer/cli/record/signals.h"
 #include "consumer/cli/support/message.h"
 #include "consumer/cli/support/triggers.h"
+#include "consumer/report/report.h"
 
 /* ---- The file ---- */
 
@@ -142,6 +143,25 @@ static void explain_unused_categories(struct tw_recording *recording) {
         tw_categories_explain(&recording->categories);
 }
 
+/* Only the trace counts these. Our probes tell of them too, so without a notice there are none. */
+static void note_kernel_losses(struct tw_recording *recording) {
+    struct tw_summary *summary = &recording->summary;
+    if (recording->output.is_direct || !tw_sources_has_run(&recording->sources, "linux.ftrace") ||
+        (summary->stats.has_summary && summary->stats.summary.notices_count == 0) ||
+        lseek(recording->output.fd, 0, SEEK_SET) < 0)
+        return;
+    TW_AUTO_REPORT struct tw_report report = {0};
+    struct tw_error error;
+    if (tw_report_read(&report, recording->output.fd, recording->output.name.text, &error) < 0)
+        return;
+    for (size_t i = 0; i < report.losses.count; i++) {
+        const struct tw_loss loss = report.losses.items[i];
+        if ((loss.cause == TW_LOSS_KERNEL_OVERRUN || loss.cause == TW_LOSS_KERNEL_GAPS) &&
+            tw_losses_add(&summary->losses, loss) < 0)
+            tw_summary_deinit(summary);
+    }
+}
+
 static int judge_strictly(const struct tw_recording *recording) {
     if (!tw_sources_have_all_run(&recording->sources))
         return tw_fail("--strict: a requested data source never ran");
@@ -175,6 +195,7 @@ static int keep_trace(struct tw_recording *recording) {
         return tw_fail("no requested data source ever ran, so %s holds no %sevents",
                        output->name.text, recording->config.extras[0] ? "kernel " : "");
     explain_unused_categories(recording);
+    note_kernel_losses(recording);
     tw_summary_print_totals(&recording->summary, "Wrote", output->name.text, output_size(recording),
                             recording->elapsed_ms);
     return TW_EXIT_SUCCESS;
