@@ -120,6 +120,18 @@ static void put_tree(const char *first_command) {
     tw_wire_end(&built, packet);
 }
 
+/* Perfetto's reader decodes a thread's state by the kernel's release. */
+static void put_release(void) {
+    const size_t packet = open_packet(SEQUENCE);
+    IN(TW_PACKET_SYSTEM_INFO) {
+        IN(1) {
+            put_text(1, "Linux");
+            put_text(3, "6.1.0");
+        }
+    }
+    tw_wire_end(&built, packet);
+}
+
 static const json_t *rows(struct tw_reported report, const char *key) {
     return json_object_get(json_object_get(report.json, "kernel"), key);
 }
@@ -177,6 +189,7 @@ TW_TEST(perfetto_agrees_on_either_encoding_with_one_cpu_after_another) {
     const char *figures[2];
     for (int is_compact = 0; is_compact < 2; is_compact++) {
         tw_bytes_clear(&built);
+        put_release();
         put_tree("first");
         for (unsigned cpu = 0; cpu < N_CPUS; cpu++)
             for (size_t at = 0; at < counts[cpu]; at += 100)
@@ -206,7 +219,7 @@ TW_TEST(perfetto_agrees_on_either_encoding_with_one_cpu_after_another) {
         "  ORDER BY sum(ns) DESC)) || '|' ||"
         " (SELECT group_concat(line, ';') FROM (SELECT tid || ' ' || ts || ' ' || dur line"
         "  FROM wait ORDER BY dur DESC, ts LIMIT 100))");
-    TW_ASSERT_CONTAINS(theirs, figures[1]);
+    ck_assert_msg(strstr(theirs, figures[1]), "%.600s\nis not\n%.600s", theirs, figures[1]);
 }
 
 static void put_stats(unsigned phase, uint64_t n_overrun) {
