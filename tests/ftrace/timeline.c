@@ -12,6 +12,10 @@
 enum {
     N_SLEEPS = 500,
     SWITCHES_AT_EXIT = 50, /* at most, after the sleeper has counted its own */
+
+    /* Some kernels omit the switch away from certain tasks, even in their own text trace. The
+     * slice that follows such a task is then missing. */
+    UNREPORTED_SWITCHES = 5,
 };
 
 struct sleeper {
@@ -75,9 +79,9 @@ TW_TEST_ROWS(a_sleeper_has_a_slice_for_each_sleep_and_works_only_while_on_a_cpu,
     const long n_slices = next_number(&result);
     ck_assert_int_ge(n_slices,
                      N_SLEEPS * 99 / 100); /* a timer can expire before its sleep begins */
-    ck_assert_int_gt(n_slices, sleeper.n_switches);
+    ck_assert_int_gt(n_slices, sleeper.n_switches - UNREPORTED_SWITCHES);
     ck_assert_int_le(n_slices, sleeper.n_switches + SWITCHES_AT_EXIT);
-    ck_assert_int_eq(next_number(&result), N_SLEEPS);
+    ck_assert_int_ge(next_number(&result), N_SLEEPS - UNREPORTED_SWITCHES);
     ck_assert_int_eq(next_number(&result), 1);
 }
 
@@ -155,7 +159,7 @@ TW_TEST(the_tables_agree_with_those_of_traced_probes) {
     const long our_ns = next_number(&our_row), their_ns = next_number(&their_row);
     ck_assert_int_lt(labs(our_ns - their_ns), their_ns / 10);
     const long n_slices = next_number(&our_row);
-    ck_assert_int_gt(n_slices, sleeper.n_switches);
+    ck_assert_int_gt(n_slices, sleeper.n_switches - UNREPORTED_SWITCHES);
     ck_assert_int_eq(n_slices, next_number(&their_row));
     TW_ASSERT_CONTAINS(our_row, tw_text("dozer1:%ld:%d", sleeper.pid, getpid()));
     ck_assert_msg(!strstr(our_row, "NULL") && !strstr(our_row, ",,"), "%s", strchr(our_row, ','));
