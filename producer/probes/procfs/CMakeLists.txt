@@ -4,8 +4,8 @@ target_sources(tw_probes PRIVATE
   process/process_stats.c
   process/task.c
   system/counters.c
-  system/cpus.c
   system/formats.c
+  system/hardware.c
   system/sys_stats.c
   system/system_info.c
   batch.c

@@ -85,7 +85,9 @@ struct tw_memory *tw_memory_new(const struct tw_probe *probe, int proc_fd,
     if (memory)
         *memory = (struct tw_memory){.options = options,
                                      .proc_fd = proc_fd,
-                                     .batch = {probe, PACKET_PROCESS_STATS, STATS_END_TIME},
+                                     .batch = {.probe = probe,
+                                               .packet_field = PACKET_PROCESS_STATS,
+                                               .end_time_field = STATS_END_TIME},
                                      .generation = 1,
                                      .max_kept_fds =
                                          (size_t)TW_MIN(limit.rlim_cur / 4, (rlim_t)MAX_KEPT_FDS)};

@@ -2,22 +2,30 @@
 #include "producer/probes/procfs/batch.h"
 #include "producer/probes/procfs/procfs.h"
 #include "producer/probes/procfs/settings.h"
-#include "producer/probes/procfs/system/cpus.h"
+#include "producer/probes/procfs/system/hardware.h"
 #include "proto/perfetto/config/data_source_config.pb.h"
 
 enum {
     PACKET_CPU_INFO = 67,
+    PACKET_INTERRUPT_INFO = 130,
 };
 
-static int start(struct tw_probe *probe, struct tw_error *error) {
-    struct tw_batch batch = {.probe = probe, .packet_field = PACKET_CPU_INFO};
-    const int rc = tw_cpus_describe("", tw_batch_begin(&batch));
+static void write_facts(const struct tw_probe *probe, uint32_t packet_field, const char *file,
+                        int (*describe)(const char *root, struct tw_bytes *out)) {
+    struct tw_batch batch = {.probe = probe, .packet_field = packet_field};
+    const int rc = describe("", tw_batch_begin(&batch));
+    if (rc < 0)
+        tw_probe_warn(probe, "cannot read %s: %s; it needs procfs to be mounted whole", file,
+                      strerror(-rc));
     tw_batch_send(&batch);
     tw_bytes_deinit(&batch.fields);
-    if (rc < 0)
-        return tw_error_set(error, rc,
-                            "not recorded: cannot read /proc/cpuinfo: %s; mount procfs whole",
-                            strerror(-rc));
+}
+
+static int start(struct tw_probe *probe, struct tw_error *error) {
+    (void)error;
+    write_facts(probe, PACKET_CPU_INFO, "/proc/cpuinfo", tw_describe_cpus);
+    if (tw_setting(probe, "irq_names"))
+        write_facts(probe, PACKET_INTERRUPT_INFO, "/proc/interrupts", tw_describe_interrupts);
     return 0;
 }
 

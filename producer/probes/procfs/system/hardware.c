@@ -1,5 +1,6 @@
-#include "producer/probes/procfs/system/cpus.h"
+#include "producer/probes/procfs/system/hardware.h"
 
+#include <ctype.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
@@ -59,7 +60,7 @@ static struct tw_span take_block(struct tw_span *rest) {
     return tw_span_of(start, (size_t)(rest->data - start));
 }
 
-int tw_cpus_describe(const char *root, struct tw_bytes *out) {
+int tw_describe_cpus(const char *root, struct tw_bytes *out) {
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%s/proc/cpuinfo", root);
     TW_AUTO_BYTES struct tw_bytes text = {0};
@@ -71,6 +72,36 @@ int tw_cpus_describe(const char *root, struct tw_bytes *out) {
         for (const uint64_t cpu = tw_scan_number_in(number); number.data && next_cpu <= cpu;
              next_cpu++)
             put_cpu(root, next_cpu, next_cpu == cpu ? block : (struct tw_span){0}, out);
+    }
+    return rc;
+}
+
+/* Two spaces come before the handlers' names, which may themselves hold single ones. */
+static struct tw_span last_column(struct tw_span line) {
+    size_t start = line.size;
+    while (start >= 2 && memcmp(line.data + start - 2, "  ", 2) != 0)
+        start--;
+    return tw_span_of(line.data + start, line.size - start);
+}
+
+int tw_describe_interrupts(const char *root, struct tw_bytes *out) {
+    enum {
+        INFO_INTERRUPT = 1,
+        INTERRUPT_NUMBER = 1,
+        INTERRUPT_NAME = 2
+    };
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/proc/interrupts", root);
+    TW_AUTO_BYTES struct tw_bytes text = {0};
+    const int rc = tw_scan_read_at(AT_FDCWD, path, SIZE_MAX, &text);
+    for (struct tw_span rest = tw_bytes_span(&text); rest.size > 0;) {
+        const struct tw_span line = tw_scan_trim(tw_scan_line(&rest));
+        if (line.size == 0 || !isdigit(line.data[0]))
+            continue;
+        const size_t entry = tw_wire_begin(out, INFO_INTERRUPT);
+        tw_wire_put_varint(out, INTERRUPT_NUMBER, tw_scan_number_in(line));
+        tw_wire_put_bytes(out, INTERRUPT_NAME, last_column(line));
+        tw_wire_end(out, entry);
     }
     return rc;
 }
