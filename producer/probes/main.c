@@ -8,6 +8,7 @@
 #include "common/base/process.h"
 #include "common/base/text.h"
 #include "common/ipc/socket.h"
+#include "producer/probes/ftrace/ftrace.h"
 #include "producer/probes/host/host.h"
 #include "producer/probes/procfs/procfs.h"
 
@@ -17,8 +18,8 @@ enum {
     SHARED_MEMORY_BYTES = 128 << 20,
 };
 
-static const struct tw_probe_type *const types[] = {&tw_process_stats_probe, &tw_sys_stats_probe,
-                                                    &tw_system_info_probe, NULL};
+static const struct tw_probe_type *const types[] = {
+    &tw_ftrace_probe, &tw_process_stats_probe, &tw_sys_stats_probe, &tw_system_info_probe, NULL};
 
 static const char usage[] =
     "Usage: tracewire-probes [OPTION...]\n"

@@ -10,3 +10,5 @@ if(lttng_FOUND)
   add_executable(bench-lttng EXCLUDE_FROM_ALL harness.c lttng_loops.c)
   target_link_libraries(bench-lttng PRIVATE PkgConfig::lttng Threads::Threads ${CMAKE_DL_LIBS})
 endif()
+
+include(probes.cmake)
