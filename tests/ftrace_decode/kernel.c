@@ -38,7 +38,7 @@ void tw_kernel_boot(unsigned word_bytes, size_t page_bytes) {
 
 static size_t item_bytes_of(const char *declaration) {
     if (strchr(declaration, '*') || strstr(declaration, "long "))
-        return word_size;
+        return word_size == 4 ? 4 : 8;
     if (strstr(declaration, "u64"))
         return 8;
     if (strstr(declaration, "short "))

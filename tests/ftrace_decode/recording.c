@@ -91,7 +91,7 @@ static void print_rest(struct tw_bytes *out, struct tw_wire_reader reader,
 
 static void print_event(struct tw_bytes *out, struct tw_span event) {
     struct tw_wire_reader reader = tw_wire_reader_of(event);
-    struct tw_wire_field body;
+    struct tw_wire_field body = {0};
     while (tw_wire_next(&reader, &body) && !body.bytes.data)
         continue;
     tw_bytes_printf(out, " [%" PRIu64 " %" PRIu64 " ", tw_wire_find(event, 1).value,

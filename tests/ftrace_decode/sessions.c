@@ -38,6 +38,22 @@ TW_TEST(scheduling_is_compact_only_where_the_running_thread_can_be_inferred) {
                      "cpu0 since=0 [1030 8 4{1:'b' 2:8 3:110 4:2 5:'c' 6:9 7:-1}]");
 }
 
+TW_TEST(a_row_has_the_name_that_its_task_had_then) {
+    tw_kernel_boot(4, 4096);
+    switched = tw_kernel_define_switch();
+    waking = tw_kernel_define("sched", "sched_waking",
+                              "__data_loc char[] comm;pid_t pid;int prio;int target_cpu");
+    tw_kernel_page(1000);
+    tw_kernel_event(switched, 0, 7, "a;7;120;256;;0;120");
+    const char *const tasks[] = {"b;8", "b;8", "renamed;8", "b;1032", "b;8"};
+    for (size_t i = 0; i < TW_COUNT(tasks); i++)
+        tw_kernel_event(waking, 1, 0, tw_text("%s;120;0", tasks[i]));
+    const char *text =
+        tw_decode(TW_SESSION(TW_OPTIONS(.compact_sched = true), switched, waking), 0);
+    TW_ASSERT_CONTAINS(text, "{'' 'b' 'renamed' 1:(1000) 3:(0) 6:(0) 4:(120) 2:(256) ");
+    TW_ASSERT_CONTAINS(text, " 8:(8 8 8 1032 8) 11:(1 1 2 1 1) ");
+}
+
 TW_TEST(events_and_losses_before_the_start_are_left_out) {
     boot();
     tw_kernel_page_after_loss(2000);
@@ -148,12 +164,13 @@ static const char *tasks_met(struct tw_ftrace_decoder *decoder) {
     return text;
 }
 
-TW_TEST(tasks_come_once_even_from_events_that_are_not_selected) {
+TW_TEST_ROWS(tasks_come_once_whether_or_not_their_events_are_selected, 2) {
     boot();
     tw_kernel_event(softirq, 0, 7, "1");
     tw_kernel_event(switched, 0, 0, "swapper;0;120;0;wild;-5;120");
     schedule();
-    struct tw_ftrace_decoder *decoder = TW_SESSION(TW_OPTIONS(0), softirq);
+    struct tw_ftrace_decoder *decoder =
+        TW_SESSION(TW_OPTIONS(.compact_sched = true), softirq, row ? switched : 0, waking);
     const char *all = "7/0/0 '', 8/0/0 'b', 7/0/0 'a', 9/0/0 'c'";
     ck_assert_str_eq(tasks_met(decoder), all);
     ck_assert_str_eq(tasks_met(decoder), "");

@@ -60,19 +60,12 @@ uint64_t tw_ftrace_bundle_function_id(struct tw_ftrace_bundle *bundle,
     return id;
 }
 
-static void put_columns(struct tw_bytes *out, const struct tw_ftrace_rows *rows,
+static void put_columns(struct tw_bytes *out, const struct tw_ftrace_columns *columns,
                         const uint32_t fields[TW_FTRACE_N_COLUMNS]) {
-    const size_t n_rows = rows->n_rows;
-    for (size_t column = 0; n_rows > 0 && column < TW_FTRACE_N_COLUMNS && fields[column];
-         column++) {
-        const size_t packed = tw_wire_begin(out, fields[column]);
-        uint8_t *at = tw_bytes_reserve(out, n_rows * TW_VARINT_MAX_BYTES);
-        if (!at)
-            return;
-        for (size_t row = 0; row < n_rows; row++)
-            at = tw_varint_write(at, rows->cells[row][column]);
-        out->size = (size_t)(at - out->data);
-        tw_wire_end(out, packed);
+    for (size_t i = 0; i < TW_FTRACE_N_COLUMNS; i++) {
+        const size_t size = (size_t)(columns->ends[i] - columns->packed[i]);
+        if (size > 0)
+            tw_wire_put_bytes(out, fields[i], tw_span_of(columns->packed[i], size));
     }
 }
 
@@ -119,14 +112,14 @@ static bool write_packet(const struct tw_ftrace_bundle *bundle,
     return tw_packet_end(packet) == 0;
 }
 
-static void clear(struct tw_ftrace_bundle *bundle) {
+void tw_ftrace_bundle_clear(struct tw_ftrace_bundle *bundle) {
     bundle->n_events = 0;
     tw_bytes_clear(&bundle->fields);
     tw_bytes_clear(&bundle->symbols);
     tw_ftrace_interner_clear(&bundle->names);
     tw_ftrace_interner_clear(&bundle->functions);
-    bundle->switches.n_rows = bundle->wakings.n_rows = 0;
-    bundle->switches.last_ns = bundle->wakings.last_ns = 0;
+    tw_ftrace_columns_clear(&bundle->switches);
+    tw_ftrace_columns_clear(&bundle->wakings);
 }
 
 bool tw_ftrace_bundle_write(struct tw_ftrace_bundle *bundle,
@@ -139,6 +132,6 @@ bool tw_ftrace_bundle_write(struct tw_ftrace_bundle *bundle,
     state->has_lost_events = !is_written;
     if (bundle->n_events > 0)
         state->previous_end_ns = bundle->last_ns;
-    clear(bundle);
+    tw_ftrace_bundle_clear(bundle);
     return is_written;
 }

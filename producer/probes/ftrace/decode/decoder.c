@@ -61,6 +61,7 @@ int tw_ftrace_decoder_new(struct tw_ftrace_decoder **out, const struct tw_ftrace
     tw_bytes_append(&decoder->print_filter, options->print_filter.data, options->print_filter.size);
     fill_set(&decoder->tids, options->tids, options->n_tids);
     fill_set(&decoder->syscalls, options->syscalls, options->n_syscalls);
+    tw_ftrace_bundle_clear(&decoder->bundle);
     tw_ftrace_addresses_init(&decoder->addresses, formats->layout.word_bytes);
     if (tw_ftrace_tasks_init(&decoder->tasks) < 0 || decoder->print_filter.failed ||
         decoder->tids.failed || decoder->syscalls.failed) {
@@ -94,7 +95,8 @@ int tw_ftrace_decoder_select(struct tw_ftrace_decoder *decoder, int event_id) {
 
     /* The compact form leaves the running thread to be inferred, which takes every switch. */
     if (plan->role == TW_FTRACE_SWITCH)
-        decoder->is_compact = decoder->options.compact_sched && decoder->tids.size == 0;
+        decoder->is_compact =
+            decoder->options.compact_sched && plan->row.is_possible && decoder->tids.size == 0;
     return 0;
 }
 
@@ -126,8 +128,6 @@ void tw_ftrace_decoder_mark_loss(struct tw_ftrace_decoder *decoder, uint32_t cpu
 static bool concerns_session(const struct tw_ftrace_decoder *decoder,
                              const struct tw_ftrace_plan *plan,
                              const struct tw_ftrace_record *record) {
-    if (record->time_ns < decoder->options.start_ns)
-        return false;
     return decoder->tids.size == 0 || set_has(&decoder->tids, &plan->running_tid, record) ||
            set_has(&decoder->tids, &plan->keys[TW_FTRACE_KEY_TID], record);
 }
@@ -144,38 +144,51 @@ static bool passes_filters(const struct tw_ftrace_decoder *decoder,
     return true;
 }
 
-static void add_event(struct tw_ftrace_decoder *decoder, const struct tw_ftrace_plan *plan,
-                      const struct tw_ftrace_record *record) {
+/* Returns whether it was added. Apart from the loop, to leave that its registers. */
+__attribute__((noinline)) static bool add_event(struct tw_ftrace_decoder *decoder, bool is_selected,
+                                                const struct tw_ftrace_plan *plan,
+                                                struct tw_ftrace_record record) {
+    if (!concerns_session(decoder, plan, &record))
+        return false;
+    tw_ftrace_tasks_meet(&decoder->tasks, plan, record);
+    if (!is_selected || !passes_filters(decoder, plan, &record))
+        return false;
+    const struct tw_ftrace_event_writer writer = {&decoder->bundle, decoder->formats,
+                                                  &decoder->addresses};
+    tw_ftrace_event_put(&writer, plan, &record);
+    return true;
+}
+
+/* The running task is met in a bundle's first switch, and later as the one switched to. */
+static void add_row(struct tw_ftrace_decoder *decoder, const struct tw_ftrace_plan *plan,
+                    struct tw_ftrace_record record) {
     struct tw_ftrace_bundle *bundle = &decoder->bundle;
-    if (decoder->is_compact && (plan->role == TW_FTRACE_SWITCH || plan->role == TW_FTRACE_WAKING)) {
-        tw_ftrace_bundle_add_row(bundle, plan, record);
-    } else {
-        if (!passes_filters(decoder, plan, record))
-            return;
-        const struct tw_ftrace_event_writer writer = {bundle, decoder->formats,
-                                                      &decoder->addresses};
-        tw_ftrace_event_put(&writer, plan, record);
-    }
-    bundle->n_events++;
-    bundle->last_ns = record->time_ns;
+    struct tw_ftrace_columns *columns =
+        plan->role == TW_FTRACE_SWITCH ? &bundle->switches : &bundle->wakings;
+    if (TW_UNLIKELY(tw_ftrace_columns_add(columns, &bundle->names, plan, record)))
+        tw_ftrace_tasks_meet(&decoder->tasks, plan, record);
 }
 
 /* False if the record is too short for its event. */
-static bool decode_record(struct tw_ftrace_decoder *decoder,
-                          const struct tw_ftrace_record *record) {
-    if (record->size < TW_FTRACE_ID_BYTES)
+static bool decode_record(struct tw_ftrace_decoder *decoder, uint32_t cpu,
+                          struct tw_ftrace_record record) {
+    if (TW_UNLIKELY(record.size < TW_FTRACE_ID_BYTES))
         return false;
-    const size_t id = tw_ftrace_load(record->data, TW_FTRACE_ID_BYTES);
+    const size_t id = tw_ftrace_load(record.data, TW_FTRACE_ID_BYTES);
     const struct tw_ftrace_plan *plan = tw_ftrace_formats_plan(decoder->formats, id);
-    if (!plan)
+    if (TW_UNLIKELY(!plan || record.time_ns < decoder->options.start_ns))
         return true;
-    if (record->size < plan->min_bytes)
+    if (TW_UNLIKELY(record.size < plan->min_bytes))
         return false;
-    if (!concerns_session(decoder, plan, record))
+
+    if (TW_LIKELY(plan->row.is_possible && decoder->is_compact && decoder->is_selected[id]))
+        add_row(decoder, plan, record);
+    else if (!add_event(decoder, decoder->is_selected[id], plan, record))
         return true;
-    tw_ftrace_tasks_meet(&decoder->tasks, plan, record);
-    if (decoder->is_selected[id])
-        add_event(decoder, plan, record);
+    decoder->bundle.n_events++;
+    decoder->bundle.last_ns = record.time_ns;
+    if (TW_UNLIKELY(tw_ftrace_bundle_is_full(&decoder->bundle)))
+        write_bundle(decoder, cpu);
     return true;
 }
 
@@ -185,11 +198,8 @@ static void decode_page(struct tw_ftrace_decoder *decoder, uint32_t cpu, struct 
         tw_ftrace_decoder_mark_loss(decoder, cpu);
 
     bool is_sound = true;
-    for (struct tw_ftrace_record record; is_sound && tw_ftrace_page_next(&page, &record);) {
-        is_sound = decode_record(decoder, &record);
-        if (TW_UNLIKELY(tw_ftrace_bundle_is_full(&decoder->bundle)))
-            write_bundle(decoder, cpu);
-    }
+    for (struct tw_ftrace_record record; is_sound && tw_ftrace_page_next(&page, &record);)
+        is_sound = decode_record(decoder, cpu, record);
     if (!is_sound || page.is_malformed) {
         decoder->stats.n_malformed_pages++;
         tw_ftrace_decoder_mark_loss(decoder, cpu);

@@ -1,5 +1,6 @@
 #include "producer/probes/ftrace/decode/formats.h"
 
+#include <endian.h>
 #include <event-parse.h>
 
 #include "producer/probes/ftrace/decode/decoder.h"
@@ -122,6 +123,21 @@ static void add_field(struct tw_ftrace_plan *plan, struct tw_ftrace_field field)
     plan->fields[plan->n_fields++] = field;
 }
 
+/* The low half of a `long` serves too, as task states are small. */
+static bool find_int32(const struct tw_ftrace_field *field, uint32_t *at) {
+    *at = field->offset + (BYTE_ORDER == BIG_ENDIAN && field->size == 8 ? 4 : 0);
+    return field->storage == TW_FTRACE_SCALAR && field->size >= 4;
+}
+
+static void plan_row(struct tw_ftrace_plan *plan) {
+    struct tw_ftrace_row *row = &plan->row;
+    row->is_possible = (plan->role == TW_FTRACE_SWITCH || plan->role == TW_FTRACE_WAKING) &&
+                       plan->flags.storage == TW_FTRACE_SCALAR && plan->flags.size == 1 &&
+                       find_int32(&plan->keys[TW_FTRACE_KEY_TID], &row->tid_at) &&
+                       find_int32(&plan->keys[TW_FTRACE_KEY_PRIORITY], &row->priority_at) &&
+                       find_int32(&plan->keys[TW_FTRACE_KEY_DETAIL], &row->detail_at);
+}
+
 static void plan_typed(struct tw_ftrace_plan *plan, struct tep_event *event,
                        const struct tw_ftrace_typed_event *typed) {
     plan->number = typed->number;
@@ -137,6 +153,7 @@ static void plan_typed(struct tw_ftrace_plan *plan, struct tep_event *event,
         plan->keys[wanted->key] = field;
         add_field(plan, field);
     }
+    plan_row(plan);
 }
 
 /* Many addresses are declared as `unsigned long`, `u64` or a function's typedef. */

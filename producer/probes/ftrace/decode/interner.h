@@ -1,8 +1,8 @@
 /* Numbers the distinct keys of one bundle from 0. All zeros is an empty one. */
 #pragma once
 
-#include <stdint.h>
-#include <string.h>
+#include "common/base/util.h"
+#include "proto/span.h"
 
 enum {
     TW_FTRACE_INTERNER_CAPACITY = 256,
@@ -21,6 +21,23 @@ struct tw_ftrace_interner {
     struct tw_ftrace_interned keys[TW_FTRACE_INTERNER_CAPACITY];
 };
 
+static inline struct tw_ftrace_interned tw_ftrace_interned_name(struct tw_span name) {
+    uint8_t padded[sizeof(struct tw_ftrace_interned)];
+    if (TW_UNLIKELY(name.size < sizeof padded)) {
+        memset(padded, 0, sizeof padded);
+        name.data = memcpy(padded, name.data, name.size);
+    }
+    uint64_t first, second; /* loaded apart, so that they stay in registers */
+    memcpy(&first, name.data, sizeof first);
+    memcpy(&second, name.data + sizeof first, sizeof second);
+    return (struct tw_ftrace_interned){{first, second}};
+}
+
+static inline bool tw_ftrace_interned_equal(struct tw_ftrace_interned a,
+                                            struct tw_ftrace_interned b) {
+    return a.words[0] == b.words[0] && a.words[1] == b.words[1];
+}
+
 /* There must be room for one more key. */
 static inline uint32_t tw_ftrace_intern(struct tw_ftrace_interner *interner,
                                         struct tw_ftrace_interned key) {
@@ -32,7 +49,7 @@ static inline uint32_t tw_ftrace_intern(struct tw_ftrace_interner *interner,
             interner->keys[interner->n_keys++] = key;
             *slot = (uint16_t)interner->n_keys;
         }
-        if (memcmp(&interner->keys[*slot - 1], &key, sizeof key) == 0)
+        if (tw_ftrace_interned_equal(interner->keys[*slot - 1], key))
             return *slot - 1U;
     }
 }

@@ -37,7 +37,7 @@ enum tw_ftrace_role {
     TW_FTRACE_SWITCH,
     TW_FTRACE_WAKING,
     TW_FTRACE_WAKEUP,
-    TW_FTRACE_NEWTASK,
+    TW_FTRACE_NEWTASK, /* from here to TW_FTRACE_FREE, the steps of a task's life */
     TW_FTRACE_FORK,
     TW_FTRACE_EXEC,
     TW_FTRACE_RENAME,
@@ -58,12 +58,19 @@ enum tw_ftrace_key {
     TW_FTRACE_N_KEYS
 };
 
+/* Where a switch or a waking has the 32-bit numbers of its compact form. */
+struct tw_ftrace_row {
+    bool is_possible;
+    uint32_t tid_at, priority_at, detail_at;
+};
+
 struct tw_ftrace_plan {
     struct tw_span name;
     uint32_t number; /* its field of FtraceEvent, or 0 if it is generic */
     enum tw_ftrace_role role;
     uint32_t min_bytes; /* a record must have these; only arrays may reach further */
     bool has_use_for_symbols;
+    struct tw_ftrace_row row;
     struct tw_ftrace_field running_tid, flags;
     struct tw_ftrace_field keys[TW_FTRACE_N_KEYS];
     size_t n_fields;

@@ -9,6 +9,13 @@ enum {
     MAX_NEWS = 1 << 16, /* further tasks wait until they are met again */
 };
 
+/* How much has been told of a task, in two bits. */
+enum acquaintance {
+    STRANGER,
+    MET,
+    NAMED,
+};
+
 int tw_ftrace_tasks_init(struct tw_ftrace_tasks *tasks) {
     *tasks = (struct tw_ftrace_tasks){.acquaintance = calloc(1, ACQUAINTANCE_BYTES)};
     return tasks->acquaintance ? 0 : -ENOMEM;
@@ -27,8 +34,14 @@ void tw_ftrace_tasks_forget(struct tw_ftrace_tasks *tasks) {
             words[i] = 0;
 }
 
-static void set_acquaintance(struct tw_ftrace_tasks *tasks, int32_t tid,
-                             enum tw_ftrace_acquaintance level) {
+/* The idle task, and a tid that cannot be, are never news. */
+static enum acquaintance acquaintance_with(const struct tw_ftrace_tasks *tasks, uint64_t tid) {
+    if (tid == 0 || tid >= TW_FTRACE_MAX_TIDS)
+        return NAMED;
+    return (enum acquaintance)(tasks->acquaintance[tid / 4] >> tid % 4 * 2 & 3);
+}
+
+static void set_acquaintance(struct tw_ftrace_tasks *tasks, int32_t tid, enum acquaintance level) {
     uint8_t *byte = &tasks->acquaintance[tid / 4];
     const int shift = tid % 4 * 2;
     *byte = (uint8_t)((*byte & ~(3U << shift)) | (unsigned)level << shift);
@@ -53,9 +66,8 @@ static void set_owner(struct tw_ftrace_tasks *tasks, int32_t tid, int32_t pid) {
 }
 
 static void tell(struct tw_ftrace_tasks *tasks, struct tw_task task, struct tw_span name) {
-    const enum tw_ftrace_acquaintance level = name.data ? TW_FTRACE_NAMED : TW_FTRACE_MET;
-    const bool is_news =
-        task.has_changed || tw_ftrace_tasks_know(tasks, (uint64_t)task.tid) < level;
+    const enum acquaintance level = name.data ? NAMED : MET;
+    const bool is_news = task.has_changed || acquaintance_with(tasks, (uint64_t)task.tid) < level;
     if (task.tid == 0 || !is_news)
         return;
     if (name.data)
@@ -64,7 +76,7 @@ static void tell(struct tw_ftrace_tasks *tasks, struct tw_task task, struct tw_s
     const bool has_room = tasks->news.size < MAX_NEWS * sizeof task;
     if (has_room)
         tw_bytes_append(&tasks->news, &task, sizeof task);
-    set_acquaintance(tasks, task.tid, has_room ? level : TW_FTRACE_STRANGER);
+    set_acquaintance(tasks, task.tid, has_room ? level : STRANGER);
 }
 
 static struct tw_span name_in(const struct tw_ftrace_field *field,
@@ -77,8 +89,8 @@ static struct tw_span base_name(struct tw_span path) {
     return slash ? tw_span_of(slash + 1, path.size - (size_t)(slash + 1 - path.data)) : path;
 }
 
-void tw_ftrace_tasks_meet_slow(struct tw_ftrace_tasks *tasks, const struct tw_ftrace_plan *plan,
-                               const struct tw_ftrace_record *record) {
+static void meet(struct tw_ftrace_tasks *tasks, const struct tw_ftrace_plan *plan,
+                 const struct tw_ftrace_record *record) {
     const int32_t running = tid_in(&plan->running_tid, record);
     const int32_t process = owner_of(tasks, running);
     const int32_t parent = process ? process : running; /* most threads that fork are the first */
@@ -104,8 +116,19 @@ void tw_ftrace_tasks_meet_slow(struct tw_ftrace_tasks *tasks, const struct tw_ft
          name_in(&plan->keys[TW_FTRACE_KEY_RUNNING_NAME], record));
 
     if (plan->role == TW_FTRACE_FREE) { /* the next task with this tid is another */
-        set_acquaintance(tasks, subject.tid, TW_FTRACE_STRANGER);
+        set_acquaintance(tasks, subject.tid, STRANGER);
         if (owner_of(tasks, subject.tid))
             set_owner(tasks, subject.tid, 0);
     }
+}
+
+void tw_ftrace_tasks_meet(struct tw_ftrace_tasks *tasks, const struct tw_ftrace_plan *plan,
+                          struct tw_ftrace_record record) {
+    const bool changes_a_task = plan->role >= TW_FTRACE_NEWTASK && plan->role <= TW_FTRACE_FREE;
+    const enum acquaintance enough = plan->role == TW_FTRACE_SWITCH ? NAMED : MET;
+    const uint64_t running = tw_ftrace_integer(&plan->running_tid, &record);
+    const uint64_t subject = tw_ftrace_integer(&plan->keys[TW_FTRACE_KEY_TID], &record);
+    if (changes_a_task || acquaintance_with(tasks, running) < enough ||
+        acquaintance_with(tasks, subject) < NAMED)
+        meet(tasks, plan, &record);
 }
