@@ -73,6 +73,8 @@ void tw_producer_close(struct tw_producer *producer) {
         producer->identity.has_ledger && !tw_memory_has_goodbye(&producer->memory);
     while (producer->members) {
         struct tw_session *session = producer->members->session;
+        for (const struct tw_instance *each = producer->members->instances; each; each = each->next)
+            tw_instance_note_departure(each);
         if (has_died)
             tw_trigger_note_death(producer->members);
         tw_member_free(producer->members);
@@ -84,6 +86,9 @@ void tw_producer_close(struct tw_producer *producer) {
         remove_source(producer, producer->sources);
     DL_DELETE(producer->broker->producers, producer);
     producer->broker->n_producers--;
+    for (struct tw_session *each = producer->broker->sessions; each && producer->leaves_gap;
+         each = each->next)
+        tw_session_recruit(each);
     tw_memory_deinit(&producer->memory);
     free(producer->writers);
     free(producer->name);
@@ -184,6 +189,7 @@ static void remove_instances(struct tw_member *member, struct tw_span name) {
     struct tw_instance *instance, *following;
     DL_FOREACH_SAFE(member->instances, instance, following) {
         if (tw_span_equal(instance->wanted->name, name)) {
+            tw_instance_note_departure(instance);
             tw_instance_stop(instance);
             tw_instance_free(instance);
         }

@@ -221,6 +221,15 @@ static bool is_listed(char *const *names, size_t count, const char *name) {
     return false;
 }
 
+bool tw_wanted_is_machine_wide(const struct tw_wanted *wanted) {
+    static const char *const names[] = {"linux.ftrace", "linux.perf", "linux.process_stats",
+                                        "linux.sys_stats", "tracewire.sampler"};
+    for (size_t i = 0; i < TW_COUNT(names); i++)
+        if (tw_span_is(wanted->name, names[i]))
+            return true;
+    return false;
+}
+
 bool tw_wanted_accepts(const struct tw_wanted *wanted, const char *producer_name,
                        const char *machine_name) {
     const perfetto_TraceConfig_DataSource *entry = wanted->entry;

@@ -59,6 +59,9 @@ void tw_plan_take_filters(struct tw_plan *plan, struct tw_plan *update);
 /* Loads just enough of a config for tw_plan_take_filters(). */
 int tw_plan_load_filters(struct tw_plan *plan, struct tw_span config, struct tw_error *error);
 
+/* Whether it records the machine, as the probes' sources do, rather than its own producer. */
+bool tw_wanted_is_machine_wide(const struct tw_wanted *wanted);
+
 /* Whether the entry's filters let a producer on this machine through. */
 bool tw_wanted_accepts(const struct tw_wanted *wanted, const char *producer_name,
                        const char *machine_name);

@@ -213,6 +213,32 @@ static bool add_instance(struct tw_member *member, const struct tw_wanted *wante
     return true;
 }
 
+/* A second producer with the same rights would only record everything twice. */
+static bool is_served(const struct tw_session *session, const struct tw_wanted *wanted,
+                      uint32_t uid) {
+    if (!tw_wanted_is_machine_wide(wanted))
+        return false;
+    for (const struct tw_member *member = session->members; member; member = member->next)
+        for (const struct tw_instance *each = member->instances; each; each = each->next)
+            if (each->wanted == wanted && !each->is_refused &&
+                member->producer->identity.uid == uid)
+                return true;
+    return false;
+}
+
+void tw_instance_note_departure(const struct tw_instance *instance) {
+    struct tw_session *session = instance->member->session;
+    if (session->state != TW_SESSION_STARTED || instance->is_refused ||
+        !tw_wanted_is_machine_wide(instance->wanted))
+        return;
+    tw_session_warn(
+        session,
+        "the producer of %.*s ended during the recording, so some of its data is missing; keep "
+        "tracewire-probes running, as with 'sudo tracewire-probes --background'",
+        TW_SPAN_FORMAT(instance->wanted->name));
+    session->tally.has_uncounted_loss = instance->member->producer->leaves_gap = true;
+}
+
 void tw_session_offer(struct tw_session *session, struct tw_producer *producer,
                       const struct tw_source *source) {
     if (!tw_session_is_live(session) ||
@@ -221,7 +247,8 @@ void tw_session_offer(struct tw_session *session, struct tw_producer *producer,
     for (size_t i = 0; i < session->plan.config.data_sources_count; i++) {
         const struct tw_wanted *wanted = &session->plan.wanted[i];
         if (!tw_span_equal(wanted->name, source->fields.name) ||
-            !tw_wanted_accepts(wanted, producer->name, tw_machine_name()))
+            !tw_wanted_accepts(wanted, producer->name, tw_machine_name()) ||
+            is_served(session, wanted, producer->identity.uid))
             continue;
         struct tw_member *member = join(session, producer);
         if (member && add_instance(member, wanted, &source->fields))

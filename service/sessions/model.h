@@ -82,6 +82,7 @@ struct tw_producer {
     struct tw_identity identity;
     char *name, *sdk_version;
     bool wants_scraping;
+    bool leaves_gap;  /* another may stand in for it, once it has gone */
     bool is_rejoined; /* it brings memory that it shared with an earlier run */
     uint32_t wished_bytes, wished_page_bytes;
     struct tw_memory memory;

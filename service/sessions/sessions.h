@@ -141,6 +141,9 @@ void tw_instance_set_state(struct tw_instance *instance, enum tw_instance_state 
 /* Tells an observing consumer its state, unless that awaits an acknowledgement. */
 void tw_instance_announce(struct tw_instance *instance);
 
+/* Its producer is about to take it away. That is a loss if it was recording the machine. */
+void tw_instance_note_departure(const struct tw_instance *instance);
+
 void tw_instance_free(struct tw_instance *instance);
 
 /* ---- intake.c ---- */

@@ -63,6 +63,24 @@ TW_TEST(probes_that_die_are_not_passed_over) {
     tw_stop_daemon(daemon);
 }
 
+TW_TEST_ROWS(of_two_probes_one_records_and_the_other_stands_in, 2) {
+    const struct tw_process daemon = tw_start_daemon("");
+    const struct tw_process first = tw_spawn("exec tracewire-probes");
+    tw_await_producers(1);
+    tw_spawn("exec tracewire-probes");
+    TW_WAIT_UNTIL(strcmp(tw_run_ok("tracewire status --json | grep -c linux.process_stats || true"),
+                         "2\n") == 0);
+    tw_write_file("config", NAMES_CONFIG "unique_session_name: 'names'");
+    const struct tw_process cli = tw_start_recording("-c config -o trace --strict");
+    const char *ask = "tracewire stats names --json | grep instances_started | tr -cd 0-9";
+    ck_assert_str_eq(tw_run_ok("%s", ask), "1");
+    tw_signal_and_wait(first, row ? SIGKILL : SIGTERM);
+    TW_WAIT_UNTIL(strcmp(tw_run_ok("%s", ask), "2") == 0);
+    TW_ASSERT_CONTAINS(TW_ASSERT_STATUS(tw_signal_and_wait(cli, SIGINT), 1).err,
+                       "linux.process_stats ended during the recording");
+    tw_stop_daemon(daemon);
+}
+
 TW_TEST(start_says_how_to_run_them_and_record_uses_those_that_run) {
     const struct tw_process daemon = tw_start_daemon("");
     tw_write_file("config", NAMES_CONFIG);
@@ -88,6 +106,16 @@ TW_TEST_ROWS(refused_kernel_events_fail_whatever_else_ran, 2) {
     ck_assert_msg(notice && !strstr(notice + 1, "no kernel events are"), "%s", outcome.err);
     ck_assert_str_eq(tw_read_file("trace", NULL), "old");
     ck_assert_uint_eq(tw_count_events("trace.partial"), 7);
+}
+
+TW_TEST_ROWS(an_event_needs_no_slash, 2) {
+    require(WITH_TRACEFS, "root and tracefs");
+    tw_run_ok(WITH_TRACEFS "tracewire record -o trace %s -- sleep 0.01",
+              row ? "sched:sched_switch" : "sched_switch");
+    enum {
+        FTRACE_EVENTS = 1
+    };
+    ck_assert_uint_gt(tw_count_packets("trace", FTRACE_EVENTS), 0);
 }
 
 TW_TEST(a_misspelt_event_fails) {

@@ -13,9 +13,11 @@ static uint32_t parse_buffer_kib(const struct tw_arguments *arguments) {
 static const char *parse_ftrace_event(const struct tw_usage *usage, const char *text) {
     static const char letters[] =
         "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-*";
+    /* Without a group, only its underscore tells an event from a command that lacks its "--". */
     const char *slash = text + strspn(text, letters);
-    const bool has_form =
-        slash > text && *slash == '/' && slash[1] && !slash[1 + strspn(slash + 1, letters)];
+    const bool has_form = slash > text && (*slash ? strchr("/:", *slash) && slash[1] &&
+                                                        !slash[1 + strspn(slash + 1, letters)]
+                                                  : strchr(text, '_') != NULL);
     if (!has_form || access(text, X_OK) == 0)
         tw_usage_fail(usage,
                       "'%s' is not an ftrace event such as sched/sched_switch; put %s, and atrace "

@@ -117,7 +117,7 @@ static void write_bundle(struct tw_ftrace_decoder *decoder, uint32_t cpu) {
         decoder->stats.n_dropped_events += n_events;
 }
 
-void tw_ftrace_decoder_mark_loss(struct tw_ftrace_decoder *decoder, uint32_t cpu) {
+static void mark_loss(struct tw_ftrace_decoder *decoder, uint32_t cpu) {
     if (cpu >= MAX_CPUS)
         return;
     if (decoder->bundle.n_events > 0)
@@ -195,14 +195,14 @@ static bool decode_record(struct tw_ftrace_decoder *decoder, uint32_t cpu,
 static void decode_page(struct tw_ftrace_decoder *decoder, uint32_t cpu, struct tw_span bytes) {
     struct tw_ftrace_page page = tw_ftrace_page_of(&decoder->formats->layout, bytes);
     if (page.follows_loss && page.time_ns >= decoder->options.start_ns)
-        tw_ftrace_decoder_mark_loss(decoder, cpu);
+        mark_loss(decoder, cpu);
 
     bool is_sound = true;
     for (struct tw_ftrace_record record; is_sound && tw_ftrace_page_next(&page, &record);)
         is_sound = decode_record(decoder, cpu, record);
     if (!is_sound || page.is_malformed) {
         decoder->stats.n_malformed_pages++;
-        tw_ftrace_decoder_mark_loss(decoder, cpu);
+        mark_loss(decoder, cpu);
     }
 }
 

@@ -85,9 +85,6 @@ int tw_ftrace_decoder_load_symbols(struct tw_ftrace_decoder *decoder, struct tw_
 int tw_ftrace_decoder_write(struct tw_ftrace_decoder *decoder, uint32_t cpu, const void *pages,
                             size_t size);
 
-/* For pages that were read and thrown away: the CPU's next bundle will say that events are lost. */
-void tw_ftrace_decoder_mark_loss(struct tw_ftrace_decoder *decoder, uint32_t cpu);
-
 /* The tasks met since the last call, in any event that the formats know, selected or not. A task
  * comes once, again when its name is learnt, and again if it has changed. They are lent until the
  * decoder's next write. */
