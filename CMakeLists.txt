@@ -3,6 +3,7 @@ project(tracewire VERSION 0.1.0 LANGUAGES C
   DESCRIPTION "Low-overhead tracing that speaks Perfetto's protocol")
 
 option(BUILD_TESTING "Build the tests and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(TRACEWIRE_PROFILER "Build the sampler into the probes; it needs libdw" ON)
 option(TRACEWIRE_WERROR "Treat compiler warnings as errors" OFF)
 set(TRACEWIRE_SANITIZE "" CACHE STRING "Sanitizers to build with: address,undefined or thread")
 

@@ -14,6 +14,7 @@ set(schemas
   tracewire/config
   tracewire/owned
   tracewire/ports
+  tracewire/samples
   tracewire/saved
   tracewire/saved_triggers
   tracewire/summary

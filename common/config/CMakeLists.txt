@@ -2,7 +2,7 @@
 find_program(PROTOC protoc REQUIRED)
 
 file(GLOB_RECURSE schemas CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/proto/perfetto/config/*.proto
-  ${PROJECT_SOURCE_DIR}/proto/tracewire/config.proto)
+  ${PROJECT_SOURCE_DIR}/proto/tracewire/config.proto ${PROJECT_SOURCE_DIR}/proto/tracewire/sampler.proto)
 set(descriptors ${CMAKE_CURRENT_BINARY_DIR}/schema.descriptors)
 set(tables ${PROJECT_BINARY_DIR}/generated/config_schema.c)
 
