@@ -10,6 +10,10 @@ add_library(tw_common STATIC
   ipc/frame.c
   ipc/rpc.c
   ipc/socket.c
+  sampling/counters.c
+  sampling/form.c
+  sampling/perf_config.c
+  sampling/plan.c
   shm/region.c
   wire/message.c
   wire/writer.c

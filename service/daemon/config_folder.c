@@ -8,7 +8,9 @@
 
 #include "common/base/text.h"
 #include "common/config/config.h"
+#include "common/sampling/fields.h"
 #include "common/wire/reader.h"
+#include "common/wire/writer.h"
 #include "proto/perfetto/config/trace_config.pb.h"
 #include "service/recorder/owned_config.h"
 
@@ -135,6 +137,35 @@ int tw_config_folder_read(const char *folder, struct tw_drop_in **list, struct t
                         "cannot read the config folder %s: %s; mend it and send SIGHUP, or name "
                         "another with --config-dir",
                         tw_printable(tw_span_of_text(folder)).text, strerror(-rc));
+}
+
+static void put_source(struct tw_bytes *out, const char *name, const char *form) {
+    const size_t source = tw_wire_begin(out, perfetto_TraceConfig_data_sources_tag);
+    const size_t config = tw_wire_begin(out, perfetto_TraceConfig_DataSource_config_tag);
+    tw_wire_put_bytes(out, perfetto_DataSourceConfig_name_tag, tw_span_of_text(name));
+    if (form) {
+        const size_t block = tw_wire_begin(out, TW_SOURCE_SAMPLER_CONFIG);
+        tw_wire_put_bytes(out, TW_SAMPLER_SAMPLE, tw_span_of_text(form));
+        tw_wire_end(out, block);
+    }
+    tw_wire_end(out, config);
+    tw_wire_end(out, source);
+}
+
+void tw_drop_in_add_sampler(struct tw_drop_in **list, const char *form) {
+    static const char origin[] = "--sample";
+    struct tw_drop_in *drop_in = calloc(1, sizeof *drop_in + sizeof origin);
+    if (!drop_in)
+        return;
+    memcpy(drop_in->file, origin, sizeof origin);
+    TW_AUTO_BYTES struct tw_bytes config = {0};
+    put_source(&config, "tracewire.sampler", form);
+    put_source(&config, "linux.process_stats", NULL);
+    drop_in->name = tw_span_of_text("sampler");
+    tw_owned_config_make(tw_bytes_span(&config),
+                         (struct tw_owned_naming){drop_in->name, tw_span_of_text(origin)},
+                         &drop_in->config, &drop_in->error);
+    DL_APPEND(*list, drop_in);
 }
 
 void tw_drop_in_free_all(struct tw_drop_in **list) {

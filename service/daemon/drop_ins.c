@@ -112,7 +112,9 @@ static void apply_findings(struct tw_drop_ins *drop_ins) {
 static void read_folder(struct tw_job *job) {
     struct tw_drop_ins *drop_ins = TW_CONTAINER_OF(job, struct tw_drop_ins, reading);
     drop_ins->error.code = 0;
-    tw_config_folder_read(drop_ins->folder.text, &drop_ins->found, &drop_ins->error);
+    if (tw_config_folder_read(drop_ins->folder.text, &drop_ins->found, &drop_ins->error) == 0 &&
+        drop_ins->sample)
+        tw_drop_in_add_sampler(&drop_ins->found, drop_ins->sample);
 }
 
 static void on_hangup(uv_signal_t *handle, int signal_number) {
@@ -149,9 +151,10 @@ static void on_read(struct tw_job *job) {
 }
 
 void tw_drop_ins_init(struct tw_drop_ins *drop_ins, struct tw_broker *broker,
-                      const char *chosen_folder) {
+                      const char *chosen_folder, const char *sample) {
     *drop_ins = (struct tw_drop_ins){.broker = broker,
                                      .folder = tw_config_folder(chosen_folder),
+                                     .sample = sample,
                                      .reading = {.run = read_folder, .done = on_read}};
     tw_timer_init(&drop_ins->retry, broker->loop, start_wanted);
     uv_signal_init(&broker->loop->uv, &drop_ins->hangup);

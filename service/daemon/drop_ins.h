@@ -11,6 +11,7 @@
 struct tw_drop_ins {
     struct tw_broker *broker;
     struct tw_path folder;
+    const char *sample; /* the value of --sample, which counts as one more file; or NULL */
     uv_signal_t hangup;
 
     struct tw_drop_in *wanted;
@@ -25,7 +26,7 @@ struct tw_drop_ins {
 
 /* Listens for SIGHUP, which is acted on once the loop runs. */
 void tw_drop_ins_init(struct tw_drop_ins *drop_ins, struct tw_broker *broker,
-                      const char *chosen_folder);
+                      const char *chosen_folder, const char *sample);
 
 /* Reads the folder on this thread, and so is for before the loop runs. */
 void tw_drop_ins_start(struct tw_drop_ins *drop_ins);

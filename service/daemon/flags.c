@@ -9,6 +9,7 @@
 #include "common/base/suggest.h"
 #include "common/base/text.h"
 #include "common/base/units.h"
+#include "common/sampling/plan.h"
 
 enum {
     MAX_LIMIT = 1000000
@@ -23,6 +24,7 @@ enum flag {
     FLAG_MAX_SESSIONS,
     FLAG_MAX_PRODUCERS,
     FLAG_CONFIG_DIR,
+    FLAG_SAMPLE,
     FLAG_KEEP_FOR,
     FLAG_KEEP_SESSIONS,
     FLAG_KEEP_BYTES,
@@ -38,6 +40,7 @@ static const struct option options[] = {
     {"max-sessions", required_argument, NULL, FLAG_MAX_SESSIONS},
     {"max-producers", required_argument, NULL, FLAG_MAX_PRODUCERS},
     {"config-dir", required_argument, NULL, FLAG_CONFIG_DIR},
+    {"sample", required_argument, NULL, FLAG_SAMPLE},
     {"keep-for", required_argument, NULL, FLAG_KEEP_FOR},
     {"keep-sessions", required_argument, NULL, FLAG_KEEP_SESSIONS},
     {"keep-bytes", required_argument, NULL, FLAG_KEEP_BYTES},
@@ -50,6 +53,7 @@ static const char usage[] =
     "\n"
     "  --background          detach once listening, and print the daemon's pid\n"
     "  --config-dir DIR      start a session for each config in DIR; SIGHUP reads it again\n"
+    "  --sample FORM         keep a session 'sampler' of stack samples, such as timer:99hz\n"
     "  --max-sessions N      sessions at once (default 256)\n"
     "  --max-producers N     producers at once (default 10000)\n"
     "  --set-socket-permissions PRODUCER_GROUP:MODE:CONSUMER_GROUP:MODE\n"
@@ -157,6 +161,9 @@ static int apply(struct tw_flags *flags, int flag, const char *typed, struct tw_
     case FLAG_BACKGROUND:
         flags->goes_to_background = true;
         return 0;
+    case FLAG_SAMPLE:
+        flags->sample = optarg;
+        return tw_sample_form_check(optarg, error);
     case FLAG_CONFIG_DIR:
         flags->config_dir = optarg;
         return 0;

@@ -11,7 +11,7 @@ enum {
 struct tw_flags {
     struct tw_limits limits;
     struct tw_retention retention;
-    const char *config_dir; /* NULL if not given */
+    const char *config_dir, *sample; /* NULL if not given */
     bool goes_to_background;
     struct tw_endpoint producer, consumer; /* only their modes and groups */
 };

@@ -73,7 +73,7 @@ int main(int argc, char **argv) {
     int rc = tw_service_init(&service, &options, &error);
     if (rc == 0) {
         watch_stop_signals();
-        tw_drop_ins_init(&drop_ins, &service.broker, flags.config_dir);
+        tw_drop_ins_init(&drop_ins, &service.broker, flags.config_dir, flags.sample);
         const bool inherits = getenv(INHERITED_PRODUCER) || getenv(INHERITED_CONSUMER);
         rc = (inherits ? listen_on_inherited : listen_on_names)(&flags, &error);
         if (rc < 0) {

@@ -126,3 +126,15 @@ TW_TEST_ROWS(restored_sessions_are_compared_with_their_files, 2) {
     ASSERT_EVENTS(store(TW_RPC_STOP_SESSION, "same"), "early=10 late=5");
     end_scenario(daemon);
 }
+
+TW_TEST(the_sample_flag_is_a_drop_in_too) {
+    TW_ASSERT_CONTAINS(TW_ASSERT_STATUS(tw_run("tracewired --sample timer"), 2).err,
+                       "timer:1000hz");
+    struct tw_process daemon = tw_start_daemon("--sample timer:99hz");
+    ck_assert_str_eq(recording_names(), "sampler");
+    TW_ASSERT_CONTAINS(tw_run_ok("tracewire sessions show sampler"), "timer:99hz");
+    tw_stop_daemon(daemon);
+    daemon = tw_start_daemon("");
+    TW_WAIT_UNTIL(strcmp(recording_names(), "") == 0);
+    tw_stop_daemon(daemon);
+}
