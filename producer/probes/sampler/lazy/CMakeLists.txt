@@ -1,1 +1,1 @@
-target_sources(tw_probes PRIVATE)
+target_sources(tw_probes PRIVATE cpu.c every_thread.c off_cpu.c peek.c wait.c)
