@@ -19,13 +19,16 @@ add_executable(tracewire
   live/target.c
   live/trigger.c
   main.c
-  record/background.c
+  process/background.c
+  process/held.c
+  process/probes.c
+  process/signals.c
+  process/watched.c
   record/flags.c
   record/outage.c
-  record/probes.c
+  record/profile.c
   record/record.c
   record/recording.c
-  record/signals.c
   record/snapshots.c
   summary/categories.c
   summary/sources.c

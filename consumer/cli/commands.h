@@ -5,6 +5,8 @@ int tw_command_config(int argc, char **argv);
 
 int tw_command_flush(int argc, char **argv);
 
+int tw_command_profile(int argc, char **argv);
+
 int tw_command_record(int argc, char **argv);
 
 int tw_command_report(int argc, char **argv);

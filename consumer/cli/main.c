@@ -15,6 +15,7 @@ static const struct command {
     const char *summary;
 } commands[] = {
     {"record", tw_command_record, "Record a trace of a command, or from the daemon"},
+    {"profile", tw_command_profile, "Sample a program's stacks, and show its hottest functions"},
     {"report", tw_command_report, "Show where the time went in a trace"},
     {"start", tw_command_start, "Start a session that the daemon owns"},
     {"snapshot", tw_command_snapshot, "Copy what a session holds, and leave it running"},
@@ -44,6 +45,7 @@ static const struct tw_usage usage = {
     .flags = (const struct tw_flag[]){{FLAG_VERSION, "version", NULL, "Print the version"}, {0}},
     .examples = "  tracewire record -o app.pftrace -- ./app\n"
                 "  tracewire report app.pftrace\n"
+                "  tracewire profile -- ./app\n"
                 "  tracewire record --help\n",
 };
 

@@ -43,6 +43,13 @@ TW_TEST(strict_fails_on_loss_or_absence_and_still_writes) {
     ck_assert_uint_eq(tw_count_events("part"), 5);
 }
 
+TW_TEST(a_source_of_perfettos_is_absent_rather_than_misspelt) {
+    tw_write_file("config", TW_TRACK_EVENT_CONFIG "data_sources{config{name:'linux.sysfs_power'}}");
+    const struct tw_outcome outcome = tw_run("tracewire record -c config -o trace -- cli_emit 1");
+    TW_ASSERT_CONTAINS(TW_ASSERT_STATUS(outcome, 0).err,
+                       "'linux.sysfs_power'; it is one of Perfetto's");
+}
+
 TW_TEST(no_clobber_keeps_a_file_that_is_there_or_appears) {
     tw_write_file("old", "old");
     TW_ASSERT_CONTAINS(

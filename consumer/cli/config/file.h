@@ -5,6 +5,8 @@
 #include "common/base/error.h"
 #include "proto/perfetto/config/trace_config.pb.h"
 
+#define TW_SAMPLER_SOURCE "tracewire.sampler"
+
 /* The few fields of the data sources' own blocks that the CLI sets or reads. */
 enum {
     TW_SOURCE_FTRACE_CONFIG = 100,

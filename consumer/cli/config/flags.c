@@ -1,6 +1,7 @@
 #include "consumer/cli/config/flags.h"
 
 #include "common/base/text.h"
+#include "common/sampling/plan.h"
 #include "common/wire/writer.h"
 
 static uint32_t parse_buffer_kib(const struct tw_arguments *arguments) {
@@ -43,6 +44,17 @@ static void parse_categories(const struct tw_usage *usage, const char *list, str
         tw_usage_fail(usage, "--categories is empty; leave it out to record them all");
 }
 
+void tw_config_flags_add_sample(struct tw_config_request *request, const struct tw_usage *usage,
+                                const char *flag, const char *form) {
+    struct tw_bytes *all = &request->sample_form;
+    if (!form[0])
+        tw_usage_fail(usage, "%s is empty; give a trigger, such as timer:1000hz", flag);
+    tw_bytes_printf(all, "%s%s", all->size > 0 ? "," : "", form);
+    struct tw_error error;
+    if (!all->failed && tw_sample_form_check((const char *)all->data, &error) < 0)
+        tw_usage_fail(usage, "%s: %s", flag, error.text);
+}
+
 void tw_config_flags_apply(struct tw_config_request *request, int key,
                            const struct tw_arguments *arguments) {
     const struct tw_usage *usage = arguments->usage;
@@ -65,6 +77,9 @@ void tw_config_flags_apply(struct tw_config_request *request, int key,
         break;
     case TW_FLAG_SYSTEM:
         request->wants_system = true;
+        break;
+    case TW_FLAG_SAMPLE:
+        tw_config_flags_add_sample(request, usage, "--sample", arguments->value);
         break;
     default:
         tw_wire_put_bytes(&request->ftrace_events, TW_FTRACE_EVENTS,

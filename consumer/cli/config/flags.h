@@ -1,4 +1,4 @@
-/* The flags and operands that say what to record, which `record` and `start` share. */
+/* The flags and operands that say what to record, which `record`, `start` and `profile` share. */
 #pragma once
 
 #include "consumer/cli/config/request.h"
@@ -8,6 +8,7 @@ enum {
     TW_FLAG_CATEGORIES = TW_FLAG_LONG_ONLY,
     TW_FLAG_TXT,
     TW_FLAG_SYSTEM,
+    TW_FLAG_SAMPLE,
     TW_FLAG_AFTER_CONFIG, /* the first key for a command's own long flags */
 };
 
@@ -18,6 +19,7 @@ enum {
     {TW_FLAG_TXT, "txt", NULL, "Insist that the config is text"},                                  \
     {TW_FLAG_CATEGORIES, "categories", "LIST", "Record only these, such as 'db,net*'"},            \
     {TW_FLAG_SYSTEM, "system", NULL, "Add scheduling, CPU frequency and memory"},                  \
+    {TW_FLAG_SAMPLE, "sample", "FORM", "Add stack samples, such as timer:1000hz=ustack+kstack"},   \
     {'t', "time", "DURATION", "Stop after this long, such as 500ms, 10s or 5m"},                   \
     {'b', "buffer", "SIZE", "Keep only the latest SIZE, such as 64mb"}
 /* clang-format on */
@@ -25,3 +27,7 @@ enum {
 /* Takes one of those flags, or a GROUP/EVENT operand. Bad usage ends the process. */
 void tw_config_flags_apply(struct tw_config_request *request, int key,
                            const struct tw_arguments *arguments);
+
+/* Adds triggers in the short form. One that is wrong is bad usage of `flag`. */
+void tw_config_flags_add_sample(struct tw_config_request *request, const struct tw_usage *usage,
+                                const char *flag, const char *form);

@@ -18,6 +18,8 @@ enum {
 void tw_config_request_deinit(struct tw_config_request *request) {
     tw_bytes_deinit(&request->categories);
     tw_bytes_deinit(&request->ftrace_events);
+    tw_bytes_deinit(&request->sample_form);
+    tw_bytes_deinit(&request->sampler);
     tw_bytes_deinit(&request->options);
     tw_bytes_deinit(&request->flight_recorder);
     tw_bytes_deinit(&request->rotation);
@@ -138,7 +140,7 @@ static void apply_flags(struct tw_bytes *out, struct tw_span base,
     put_buffering(out, base, request);
     if (!request->path)
         put_track_event(out, tw_bytes_span(&request->categories));
-    if (tw_request_wants_kernel(request))
+    if (tw_request_wants_probes(request))
         tw_config_put_system(out, base, request);
     if (request->has_duration)
         tw_wire_put_varint(out, perfetto_TraceConfig_duration_ms_tag, request->duration_ms);
@@ -147,7 +149,8 @@ static void apply_flags(struct tw_bytes *out, struct tw_span base,
         tw_wire_put_bytes(out, perfetto_TraceConfig_unique_session_name_tag,
                           tw_span_of_text(request->default_name));
     apply_options(out, request);
-    out->failed |= request->categories.failed || request->ftrace_events.failed;
+    out->failed |= request->categories.failed || request->ftrace_events.failed ||
+                   request->sample_form.failed || request->sampler.failed;
 }
 
 static uint32_t choose_start_delay_ms(struct tw_span config) {
@@ -162,7 +165,8 @@ static uint32_t choose_start_delay_ms(struct tw_span config) {
     return least + (uint32_t)(tw_random_fresh() % ((uint64_t)(most - least) + 1));
 }
 
-/* Beside kernel events, whatever neither the config nor --categories names comes unasked. */
+/* Beside kernel events or samples, whatever neither the config nor --categories names comes
+ * unasked. */
 static void note_extras(struct tw_session_config *config, struct tw_span base,
                         const struct tw_config_request *request) {
     static const char *const extras[] = {"track_event", "linux.process_stats", "linux.sys_stats",
@@ -182,7 +186,7 @@ int tw_session_config_build(struct tw_session_config *config,
     apply_flags(&config->encoded, tw_bytes_span(&base), request);
     if (config->encoded.failed)
         return tw_error_no_memory(error);
-    if (tw_request_wants_kernel(request))
+    if (tw_request_wants_probes(request))
         note_extras(config, tw_bytes_span(&base), request);
 
     const struct tw_span encoded = tw_bytes_span(&config->encoded);

@@ -14,6 +14,10 @@ struct tw_config_request {
     struct tw_bytes categories;    /* a TrackEventConfig that enables them */
     struct tw_bytes ftrace_events; /* an FtraceConfig */
     bool wants_system;             /* the preset */
+    struct tw_bytes sample_form;   /* the sampler's triggers in short; empty for no sampler */
+    struct tw_bytes sampler;       /* the other fields of its SamplerConfig */
+    int32_t sampled_pid;           /* 0 for every process */
+    bool samples_from_exec;        /* that process is held before its program */
     const char *default_name;      /* for the session, unless the config names it */
     bool is_owned;                 /* by the daemon, so nobody streams it */
 
@@ -25,6 +29,10 @@ struct tw_config_request {
 };
 
 void tw_config_request_deinit(struct tw_config_request *request);
+
+static inline bool tw_request_wants_samples(const struct tw_config_request *request) {
+    return request->sample_form.size > 0 || request->sample_form.failed;
+}
 
 struct tw_session_config {
     struct tw_bytes encoded;

@@ -1,5 +1,6 @@
 #include "consumer/cli/config/system.h"
 
+#include "common/sampling/fields.h"
 #include "common/wire/writer.h"
 #include "consumer/cli/support/fields.h"
 
@@ -62,6 +63,20 @@ static void put_ftrace(struct tw_bytes *out, const struct tw_config_request *req
     tw_config_put_source(out, "linux.ftrace", TW_SOURCE_FTRACE_CONFIG, &block);
 }
 
+static void put_sampler(struct tw_bytes *out, const struct tw_config_request *request) {
+    TW_AUTO_BYTES struct tw_bytes block = {0};
+    tw_wire_put_bytes(&block, TW_SAMPLER_SAMPLE, tw_bytes_span(&request->sample_form));
+    tw_bytes_append(&block, request->sampler.data, request->sampler.size);
+    if (request->sampled_pid) {
+        const size_t filter = tw_wire_begin(&block, TW_SAMPLER_FILTER);
+        tw_wire_put_varint(&block, TW_SAMPLER_FILTER_PID, (uint64_t)request->sampled_pid);
+        tw_wire_end(&block, filter);
+    }
+    if (request->samples_from_exec)
+        tw_wire_put_varint(&block, TW_SAMPLER_START_AT_EXEC, true);
+    tw_config_put_source(out, TW_SAMPLER_SOURCE, TW_SOURCE_SAMPLER_CONFIG, &block);
+}
+
 static void put_unless_there(struct tw_bytes *out, struct tw_span base, const char *name,
                              uint32_t block_field, const struct tw_bytes *block) {
     if (!tw_config_has_source(base, tw_span_of_text(name)))
@@ -70,10 +85,14 @@ static void put_unless_there(struct tw_bytes *out, struct tw_span base, const ch
 
 void tw_config_put_system(struct tw_bytes *out, struct tw_span base,
                           const struct tw_config_request *request) {
-    put_ftrace(out, request);
+    if (tw_request_wants_kernel(request))
+        put_ftrace(out, request);
+    if (tw_request_wants_samples(request))
+        put_sampler(out, request);
 
     TW_AUTO_BYTES struct tw_bytes processes = {0};
-    tw_wire_put_varint(&processes, PROCESS_SCAN_AT_START, true);
+    if (tw_request_wants_kernel(request)) /* the sampler has those that it meets named */
+        tw_wire_put_varint(&processes, PROCESS_SCAN_AT_START, true);
     tw_wire_put_varint(&processes, PROCESS_THREAD_NAMES, true);
     if (request->wants_system)
         tw_wire_put_varint(&processes, PROCESS_POLL_MS, PROCESS_MEMORY_PERIOD_MS);

@@ -1,10 +1,14 @@
-/* The data sources that GROUP/EVENT operands and --system stand for. */
+/* The data sources that GROUP/EVENT operands, --system and --sample stand for. */
 #pragma once
 
 #include "consumer/cli/config/request.h"
 
 static inline bool tw_request_wants_kernel(const struct tw_config_request *request) {
     return request->wants_system || request->ftrace_events.size > 0;
+}
+
+static inline bool tw_request_wants_probes(const struct tw_config_request *request) {
+    return tw_request_wants_kernel(request) || tw_request_wants_samples(request);
 }
 
 /* Appends them to a TraceConfig, with what names their processes. Statistics that `base` asks for

@@ -24,10 +24,10 @@ enum {
 static const struct tw_usage usage = {
     .name = "start",
     .synopsis = "NAME [FLAG...] [GROUP/EVENT...]",
-    .about =
-        "Starts a session that the daemon owns, and that outlives this command and the\n"
-        "daemon's restarts. Without -c it keeps the latest track events in a ring of 64 MiB.\n"
-        "Each GROUP/EVENT adds a kernel event. Those and --system need tracewire-probes to run.",
+    .about = "Starts a session that the daemon owns, and that outlives this command and the\n"
+             "daemon's restarts. Without -c it keeps the latest track events in a ring of 64 MiB.\n"
+             "Each GROUP/EVENT adds a kernel event. Those, --system and --sample need\n"
+             "tracewire-probes to run.",
     .flags =
         (const struct tw_flag[]){
             TW_CONFIG_FLAGS,
@@ -148,7 +148,8 @@ static void check_for_probes(struct tw_consumer *consumer, struct tw_span config
         return;
     tw_sources_note_state(&sources, tw_result_span(tw_consumer_last_result(consumer)));
     if (tw_sources_lack_probes(&sources))
-        tw_warn("kernel events and system statistics have no producer yet; " TW_RUN_PROBES);
+        tw_warn(
+            "kernel events, samples and system statistics have no producer yet; " TW_RUN_PROBES);
 }
 
 static int start(const char *name, const struct tw_session_config *config) {

@@ -62,7 +62,7 @@ static const struct tw_usage usage = {
         "COMMAND, records it and its descendants on a private service: no daemon, no root.\n"
         "Without -c or -b it streams every track event to the file, so none is overwritten.\n"
         "Each GROUP/EVENT adds a kernel event. Those and --system need root; tracewire-probes\n"
-        "is started for them unless the daemon has it.",
+        "is started for them, and for --sample, unless the daemon has it.",
     .flags =
         (const struct tw_flag[]){
             {'o', "out", "FILE", "Write here, or to standard output for '-'"},
@@ -80,6 +80,7 @@ static const struct tw_usage usage = {
     .foreign_flags = perfetto_flags,
     .examples = "  tracewire record -o app.pftrace -- ./app --port 8080\n"
                 "  tracewire record -t 10s --categories 'db,net*'\n"
+                "  tracewire record --sample timer:1000hz -- ./app\n"
                 "  sudo tracewire record --system -- make\n"
                 "  sudo tracewire record -b 64mb sched/sched_switch\n"
                 "  tracewire record -c system.txtpb -o system.pftrace\n",
@@ -124,19 +125,24 @@ static void check_output_path(const struct tw_record_request *request) {
     tw_output_check_path(&usage, request->output_path);
 }
 
+void tw_record_request_take_command(struct tw_record_request *request,
+                                    const struct tw_arguments *arguments) {
+    if (!arguments->has_separator)
+        return;
+    request->command = arguments->argv + arguments->index;
+    if (!request->command[0])
+        tw_usage_fail(arguments->usage, "there is no command after --");
+    request->config.default_name = basename(request->command[0]);
+}
+
 void tw_record_request_parse(struct tw_record_request *request, int argc, char **argv) {
     request->reconnect_ms = DEFAULT_RECONNECT_MS;
     struct tw_arguments arguments = tw_arguments_of(&usage, argc, argv);
     for (int key; (key = tw_arguments_next(&arguments)) != TW_ARGUMENT_END;)
         apply(request, key, &arguments);
-    if (arguments.has_separator) {
-        request->command = argv + arguments.index;
-        if (!request->command[0])
-            tw_usage_fail(&usage, "there is no command after --");
-        if (request->placement != TW_FOREGROUND)
-            tw_usage_fail(&usage, "a command is recorded in the foreground; use the shell's &");
-        request->config.default_name = basename(request->command[0]);
-    }
+    tw_record_request_take_command(request, &arguments);
+    if (request->command && request->placement != TW_FOREGROUND)
+        tw_usage_fail(&usage, "a command is recorded in the foreground; use the shell's &");
     if (request->output_path)
         check_output_path(request);
 }

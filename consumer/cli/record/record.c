@@ -1,4 +1,6 @@
 /* tracewire record: what becomes of the file and the exit status. */
+#include "consumer/cli/record/record.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -10,17 +12,20 @@
 #include "common/wire/reader.h"
 #include "consumer/cli/catalog/lookup.h"
 #include "consumer/cli/commands.h"
-#include "consumer/cli/record/flags.h"
+#include "consumer/cli/process/signals.h"
 #include "consumer/cli/record/recording.h"
-#include "consumer/cli/record/signals.h"
 #include "consumer/cli/support/message.h"
 #include "consumer/cli/support/triggers.h"
 #include "consumer/report/report.h"
 
+enum {
+    N_HOTTEST_FUNCTIONS = 15
+};
+
 /* ---- The file ---- */
 
 static int prepare_snapshots(struct tw_recording *recording, const char *stem, bool keeps_files) {
-    if (recording->command)
+    if (recording->has_command)
         return tw_error_set(&recording->error, -EINVAL,
                             "snapshot triggers need a daemon; start tracewired and run the command "
                             "apart, or use STOP_TRACING");
@@ -44,12 +49,14 @@ static int open_output(struct tw_recording *recording, const struct tw_record_re
     }
     char name[NAME_MAX];
     tw_output_choose_name(name, sizeof name,
-                          request->command ? request->config.default_name : "trace");
+                          request->config.default_name ? request->config.default_name : "trace");
     const char *path = request->output_path ? request->output_path : name;
     if (recording->config.triggers == TW_CONFIG_SNAPSHOT_TRIGGERS)
         return prepare_snapshots(recording, path, request->keeps_files);
     const int rc = (request->keeps_files ? tw_output_open_new : tw_output_open)(
         &recording->output, path, &recording->error);
+    if (request->prints_profile && recording->output.is_direct) /* it cannot be read back */
+        recording->copy_fd = memfd_create("trace", MFD_CLOEXEC);
     if (rc < 0 || !recording->config.service_writes || request->command)
         return rc;
     return tw_output_make_reachable(&recording->output,
@@ -143,23 +150,33 @@ static void explain_unused_categories(struct tw_recording *recording) {
         tw_categories_explain(&recording->categories);
 }
 
-/* Only the trace counts these. Our probes tell of them too, so without a notice there are none. */
-static void note_kernel_losses(struct tw_recording *recording) {
-    struct tw_summary *summary = &recording->summary;
-    if (recording->output.is_direct || !tw_sources_has_run(&recording->sources, "linux.ftrace") ||
-        (summary->stats.has_summary && summary->stats.summary.notices_count == 0) ||
-        lseek(recording->output.fd, 0, SEEK_SET) < 0)
-        return;
-    TW_AUTO_REPORT struct tw_report report = {0};
+/* Whether the whole trace could be read back. */
+static bool read_back(const struct tw_recording *recording, struct tw_report *report) {
+    const int fd = recording->output.is_direct ? recording->copy_fd : recording->output.fd;
     struct tw_error error;
-    if (tw_report_read(&report, recording->output.fd, recording->output.name.text, &error) < 0)
-        return;
-    for (size_t i = 0; i < report.losses.count; i++) {
-        const struct tw_loss loss = report.losses.items[i];
+    return fd >= 0 && lseek(fd, 0, SEEK_SET) == 0 &&
+           tw_report_read(report, fd, recording->output.name.text, &error) == 0;
+}
+
+/* Only the trace counts these. Our probes tell of them too, so without a notice there are none. */
+static bool may_have_kernel_losses(const struct tw_recording *recording) {
+    const perfetto_TraceStats *stats = &recording->summary.stats;
+    return tw_sources_has_run(&recording->sources, "linux.ftrace") &&
+           (!stats->has_summary || stats->summary.notices_count > 0);
+}
+
+static void note_kernel_losses(struct tw_summary *summary, const struct tw_report *report) {
+    for (size_t i = 0; i < report->losses.count; i++) {
+        const struct tw_loss loss = report->losses.items[i];
         if ((loss.cause == TW_LOSS_KERNEL_OVERRUN || loss.cause == TW_LOSS_KERNEL_GAPS) &&
             tw_losses_add(&summary->losses, loss) < 0)
             tw_summary_deinit(summary);
     }
+}
+
+static void print_profile(const struct tw_report *report) {
+    tw_report_print(report, N_HOTTEST_FUNCTIONS, stdout);
+    fflush(stdout);
 }
 
 static int judge_strictly(const struct tw_recording *recording) {
@@ -184,6 +201,12 @@ static int spare_file(struct tw_recording *recording) {
     return TW_EXIT_FAILURE;
 }
 
+static const char *name_what_was_asked(const struct tw_session_config *config) {
+    if (tw_config_has_source(tw_bytes_span(&config->encoded), tw_span_of_text(TW_SAMPLER_SOURCE)))
+        return "samples";
+    return config->extras[0] ? "kernel events" : "events";
+}
+
 static int keep_trace(struct tw_recording *recording) {
     struct tw_output *output = &recording->output;
     const bool is_empty = tw_sources_count_run(&recording->sources) == 0;
@@ -192,12 +215,20 @@ static int keep_trace(struct tw_recording *recording) {
     if (tw_output_commit(output, &recording->error) < 0)
         return salvage(recording);
     if (is_empty)
-        return tw_fail("no requested data source ever ran, so %s holds no %sevents",
-                       output->name.text, recording->config.extras[0] ? "kernel " : "");
+        return tw_fail("no requested data source ever ran, so %s holds no %s", output->name.text,
+                       name_what_was_asked(&recording->config));
     explain_unused_categories(recording);
-    note_kernel_losses(recording);
+    TW_AUTO_REPORT struct tw_report report = {0};
+    const bool was_read = (recording->prints_profile || may_have_kernel_losses(recording)) &&
+                          read_back(recording, &report);
+    if (was_read)
+        note_kernel_losses(&recording->summary, &report);
+    if (was_read && recording->prints_profile)
+        print_profile(&report);
     tw_summary_print_totals(&recording->summary, "Wrote", output->name.text, output_size(recording),
                             recording->elapsed_ms);
+    if (recording->prints_profile && !was_read)
+        return tw_fail("cannot read the trace back; 'tracewire report' on it says why");
     return TW_EXIT_SUCCESS;
 }
 
@@ -236,7 +267,7 @@ static int conclude(struct tw_recording *recording) {
             return tw_fail("the trace is empty, so %s is left as it was",
                            recording->output.name.text);
     }
-    tw_sources_explain(&recording->sources, recording->command != NULL);
+    tw_sources_explain(&recording->sources, tw_recording_is_private(recording));
     return recording->config.is_rotated && !recording->wants_parts ? conclude_parts(recording)
                                                                    : keep_trace(recording);
 }
@@ -244,7 +275,7 @@ static int conclude(struct tw_recording *recording) {
 /* ---- The command ---- */
 
 static int activate_triggers(const struct tw_recording *recording) {
-    if (recording->command)
+    if (recording->has_command)
         return tw_fail("a config with activate_triggers records nothing; remove that field, or "
                        "the command");
     struct tw_error error;
@@ -254,28 +285,39 @@ static int activate_triggers(const struct tw_recording *recording) {
     return TW_EXIT_SUCCESS;
 }
 
-int tw_command_record(int argc, char **argv) {
-    TW_AUTO(tw_record_request_deinit) struct tw_record_request request = {0};
-    tw_record_request_parse(&request, argc, argv);
+/* First of all, since the config needs a command's pid. */
+static int choose_subject(struct tw_recording *recording, struct tw_record_request *request) {
+    struct tw_config_request *config = &request->config;
+    if (!request->command)
+        return config->sampled_pid ? tw_recording_follow_process(recording, config->sampled_pid)
+                                   : 0;
+    const int rc = tw_recording_follow_command(recording, request->command);
+    config->sampled_pid = recording->held.pid;
+    config->samples_from_exec = true;
+    return rc;
+}
 
-    TW_AUTO(tw_recording_deinit)
-    struct tw_recording recording = {.command = request.command,
-                                     .reconnect_ms = request.reconnect_ms,
-                                     .wants_parts = request.output_path != NULL,
-                                     .is_in_background = request.placement != TW_FOREGROUND,
-                                     .output.fd = -1};
-    if (tw_session_config_build(&recording.config, &request.config, &recording.error) < 0)
+int tw_record(struct tw_record_request *request) {
+    TW_AUTO(tw_recording_deinit) struct tw_recording recording = TW_RECORDING_INIT;
+    recording.reconnect_ms = request->reconnect_ms;
+    recording.prints_profile = request->prints_profile;
+    recording.wants_parts = request->output_path != NULL;
+    recording.is_in_background = request->placement != TW_FOREGROUND;
+    if (choose_subject(&recording, request) < 0 ||
+        tw_session_config_build(&recording.config, &request->config, &recording.error) < 0)
         return tw_fail("%s", recording.error.text);
     if (recording.config.only_activates)
         return activate_triggers(&recording);
-    if (open_output(&recording, &request) < 0 ||
-        tw_background_enter(request.placement, &recording.error) < 0)
+    if (open_output(&recording, request) < 0 ||
+        tw_background_enter(request->placement, &recording.error) < 0)
         return tw_fail("%s", recording.error.text);
+    recording.needs_sampler =
+        tw_recording_is_private(&recording) && tw_request_wants_samples(&request->config);
     tw_recording_run(&recording);
     int status = conclude(&recording);
     if (recording.outcome == TW_RECORDING_CUT_SHORT && recording.key && recording.was_cut_off)
         point_to_catalog(&recording);
-    if (status == TW_EXIT_SUCCESS && request.is_strict)
+    if (status == TW_EXIT_SUCCESS && request->is_strict)
         status = judge_strictly(&recording);
     tw_output_deinit(&recording.output);
     if (recording.is_command_running) {
@@ -283,4 +325,10 @@ int tw_command_record(int argc, char **argv) {
         tw_child_reap(true, &recording.command_status);
     }
     return recording.command_status != 0 ? recording.command_status : status;
+}
+
+int tw_command_record(int argc, char **argv) {
+    TW_AUTO(tw_record_request_deinit) struct tw_record_request request = {0};
+    tw_record_request_parse(&request, argc, argv);
+    return tw_record(&request);
 }

@@ -8,9 +8,10 @@
 
 #include "common/base/random.h"
 #include "consumer/cli/catalog/lookup.h"
-#include "consumer/cli/record/background.h"
+#include "consumer/cli/process/background.h"
+#include "consumer/cli/process/signals.h"
+#include "consumer/cli/process/watched.h"
 #include "consumer/cli/record/outage.h"
-#include "consumer/cli/record/signals.h"
 #include "consumer/cli/support/message.h"
 #include "consumer/cli/support/service.h"
 #include "proto/tracewire/ports.pb.h"
@@ -79,7 +80,7 @@ static void announce(struct tw_recording *recording) {
     if (tw_sources_need_probes(&recording->sources))
         ask_for_first_notices(recording);
     const bool has_file = !recording->config.is_rotated || recording->wants_parts;
-    if (!tw_background_note_start() && !recording->command)
+    if (!tw_background_note_start() && !tw_recording_is_private(recording))
         tw_say("Recording to %s; press Ctrl-C to stop.",
                has_file ? recording->output.name.text : "the catalog");
 }
@@ -135,7 +136,7 @@ static void on_catalog_checked(void *user, const struct tw_consumer_result *resu
 static void on_error(void *user, const struct tw_consumer_result *result) {
     struct tw_recording *recording = user;
     if (result->code == -ECONNRESET && recording->outcome == TW_RECORDING_WHOLE)
-        recording->was_cut_off = !recording->command;
+        recording->was_cut_off = !tw_recording_is_private(recording);
 }
 
 static void on_stop(void *user, const struct tw_consumer_result *result) {
@@ -155,7 +156,7 @@ static void on_events(void *user, const struct tw_consumer_result *result) {
 /* A live line would garble the output of a command that writes to the terminal too. */
 static bool shows_progress(const struct tw_recording *recording) {
     return recording->is_live && tw_can_show_progress() &&
-           !(recording->command && isatty(STDOUT_FILENO));
+           !(recording->has_command && isatty(STDOUT_FILENO));
 }
 
 static void on_stats(void *user, const struct tw_consumer_result *result) {
@@ -207,6 +208,8 @@ static int write_trace(void *user, const void *data, size_t size) {
         if (at < end) /* a signal may have cut the write short */
             check_on_command(recording);
     }
+    if (recording->copy_fd >= 0 && write(recording->copy_fd, data, size) != (ssize_t)size)
+        tw_close_slot(&recording->copy_fd);
     return 0;
 }
 
@@ -245,7 +248,7 @@ static void tick(struct tw_recording *recording) {
     if (shows_progress(recording))
         ask_for_stats(recording);
     /* A command's producers, and the names that they had, are gone by the end. */
-    if (recording->command)
+    if (recording->has_command)
         ask_about_absent_names(recording);
 }
 
@@ -255,8 +258,10 @@ static bool turn(struct tw_recording *recording) {
         {.fd = recording->signal_fd, .events = POLLIN},
         {.fd = tw_consumer_fd(recording->consumer), .events = POLLIN},
         {.fd = tw_snapshots_fd(&recording->snapshots), .events = POLLIN},
+        {.fd = recording->has_watched_ended ? -1 : recording->watched_fd, .events = POLLIN},
     };
     poll(ready, TW_COUNT(ready), TICK_MS);
+    recording->has_watched_ended |= ready[3].revents != 0;
     if (ready[0].revents) {
         tw_signals_acknowledge();
         check_on_command(recording);
@@ -288,18 +293,45 @@ static struct tw_consumer_options callbacks_for(struct tw_recording *recording) 
     };
 }
 
+/* Abstract, so that it is there for any user in any folder, and leaves nothing behind. */
+static void name_private_socket(struct tw_recording *recording) {
+    snprintf(recording->private_socket, sizeof recording->private_socket,
+             "@tracewire-%016" PRIx64 "%016" PRIx64, tw_random_fresh(), tw_random_fresh());
+}
+
+/* The private service holds a socket for each of a command's processes, and the sampler a
+ * descriptor for each thread on each CPU. */
+static void allow_many_descriptors(void) {
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
+}
+
+int tw_recording_follow_command(struct tw_recording *recording, char *const *command) {
+    name_private_socket(recording);
+    recording->has_command = true;
+    const int rc = tw_held_command_fork(&recording->held, command, recording->private_socket,
+                                        &recording->error);
+    allow_many_descriptors(); /* only now, so that the command keeps the user's limit */
+    return rc;
+}
+
+int tw_recording_follow_process(struct tw_recording *recording, pid_t pid) {
+    name_private_socket(recording);
+    allow_many_descriptors();
+    recording->watched_fd = tw_process_watch(pid, &recording->error);
+    return TW_MIN(recording->watched_fd, 0);
+}
+
 static bool connect_to_service(struct tw_recording *recording) {
     struct tw_consumer_options options = callbacks_for(recording);
-    if (recording->command) {
-        /* Abstract, so that it is there for any user in any folder, and leaves nothing behind. */
-        snprintf(recording->private_socket, sizeof recording->private_socket,
-                 "@tracewire-%016" PRIx64 "%016" PRIx64, tw_random_fresh(), tw_random_fresh());
+    if (tw_recording_is_private(recording)) {
         options.backend = TW_CONSUMER_PRIVATE;
         options.flags = TW_CONSUMER_CATALOG;
         options.address = recording->private_socket;
     }
     struct tw_error *error = &recording->error;
-    recording->signal_fd = tw_signals_catch(recording->command != NULL, error);
+    recording->signal_fd = tw_signals_catch(recording->has_command, error);
     const struct tw_span config = tw_bytes_span(&recording->config.encoded);
     if (tw_sources_init(&recording->sources, config) < 0 ||
         tw_categories_init(&recording->categories, config) < 0)
@@ -342,7 +374,8 @@ static bool provide_probes(struct tw_recording *recording) {
         return false;
     struct tw_error error;
     if (recording->has_service && tw_sources_lack_probes(&recording->sources) &&
-        tw_probes_start(&recording->probes, recording->command ? recording->private_socket : NULL,
+        tw_probes_start(&recording->probes,
+                        tw_recording_is_private(recording) ? recording->private_socket : NULL,
                         !recording->is_in_background, &error) < 0)
         tw_warn("%s", error.text);
     return true;
@@ -386,20 +419,28 @@ static bool begin_session(struct tw_recording *recording) {
     if (config->triggers == TW_CONFIG_START_TRIGGERS)
         tw_say("Waiting for the config's start trigger.");
     start_session(recording);
-    /* A private service has no producer to wait for. */
-    return !recording->command || finish_operations(recording);
+    /* A private service has only our probes to wait for. */
+    return !tw_recording_is_private(recording) || finish_operations(recording);
 }
 
-/* The private service holds a socket for each of the command's processes. */
-static void allow_many_descriptors(void) {
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
+/* The first statistics have come by now, and any reason for a refusal has been printed. */
+static bool check_sampler(struct tw_recording *recording) {
+    if (!recording->needs_sampler || recording->config.triggers == TW_CONFIG_START_TRIGGERS ||
+        tw_sources_has_run(&recording->sources, TW_SAMPLER_SOURCE))
+        return true;
+    tw_sources_explain_absence(&recording->sources, TW_SAMPLER_SOURCE);
+    fail(recording, TW_RECORDING_FAILED,
+         recording->has_command ? "the sampler did not start, so the command was not run"
+                                : "the sampler did not start, so nothing was recorded");
+    return false;
 }
 
-static bool start_command(struct tw_recording *recording) {
-    const int rc = tw_child_start(recording->command, recording->private_socket, &recording->error);
-    allow_many_descriptors(); /* only now, so that the command keeps the user's limit */
+static bool start_subject(struct tw_recording *recording) {
+    if (recording->watched_fd >= 0)
+        tw_say("Sampling to %s; press Ctrl-C to stop.", recording->output.name.text);
+    if (!recording->has_command)
+        return true;
+    const int rc = tw_child_start(&recording->held, &recording->error);
     recording->is_command_running = rc == 0;
     if (rc < 0) {
         recording->outcome = TW_RECORDING_FAILED;
@@ -422,12 +463,16 @@ static bool collect_parts(struct tw_recording *recording) {
     return finish_operations(recording);
 }
 
+static bool is_wanted(const struct tw_recording *recording) {
+    return recording->has_command ? recording->is_command_running
+                                  : !recording->has_watched_ended && !tw_signals_want_stop();
+}
+
 static bool record_until_stopped(struct tw_recording *recording) {
     if (recording->config.is_streamed)
         read_trace(recording, TW_CONSUMER_FOLLOW);
     recording->tick_at_ms = tw_monotonic_ms() + TICK_MS;
-    while (recording->is_live && recording->outcome == TW_RECORDING_WHOLE &&
-           (recording->command ? recording->is_command_running : !tw_signals_want_stop())) {
+    while (recording->is_live && recording->outcome == TW_RECORDING_WHOLE && is_wanted(recording)) {
         if (!turn(recording))
             return false;
         tick(recording);
@@ -492,11 +537,11 @@ static void check_catalog(struct tw_recording *recording) {
 
 void tw_recording_run(struct tw_recording *recording) {
     if (connect_to_service(recording) && sit_out_start_delay(recording) &&
-        provide_probes(recording) && begin_session(recording) &&
-        (!recording->command || start_command(recording)) && record_across_restarts(recording)) {
+        provide_probes(recording) && begin_session(recording) && check_sampler(recording) &&
+        start_subject(recording) && record_across_restarts(recording)) {
         ask_for_stats(recording);
         ask_about_absent_names(recording);
-        if (recording->command)
+        if (tw_recording_is_private(recording))
             check_catalog(recording);
         finish_operations(recording);
     }
@@ -506,6 +551,9 @@ void tw_recording_run(struct tw_recording *recording) {
 }
 
 void tw_recording_deinit(struct tw_recording *recording) {
+    tw_held_command_deinit(&recording->held);
+    tw_close_slot(&recording->watched_fd);
+    tw_close_slot(&recording->copy_fd);
     tw_summary_deinit(&recording->summary);
     tw_sources_deinit(&recording->sources);
     tw_categories_deinit(&recording->categories);

@@ -7,7 +7,8 @@
 #pragma once
 
 #include "consumer/cli/config/request.h"
-#include "consumer/cli/record/probes.h"
+#include "consumer/cli/process/held.h"
+#include "consumer/cli/process/probes.h"
 #include "consumer/cli/record/snapshots.h"
 #include "consumer/cli/summary/categories.h"
 #include "consumer/cli/summary/sources.h"
@@ -26,9 +27,11 @@ struct tw_recording {
     struct tw_session_config config;
     struct tw_output output;
     struct tw_snapshots snapshots; /* in place of the output, for snapshot triggers */
-    char *const *command;          /* NULL to record from the daemon */
+    int copy_fd;                   /* gets what the output gets, or is -1 */
+    bool needs_sampler;            /* a private one does not go on without it */
     uint32_t reconnect_ms;
     bool wants_parts; /* of a rotated session, joined in the output */
+    bool prints_profile;
     bool is_in_background;
 
     /* The results. */
@@ -47,7 +50,11 @@ struct tw_recording {
 
     struct tw_consumer *consumer;
     struct tw_probes probes;
-    char private_socket[48];
+    char private_socket[48]; /* empty for the daemon */
+    bool has_command;
+    struct tw_held_command held;
+    int watched_fd; /* or -1 */
+    bool has_watched_ended;
     int signal_fd;
     unsigned n_pending; /* operations begun and not done */
     unsigned n_queries; /* likewise, for statistics and state */
@@ -60,6 +67,19 @@ struct tw_recording {
     uint64_t began_ms;
     uint64_t tick_at_ms;
 };
+
+#define TW_RECORDING_INIT                                                                          \
+    { .output.fd = -1, .copy_fd = -1, .watched_fd = -1 }
+
+/* Either puts the recording on a private service, and ends it with that process. Call them before
+ * there is any thread. The command is held until the data sources have started. */
+int tw_recording_follow_command(struct tw_recording *recording, char *const *command);
+
+int tw_recording_follow_process(struct tw_recording *recording, pid_t pid);
+
+static inline bool tw_recording_is_private(const struct tw_recording *recording) {
+    return recording->private_socket[0] != '\0';
+}
 
 /* The command may still be running afterwards, if the session ended first. */
 void tw_recording_run(struct tw_recording *recording);

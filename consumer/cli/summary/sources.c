@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "common/base/suggest.h"
+#include "consumer/cli/config/file.h"
 #include "consumer/cli/support/message.h"
 #include "consumer/cli/support/service.h"
 #include "proto/perfetto/config/trace_config.pb.h"
@@ -10,14 +11,45 @@
 #include "proto/perfetto/data_source_descriptor.pb.h"
 #include "proto/perfetto/service_state.pb.h"
 
-static const char *const probe_names[] = {"linux.ftrace", "linux.process_stats", "linux.sys_stats",
-                                          "linux.system_info"};
+static const char *const probe_names[] = {"linux.ftrace",    "linux.process_stats",
+                                          "linux.sys_stats", "linux.system_info",
+                                          "linux.perf",      TW_SAMPLER_SOURCE};
 
-static bool is_of_probes(struct tw_span name) {
-    for (size_t i = 0; i < TW_COUNT(probe_names); i++)
-        if (tw_span_is(name, probe_names[i]))
+/* Perfetto's, which none of our programs has. They may be absent, but they are not misspelt. */
+static const char *const foreign_names[] = {"android.heapprofd",
+                                            "android.java_hprof",
+                                            "android.log",
+                                            "android.packages_list",
+                                            "android.polled_state",
+                                            "android.power",
+                                            "android.statsd",
+                                            "android.surfaceflinger.frametimeline",
+                                            "android.system_property",
+                                            "gpu.counters",
+                                            "gpu.log",
+                                            "gpu.renderstages",
+                                            "linux.inode_file_map",
+                                            "linux.sysfs_power", "linux.systemd_journald", "android.gpu.memory",
+                                            "perfetto.metatrace",
+                                            "vulkan.memory_tracker"};
+
+static bool is_among(struct tw_span name, const char *const *names, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (tw_span_is(name, names[i]))
             return true;
     return false;
+}
+
+static bool is_of_probes(struct tw_span name) {
+    return is_among(name, probe_names, TW_COUNT(probe_names));
+}
+
+static bool is_foreign(struct tw_span name) {
+    return is_among(name, foreign_names, TW_COUNT(foreign_names));
+}
+
+static bool is_sampler(struct tw_span name) {
+    return tw_span_is(name, TW_SAMPLER_SOURCE) || tw_span_is(name, "linux.perf");
 }
 
 static struct tw_source *find(const struct tw_sources *sources, struct tw_span name) {
@@ -58,14 +90,17 @@ int tw_sources_init_from_summary(struct tw_sources *sources,
         tw_bytes_append(&items, &source, sizeof source);
     }
     *sources = (struct tw_sources){(void *)items.data, items.size / sizeof *sources->items};
-    /* A summary does not say what was asked for, but these are what kernel events bring along. */
-    if (find(sources, tw_span_of_text("linux.ftrace")))
+    /* A summary does not say what was asked for, but these are what kernel events and samples bring
+     * along. */
+    if (find(sources, tw_span_of_text("linux.ftrace")) ||
+        find(sources, tw_span_of_text(TW_SAMPLER_SOURCE)))
         for (struct tw_source *each = sources->items; each < sources->items + sources->count;
              each++)
-            each->is_extra =
-                tw_span_is(each->name, "track_event")
-                    ? !each->has_run
-                    : is_of_probes(each->name) && !tw_span_is(each->name, "linux.ftrace");
+            each->is_extra = tw_span_is(each->name, "track_event")
+                                 ? !each->has_run
+                                 : is_of_probes(each->name) &&
+                                       !tw_span_is(each->name, "linux.ftrace") &&
+                                       !is_sampler(each->name);
     return items.failed ? -ENOMEM : 0;
 }
 
@@ -166,6 +201,12 @@ bool tw_sources_lack_probes(const struct tw_sources *sources) {
 }
 
 static const char *remedy_for_absence(struct tw_span name, bool is_private) {
+    if (is_sampler(name) && is_private)
+        return "it takes a tracewire-probes beside tracewire that was built with "
+               "TRACEWIRE_PROFILER";
+    if (is_foreign(name))
+        return is_private ? "it is one of Perfetto's, so record from a daemon that has its producer"
+                          : "it is one of Perfetto's, so start the program of theirs that has it";
     if (is_of_probes(name))
         return is_private ? "it takes tracewire-probes, installed beside tracewire" : TW_RUN_PROBES;
     if (tw_span_is(name, "track_event"))
@@ -179,8 +220,9 @@ static const char *remedy_for_absence(struct tw_span name, bool is_private) {
 static void explain(const struct tw_source *registered, bool is_private) {
     const struct tw_printable name = tw_printable(registered->name);
     struct tw_source any = *registered;
+    const bool is_usual =
+        is_of_probes(any.name) || is_foreign(any.name) || tw_span_is(any.name, "track_event");
     /* These are worth suggesting even if their producers came and went unseen. */
-    const bool is_usual = is_of_probes(any.name) || tw_span_is(any.name, "track_event");
     offer(&any, tw_span_of_text("track_event"));
     for (size_t i = 0; i < TW_COUNT(probe_names); i++)
         offer(&any, tw_span_of_text(probe_names[i]));
@@ -200,6 +242,12 @@ static void explain(const struct tw_source *registered, bool is_private) {
     else
         tw_warn("no producer has the data source '%s'; %s", name.text,
                 remedy_for_absence(any.name, is_private));
+}
+
+void tw_sources_explain_absence(const struct tw_sources *sources, const char *name) {
+    const struct tw_source *source = find(sources, tw_span_of_text(name));
+    if (source && !source->was_refused)
+        explain(source, true);
 }
 
 void tw_sources_explain(const struct tw_sources *sources, bool is_private) {

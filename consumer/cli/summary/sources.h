@@ -59,5 +59,8 @@ bool tw_sources_need_probes(const struct tw_sources *sources);
 
 bool tw_sources_lack_probes(const struct tw_sources *sources);
 
+/* Prints a warning if no producer of a private service had this one. */
+void tw_sources_explain_absence(const struct tw_sources *sources, const char *name);
+
 /* Prints a warning for each that was asked for and never ran. */
 void tw_sources_explain(const struct tw_sources *sources, bool is_private);

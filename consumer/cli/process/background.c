@@ -1,4 +1,4 @@
-#include "consumer/cli/record/background.h"
+#include "consumer/cli/process/background.h"
 
 #include <fcntl.h>
 #include <poll.h>

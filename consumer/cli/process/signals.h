@@ -7,7 +7,7 @@
 
 #include <stdbool.h>
 
-#include "common/base/error.h"
+#include "consumer/cli/process/held.h"
 
 /* Returns a descriptor that each signal makes readable, or a negative errno. Signals also
  * interrupt system calls, and SIGPIPE and SIGXFSZ become mere errors. */
@@ -24,8 +24,8 @@ bool tw_signals_want_to_give_up(void);
  * because the private service's threads are running. Free it; NULL when memory is short. */
 char **tw_environment_with(char *const *settings);
 
-/* Starts the command with our standard streams, and tells it where producers connect. */
-int tw_child_start(char *const *argv, const char *producer_socket, struct tw_error *error);
+/* Releases the command, which signals are for from then on. */
+int tw_child_start(struct tw_held_command *held, struct tw_error *error);
 
 /* Whether the command has ended, waiting for that if asked to. Sets `*status` as a shell would. */
 bool tw_child_reap(bool waits, int *status);

@@ -1,14 +1,12 @@
-#include "consumer/cli/record/signals.h"
+#include "consumer/cli/process/signals.h"
 
 #include <errno.h>
 #include <signal.h>
-#include <spawn.h>
 #include <sys/eventfd.h>
 #include <sys/wait.h>
 
 #include "common/base/clock.h"
 #include "common/base/text.h"
-#include "common/ipc/socket.h"
 
 /* `timeout` signals a program and then its group, which is one request and not two. */
 enum {
@@ -96,28 +94,6 @@ bool tw_signals_want_to_give_up(void) {
     return wants_to_give_up;
 }
 
-/* Returns 0 or a positive errno. Signals wait until it is known whom they are for. */
-static int spawn(char *const *argv, char *const *environment) {
-    sigset_t all, usual;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &usual);
-    posix_spawnattr_t attributes;
-    posix_spawnattr_init(&attributes);
-    posix_spawnattr_setsigmask(&attributes, &usual);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
-    pid_t pid;
-    const int failure = posix_spawnp(&pid, argv[0], NULL, &attributes, argv, environment);
-    posix_spawnattr_destroy(&attributes);
-    if (!failure) {
-        child_pid = pid;
-        if (stop_signal)
-            kill(pid, stop_signal);
-        stop_signal = 0;
-    }
-    pthread_sigmask(SIG_SETMASK, &usual, NULL);
-    return failure;
-}
-
 static size_t count_settings(char *const *settings) {
     size_t count = 0;
     while (settings[count])
@@ -146,19 +122,21 @@ char **tw_environment_with(char *const *settings) {
     return environment;
 }
 
-int tw_child_start(char *const *argv, const char *producer_socket, struct tw_error *error) {
-    TW_AUTO_BYTES struct tw_bytes setting = {0};
-    tw_bytes_printf(&setting, TW_PRODUCER_SOCKET_VARIABLE "=%s", producer_socket);
-    TW_AUTO_FREE char **environment =
-        setting.failed ? NULL : tw_environment_with((char *[]){(char *)setting.data, NULL});
-    const int failure = environment ? spawn(argv, environment) : ENOMEM;
-    if (!failure)
-        return 0;
-    return tw_error_set(error, -failure, "cannot run '%s': %s; %s",
-                        tw_printable(tw_span_of_text(argv[0])).text, strerror(failure),
-                        failure == ENOENT ? "check its name, and write ./NAME for a program here"
-                                          : "it must be an executable, or a script that starts "
-                                            "with #!");
+/* Signals wait until it is known whom they are for. */
+int tw_child_start(struct tw_held_command *held, struct tw_error *error) {
+    sigset_t all, usual;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &usual);
+    const pid_t pid = tw_held_command_release(held, error);
+    if (pid > 0) {
+        child_pid = pid;
+        if (stop_signal)
+            kill(pid, stop_signal);
+        stop_signal = 0;
+        eventfd_write(wake_fd, 1); /* it may have been killed while it was held */
+    }
+    pthread_sigmask(SIG_SETMASK, &usual, NULL);
+    return TW_MIN(pid, 0);
 }
 
 bool tw_child_reap(bool waits, int *status) {

@@ -1,4 +1,4 @@
-#include "consumer/cli/record/probes.h"
+#include "consumer/cli/process/probes.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -12,7 +12,7 @@
 #include "common/base/clock.h"
 #include "common/base/text.h"
 #include "common/ipc/socket.h"
-#include "consumer/cli/record/signals.h"
+#include "consumer/cli/process/signals.h"
 
 #define PROGRAM "tracewire-probes"
 

@@ -1,0 +1,95 @@
+#include "consumer/cli/process/held.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <paths.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include "common/base/text.h"
+#include "common/ipc/socket.h"
+
+/* Returns a positive errno. execvp() would give a program for another machine to the shell. */
+static int execute(char *const *argv) {
+    if (!argv[0][0] || strchr(argv[0], '/')) {
+        execv(argv[0], argv);
+        return errno;
+    }
+    const char *folders = getenv("PATH");
+    int failure = ENOENT;
+    for (const char *at = folders ? folders : _PATH_DEFPATH;; at++) {
+        const int length = (int)strcspn(at, ":");
+        char path[PATH_MAX];
+        if (snprintf(path, sizeof path, "%.*s%s%s", length, at, length ? "/" : "", argv[0]) <
+            (int)sizeof path) {
+            execv(path, argv);
+            if (errno == EACCES)
+                failure = EACCES;
+            else if (errno != ENOENT && errno != ENOTDIR)
+                return errno;
+        }
+        at += length;
+        if (!*at)
+            return failure;
+    }
+}
+
+/* A byte opens the gate. An exec closes it, and a failure sends its errno back. */
+static _Noreturn void wait_at_gate(int gate_fd, char *const *argv, const char *producer_socket) {
+    /* Even in a script's background job, the signals that we pass on are meant to stop it. */
+    signal(SIGINT, SIG_DFL);
+    signal(SIGTERM, SIG_DFL);
+    if (TEMP_FAILURE_RETRY(read(gate_fd, &(char){0}, 1)) == 1) {
+        const int failure =
+            setenv(TW_PRODUCER_SOCKET_VARIABLE, producer_socket, true) < 0 ? errno : execute(argv);
+        send(gate_fd, &failure, sizeof failure, MSG_NOSIGNAL);
+    }
+    _exit(EXIT_FAILURE);
+}
+
+int tw_held_command_fork(struct tw_held_command *held, char *const *argv,
+                         const char *producer_socket, struct tw_error *error) {
+    signal(SIGCHLD, SIG_DFL); /* were it ignored, the command would leave no status */
+    int ends[2] = {-1, -1};
+    const pid_t pid = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0 ? -1 : fork();
+    if (pid == 0) {
+        close(ends[0]);
+        wait_at_gate(ends[1], argv, producer_socket);
+    }
+    const int failure = errno;
+    tw_close_slot(&ends[1]);
+    if (pid < 0) {
+        tw_close_slot(&ends[0]);
+        return tw_error_set(error, -failure,
+                            "cannot run '%s': %s; check the limits on processes and open files",
+                            tw_printable(tw_span_of_text(argv[0])).text, strerror(failure));
+    }
+    *held = (struct tw_held_command){.pid = pid, .gate_fd = ends[0], .name = argv[0]};
+    return 0;
+}
+
+pid_t tw_held_command_release(struct tw_held_command *held, struct tw_error *error) {
+    int failure;
+    send(held->gate_fd, "", 1, MSG_NOSIGNAL);
+    if (TEMP_FAILURE_RETRY(read(held->gate_fd, &failure, sizeof failure)) == sizeof failure)
+        return tw_error_set(error, -failure, "cannot run '%s': %s; %s",
+                            tw_printable(tw_span_of_text(held->name)).text, strerror(failure),
+                            failure == ENOENT
+                                ? "check its name, and write ./NAME for a program here"
+                                : "it must be an executable, or a script that starts with #!");
+    const pid_t pid = held->pid;
+    close(held->gate_fd);
+    *held = (struct tw_held_command){0};
+    return pid;
+}
+
+void tw_held_command_deinit(struct tw_held_command *held) {
+    if (held->pid == 0)
+        return;
+    close(held->gate_fd);
+    kill(held->pid, SIGKILL);
+    TEMP_FAILURE_RETRY(waitpid(held->pid, NULL, 0));
+    *held = (struct tw_held_command){0};
+}

@@ -1,0 +1,50 @@
+#include "consumer/cli/process/watched.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/syscall.h>
+
+#include "common/base/util.h"
+
+/* 0 if there is no such thread. */
+static pid_t process_of(pid_t tid) {
+    static const char label[] = "Tgid:";
+    char line[256];
+    snprintf(line, sizeof line, "/proc/%d/status", tid);
+    FILE *status = fopen(line, "re");
+    if (!status)
+        return 0;
+    pid_t pid = 0;
+    while (pid == 0 && fgets(line, sizeof line, status))
+        if (strncmp(line, label, strlen(label)) == 0)
+            pid = (pid_t)strtol(line + strlen(label), NULL, 10);
+    fclose(status);
+    return pid;
+}
+
+int tw_process_watch(pid_t pid, struct tw_error *error) {
+    const int fd = (int)syscall(SYS_pidfd_open, pid, 0);
+    if (fd >= 0 && poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, 0) <= 0)
+        return fd;
+    if (fd >= 0) {
+        close(fd);
+        return tw_error_set(error, -ESRCH,
+                            "process %d has already ended; to profile a short program, run it "
+                            "with 'tracewire profile -- COMMAND'",
+                            pid);
+    }
+    const int failure = errno;
+    const pid_t owner = process_of(pid);
+    if (owner != 0 && owner != pid)
+        return tw_error_set(error, -EINVAL,
+                            "%d is a thread of process %d; give -p %d, and for that thread alone "
+                            "add --sample timer:1000hz=ustack+tid:%d",
+                            pid, owner, owner, pid);
+    if (failure == ESRCH)
+        return tw_error_set(error, -ESRCH, "there is no process %d; find its id with 'pgrep NAME'",
+                            pid);
+    return tw_error_set(error, -failure, "cannot watch process %d: pidfd_open: %s", pid,
+                        strerror(failure));
+}
