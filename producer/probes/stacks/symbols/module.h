@@ -48,7 +48,8 @@ struct tw_span tw_module_build_id(const struct tw_module *module);
 /* Whether it is anonymous memory, where an address that has no name now may get one later. */
 bool tw_module_is_jit(const struct tw_module *module);
 
-/* Why it has no names, such as "it is not an ELF file", or NULL. */
+/* Why some or all of its functions have no names, such as "it is not a regular file", or NULL. That
+ * it is stripped is known only once a name has been asked for. */
 const char *tw_module_problem(const struct tw_module *module);
 
 /* What to subtract from an address in `mapping` to get the module's own address, which is what its
