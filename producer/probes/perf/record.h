@@ -1,8 +1,14 @@
 /* One record of a perf ring, parsed. Its spans and texts point into the record's bytes. */
 #pragma once
 
+#include <linux/perf_event.h>
+
 #include "common/sampling/plan.h"
 #include "producer/probes/stacks/raw.h"
+
+/* Every event asks for these, so that a record can be placed before its event is known. */
+#define TW_RECORD_LABEL_FIELDS                                                                     \
+    (PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_CPU)
 
 enum tw_record_kind {
     TW_RECORD_OTHER,
@@ -49,9 +55,12 @@ struct tw_record {
     };
 };
 
-/* What comes before any parsing: which event wrote a record, and when on the kernel's clock. */
+/* What comes before any parsing: which event wrote a record, in which task, and when on its clock.
+ */
 struct tw_record_label {
     uint64_t event_id, time_ns;
+    int32_t pid, tid;
+    uint32_t cpu;
 };
 
 /* Both take a whole record, aligned to eight bytes, and return false if it is malformed. */
