@@ -9,6 +9,7 @@
 
 struct tw_scribe;
 
+/* The values are those of SampleDetails.ThreadState. */
 enum tw_thread_state {
     TW_THREAD_UNKNOWN,
     TW_THREAD_RUNNING,
@@ -37,7 +38,7 @@ struct tw_sample {
 int tw_scribe_new(struct tw_scribe **out, const struct tw_probe *probe,
                   const struct tw_sample_plan *plan, struct tw_error *error);
 
-/* Writes what is queued first. */
+/* First writes what is queued; what takes more than 1.5 s is counted as lost. Accepts NULL. */
 void tw_scribe_free(struct tw_scribe *scribe);
 
 void tw_scribe_note_process(struct tw_scribe *scribe, const struct tw_process_change *change);
@@ -55,5 +56,5 @@ void tw_scribe_add_loss(struct tw_scribe *scribe, uint64_t boot_ns, uint32_t cpu
 /* Wakes the thread for what has been added since the last call. */
 void tw_scribe_submit(struct tw_scribe *scribe);
 
-/* Returns when all that was added has been written. */
+/* Returns when all that was added has been written, or after 3 s with the rest still queued. */
 void tw_scribe_flush(struct tw_scribe *scribe);
