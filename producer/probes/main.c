@@ -11,6 +11,7 @@
 #include "producer/probes/ftrace/ftrace.h"
 #include "producer/probes/host/host.h"
 #include "producer/probes/procfs/procfs.h"
+#include "producer/probes/sampler/sampler.h"
 
 enum {
     EXIT_USAGE = 2,
@@ -19,12 +20,21 @@ enum {
 };
 
 static const struct tw_probe_type *const types[] = {
-    &tw_ftrace_probe, &tw_process_stats_probe, &tw_sys_stats_probe, &tw_system_info_probe, NULL};
+    &tw_ftrace_probe,
+    &tw_process_stats_probe,
+    &tw_sys_stats_probe,
+    &tw_system_info_probe,
+#ifdef TW_HAS_PROFILER
+    &tw_sampler_probe,
+    &tw_perf_probe,
+#endif
+    NULL,
+};
 
 static const char usage[] =
     "Usage: tracewire-probes [OPTION...]\n"
-    "Records kernel events and system statistics for the tracing service, until SIGTERM or\n"
-    "SIGINT. Kernel events need root, or the right to write tracefs.\n"
+    "Records kernel events, system statistics and stack samples for the tracing service, until\n"
+    "SIGTERM or SIGINT. Kernel events need root, or the right to write tracefs.\n"
     "\n"
     "  --background        detach once running, and print the pid\n"
     "  --exit-with-parent  end when the process that started it does\n"
