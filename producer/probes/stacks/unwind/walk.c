@@ -64,7 +64,7 @@ static int step_by_guess(struct tw_machine *machine, enum guess guess) {
     const uint64_t sp = registers[TW_REGISTER_SP], fp = registers[TW_REGISTER_FP];
     uint64_t pc = registers[TW_REGISTER_RETURN];
     if (guess == AS_CALLED) {
-        if (TW_CALL_PUSHES_BYTES && !tw_machine_read(machine, sp, &pc))
+        if (TW_CALL_PUSHES_BYTES > 0 && !tw_machine_read(machine, sp, &pc))
             return -EFAULT;
         registers[TW_REGISTER_SP] += TW_CALL_PUSHES_BYTES;
     } else {
