@@ -11,20 +11,20 @@ enum {
 
 /* Where the return address of a function without CFI may be. */
 enum guess {
-    IN_FRAME_RECORD,    /* which the frame pointer points to */
-    AS_CALLED,          /* in a stub, a leaf, or at the very start or end */
-    UNDER_SAVED_POINTER /* in a prologue that has pushed the frame pointer and not yet set it */
+    AS_CALLED,       /* in a stub, a leaf, or at the very start or end */
+    UNDER_ONE_WORD,  /* in a prologue, or a PLT stub on its way to the loader */
+    UNDER_TWO_WORDS, /* further along that way */
+    IN_FRAME_RECORD, /* which the frame pointer points to */
+    N_GUESSES,
 };
 
 /* A caller has finished its prologue, but an interrupted function may be anywhere, so each guess is
  * tried until one leads to a sound stack. JITs keep frame pointers; what lacks CFI in a file is
  * mostly stubs and assembly. */
-enum {
-    N_ATTEMPTS = 3
-};
-static const enum guess jit_guesses[N_ATTEMPTS] = {IN_FRAME_RECORD, AS_CALLED, UNDER_SAVED_POINTER};
-static const enum guess file_guesses[N_ATTEMPTS] = {AS_CALLED, UNDER_SAVED_POINTER,
-                                                    IN_FRAME_RECORD};
+static const enum guess jit_guesses[N_GUESSES] = {IN_FRAME_RECORD, AS_CALLED, UNDER_ONE_WORD,
+                                                  UNDER_TWO_WORDS};
+static const enum guess file_guesses[N_GUESSES] = {AS_CALLED, IN_FRAME_RECORD, UNDER_ONE_WORD,
+                                                   UNDER_TWO_WORDS};
 
 struct cursor {
     struct tw_machine machine;
@@ -63,20 +63,18 @@ static int step_by_guess(struct tw_machine *machine, enum guess guess) {
     uint64_t *registers = machine->registers;
     const uint64_t sp = registers[TW_REGISTER_SP], fp = registers[TW_REGISTER_FP];
     uint64_t pc = registers[TW_REGISTER_RETURN];
-    if (guess == AS_CALLED) {
-        if (TW_CALL_PUSHES_BYTES > 0 && !tw_machine_read(machine, sp, &pc))
+    if (guess == IN_FRAME_RECORD) {
+        if (fp - sp > MAX_GUESSED_FRAME_BYTES || fp % sizeof fp)
+            return -EINVAL;
+        if (!tw_machine_read(machine, fp, &registers[TW_REGISTER_FP]) ||
+            !tw_machine_read(machine, fp + sizeof fp, &pc))
             return -EFAULT;
-        registers[TW_REGISTER_SP] += TW_CALL_PUSHES_BYTES;
+        registers[TW_REGISTER_SP] = fp + sizeof fp + sizeof pc;
     } else {
-        const uint64_t record = guess == IN_FRAME_RECORD ? fp : sp;
-        if (record - sp > MAX_GUESSED_FRAME_BYTES || record % sizeof fp)
-            return -EINVAL;
-        if (!tw_machine_read(machine, record, &registers[TW_REGISTER_FP]) ||
-            !tw_machine_read(machine, record + sizeof fp, &pc))
+        const uint64_t sp_as_called = sp + (guess - AS_CALLED) * sizeof sp;
+        if (TW_CALL_PUSHES_BYTES > 0 && !tw_machine_read(machine, sp_as_called, &pc))
             return -EFAULT;
-        if (guess == UNDER_SAVED_POINTER && registers[TW_REGISTER_FP] != fp)
-            return -EINVAL;
-        registers[TW_REGISTER_SP] = record + sizeof fp + sizeof pc;
+        registers[TW_REGISTER_SP] = sp_as_called + TW_CALL_PUSHES_BYTES;
     }
     registers[TW_REGISTER_PC] = pc & TW_CODE_ADDRESS_MASK;
     return 0;
@@ -133,9 +131,9 @@ static enum tw_stack_end unwind(struct tw_walk *walk, struct cursor *cursor) {
 static enum tw_stack_end unwind_at_best(struct tw_walk *walk, const struct tw_machine *machine) {
     /* If no attempt is sound, the first is made once more, as it is the likeliest. */
     for (unsigned i = 0;; i++) {
-        struct cursor cursor = {*machine, .attempt = i % N_ATTEMPTS, .is_interrupted = true};
+        struct cursor cursor = {*machine, .attempt = i % N_GUESSES, .is_interrupted = true};
         const enum tw_stack_end end = unwind(walk, &cursor);
-        if (!cursor.has_alternative || i == N_ATTEMPTS || end == TW_STACK_COMPLETE ||
+        if (!cursor.has_alternative || i == N_GUESSES || end == TW_STACK_COMPLETE ||
             end == TW_STACK_COPY_EXHAUSTED)
             return end;
     }
