@@ -46,7 +46,10 @@ int tw_locate_in(int root, const char *path) {
         return or_errno(open(path, O_PATH | O_CLOEXEC));
     const struct open_how how = {.flags = O_PATH | O_CLOEXEC,
                                  .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
-    return or_errno(syscall(SYS_openat2, root, path, &how, sizeof how));
+    const int fd = or_errno(syscall(SYS_openat2, root, path, &how, sizeof how));
+    if (fd != -ENOSYS)
+        return fd;
+    return or_errno(openat(root, path + strspn(path, "/"), O_PATH | O_CLOEXEC));
 }
 
 /* The kernel's own files look regular, but reading one may wait or act. */

@@ -14,7 +14,7 @@ enum {
 /* The root folder of a process, or TW_OUR_ROOT if it is that or cannot be had. */
 int tw_locate_root(int32_t pid);
 
-/* An O_PATH descriptor. Symbolic links do not lead out of `root`. */
+/* An O_PATH descriptor. From Linux 5.6 on, symbolic links do not lead out of `root`. */
 int tw_locate_in(int root, const char *path);
 
 /* Closes an O_PATH descriptor and opens its file for reading. Passes an error on. */

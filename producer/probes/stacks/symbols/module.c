@@ -266,7 +266,7 @@ static struct tw_module *new_module(struct tw_modules *set, enum kind kind, cons
     }
     module->key = own_key;
     if (fd < 0) {
-        module->problem = explain(fd);
+        module->problem = kind == KIND_JIT ? "its process has no /tmp to hold names" : explain(fd);
     } else if (kind != KIND_JIT) {
         module->stamp = stamp_of(fd);
         module->problem = tw_image_init(&module->image, fd);
@@ -314,7 +314,7 @@ struct tw_module *tw_modules_acquire(struct tw_modules *modules, int32_t pid,
     struct tw_raw_mapping plain = *mapping;
     plain.path = path;
     struct tw_module *module = acquire_as(modules, kind_of(path), pid, &plain);
-    if (!module || module->is_elf || !starts_with(path, "/memfd:"))
+    if (!module || module->is_elf || !module->was_found || !starts_with(path, "/memfd:"))
         return module;
     /* A JIT that never has a page both writable and executable maps a memfd twice. */
     tw_module_release(module);
