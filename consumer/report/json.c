@@ -6,7 +6,8 @@
 #include "consumer/report/report.h"
 
 enum {
-    FORMAT_VERSION = 1
+    FORMAT_VERSION = 1,
+    TREE_PERMILLE = 1, /* of the smallest node in a call tree */
 };
 
 /* jansson's integers are signed, and a file may claim any figure. */
@@ -28,16 +29,20 @@ static json_t *text_or_null(struct tw_span raw) {
     return raw.size > 0 ? text(raw) : json_null();
 }
 
+/* Takes both over, and gives the array back. */
+static json_t *appended(json_t *array, json_t *item) {
+    if (json_array_append_new(array, item) == 0)
+        return array;
+    json_decref(array);
+    return NULL;
+}
+
 /* Like every function here, returns NULL when memory is short. */
 static json_t *array_of(const void *items, size_t count, size_t item_size,
                         json_t *(*convert)(const void *item)) {
     json_t *array = json_array();
-    for (size_t i = 0; i < count; i++) {
-        if (json_array_append_new(array, convert((const char *)items + i * item_size)) < 0) {
-            json_decref(array);
-            return NULL;
-        }
-    }
+    for (size_t i = 0; i < count; i++)
+        array = appended(array, convert((const char *)items + i * item_size));
     return array;
 }
 
@@ -169,6 +174,96 @@ static json_t *kernel_json(const struct tw_report *report) {
     return object_of(members, TW_COUNT(members));
 }
 
+static json_t *function_json(const void *item) {
+    const struct tw_profile_row *row = *(const struct tw_profile_row *const *)item;
+    const struct member members[] = {
+        {"name", text(tw_profile_function_name(row))},
+        {"module", text(tw_profile_module_name(row->module))},
+        {"self", number(row->self.value)},
+        {"total", number(row->total.value)},
+        {"self_samples", number(row->self.n_samples)},
+        {"total_samples", number(row->total.n_samples)},
+    };
+    return object_of(members, TW_COUNT(members));
+}
+
+static json_t *module_json(const void *item) {
+    const struct tw_profile_row *row = *(const struct tw_profile_row *const *)item;
+    const struct member members[] = {
+        {"name", text(tw_profile_module_name(row->module))},
+        {"path", text(row->module->path->text)},
+        {"build_id", text_or_null(tw_span_of_text(tw_profile_build_id(row->module).text))},
+        {"has_symbols", json_boolean(row->has_symbols)},
+        {"problem", text_or_null(tw_name_text(row->module->problem))},
+        {"self", number(row->self.value)},
+        {"total", number(row->total.value)},
+    };
+    return object_of(members, TW_COUNT(members));
+}
+
+static json_t *sampled_thread_json(const void *item) {
+    const struct tw_profile_row *row = *(const struct tw_profile_row *const *)item;
+    const struct member members[] = {
+        {"tid", json_integer(row->thread->tid)},
+        {"name", text_or_null(tw_profile_thread_name(row->thread))},
+        {"pid", json_integer(row->thread->process->pid)},
+        {"process", text_or_null(tw_name_text(row->thread->process->name))},
+        {"machine_id", number(row->thread->process->machine)},
+        {"samples", number(row->self.n_samples)},
+        {"total", number(row->self.value)},
+    };
+    return object_of(members, TW_COUNT(members));
+}
+
+static json_t *nodes_json(const struct tw_profile *profile, const struct tw_profile_row *node,
+                          int depth) {
+    json_t *array = json_array();
+    for (; depth < TW_MAX_TREE_DEPTH && tw_profile_shows(profile, node, TREE_PERMILLE);
+         node = node->sibling) {
+        const struct member members[] = {
+            {"name", text(tw_profile_function_name(node))},
+            {"module", text(tw_profile_module_name(node->module))},
+            {"self", number(node->self.value)},
+            {"total", number(node->total.value)},
+            {"children", nodes_json(profile, node->children, depth + 1)},
+        };
+        array = appended(array, object_of(members, TW_COUNT(members)));
+    }
+    return array;
+}
+
+static json_t *states_json(const struct tw_profile *profile) {
+    struct member members[TW_N_THREAD_STATES];
+    for (size_t state = 0; state < TW_COUNT(members); state++)
+        members[state] =
+            (struct member){tw_thread_state_name(state), number(profile->by_state[state])};
+    return object_of(members, TW_COUNT(members));
+}
+
+static json_t *rows_json(const struct tw_profile_table *table, json_t *(*convert)(const void *)) {
+    return array_of(table->ranked, table->count, sizeof(struct tw_profile_row *), convert);
+}
+
+static json_t *profiles_json(const struct tw_report *report) {
+    json_t *array = json_array();
+    TW_REPORT_FOREACH_PROFILE(profile, report) {
+        const struct member members[] = {
+            {"trigger", text(profile->trigger->name->text)},
+            {"unit", json_string(profile->trigger->weighs_time ? "ns" : "count")},
+            {"samples", number(profile->root.total.n_samples)},
+            {"incomplete_samples", number(profile->n_incomplete)},
+            {"total", number(profile->root.total.value)},
+            {"states", states_json(profile)},
+            {"functions", rows_json(&profile->functions, function_json)},
+            {"modules", rows_json(&profile->modules, module_json)},
+            {"threads", rows_json(&profile->threads, sampled_thread_json)},
+            {"tree", nodes_json(profile, profile->root.children, 0)},
+        };
+        array = appended(array, object_of(members, TW_COUNT(members)));
+    }
+    return array;
+}
+
 json_t *tw_loss_json(const struct tw_loss *loss) {
     const struct member members[] = {
         {"cause", json_string(tw_loss_key(loss))},
@@ -208,6 +303,8 @@ int tw_report_print_json(const struct tw_report *report, FILE *out) {
         {"slices", ARRAY_OF(report->slices, report->n_slices, slice_json)},
         {"processes", ARRAY_OF(report->processes, report->n_processes, process_json)},
         {"kernel", kernel_json(report)},
+        {"profiles", profiles_json(report)},
+        {"sampled_switches", number(report->trace.samples.n_switches)},
         {"losses", ARRAY_OF(report->losses.items, report->losses.count, loss_json)},
         {"notices", ARRAY_OF(report->notices, report->n_notices, notice_json)},
     };

@@ -16,8 +16,8 @@ enum {
     "Use a larger buffer (-b, or size_kb in the config), or record without -b and -c, which "      \
     "streams to the file."
 
-#define KERNEL_REMEDY \
-    "Raise buffer_size_kb or lower drain_period_ms in a config's ftrace_config, or record fewer " \
+#define KERNEL_REMEDY                                                                              \
+    "Raise buffer_size_kb or lower drain_period_ms in a config's ftrace_config, or record fewer "  \
     "kernel events."
 
 static const struct cause {
@@ -74,6 +74,18 @@ static const struct cause {
         {"traces_removed", "traces", "The catalog", "removed",
          "it was over its limit on bytes, so the session's oldest data is gone",
          "Raise tracewired's --keep-bytes, or get the traces sooner."},
+    [TW_LOSS_SAMPLE_RING_FULL] = {"sample_ring_full", "samples", "The kernel", "lost",
+                                  "its ring filled before the sampler read it",
+                                  "Sample less often, or raise ring_kb in sampler_config "
+                                  "(ring_buffer_pages for linux.perf)."},
+    [TW_LOSS_SAMPLE_QUEUE_FULL] = {"sample_queue_full", "samples", "The sampler", "dropped",
+                                   "they came faster than they could be unwound",
+                                   "Sample less often, use frame pointers (fpstack), or raise "
+                                   "max_queue_kb in sampler_config."},
+    [TW_LOSS_SAMPLES_SKIPPED] =
+        {"samples_skipped", "samples", "The sampler", "skipped",
+         "it could not read their process's memory",
+         "Give traced_perf access to the process, or record with tracewire-probes."},
 };
 
 static uint64_t add_saturating(uint64_t a, uint64_t b) {

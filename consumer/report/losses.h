@@ -27,6 +27,10 @@ enum tw_loss_cause {
     TW_LOSS_UNCOUNTED,
     /* Counted in stored traces, by the catalog. */
     TW_LOSS_TRACES_REMOVED,
+    /* Counted in samples, and found by reading. */
+    TW_LOSS_SAMPLE_RING_FULL,
+    TW_LOSS_SAMPLE_QUEUE_FULL,
+    TW_LOSS_SAMPLES_SKIPPED,
     TW_N_LOSS_CAUSES
 };
 
@@ -62,7 +66,7 @@ int tw_losses_add_stats(struct tw_losses *losses, const perfetto_TraceStats *sta
 /* The cause as a word for scripts, such as "shared_memory_full". These never change. */
 const char *tw_loss_key(const struct tw_loss *loss);
 
-/* What `count` counts: "events", "chunks", "packets", "gaps" or "traces". */
+/* What `count` counts: "events", "chunks", "packets", "gaps", "samples" or "traces". */
 const char *tw_loss_unit(const struct tw_loss *loss);
 
 /* Lives until the end of the full expression, and is safe on a terminal. */

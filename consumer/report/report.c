@@ -43,8 +43,8 @@ static int pass_on_gap(void *context, const struct tw_trace_track *track) {
 /* Markers have no track in the trace, so each thread gets one in a scope that nothing else uses. */
 static int count_marker(struct tally *tally, const struct tw_kernel_event *marker,
                         enum tw_event_type type) {
-    struct tw_trace_track *track = tw_model_track(&tally->report->trace.model,
-                                                  UINT64_MAX - marker->machine, (uint32_t)marker->tid);
+    struct tw_trace_track *track = tw_model_track(
+        &tally->report->trace.model, UINT64_MAX - marker->machine, (uint32_t)marker->tid);
     if (!track)
         return -ENOMEM;
     track->is_thread = true;
@@ -66,6 +66,12 @@ static int count_kernel_event(void *context, const struct tw_kernel_event *event
     default:
         return tw_schedule_add(&tally->report->schedule, event);
     }
+}
+
+static int count_sample(void *context, const struct tw_trace_sample *sample) {
+    struct tw_report *report = ((struct tally *)context)->report;
+    report->n_samples++;
+    return tw_profiles_add(&report->profiles, sample);
 }
 
 static int count_slice(void *context, const struct tw_trace_slice *slice) {
@@ -206,13 +212,18 @@ static int gather_losses(struct tally *tally) {
     TW_ID_MAP_FOREACH(const struct tw_trace_process, process, &trace->model.processes)
         if (add_writer_drops(report, process) < 0)
             return -ENOMEM;
-    if (tw_losses_add(&report->losses, kernel_loss(&trace->kernel)) < 0)
-        return -ENOMEM;
-    const struct tw_loss gaps = {.cause = TW_LOSS_SEQUENCE_GAPS, .count = trace->n_gaps};
-    const struct tw_loss skipped = {.cause = TW_LOSS_STATE_LOST,
-                                    .count = trace->n_undecodable_events};
-    const int rc = tw_losses_add(&report->losses, gaps);
-    return rc < 0 ? rc : tw_losses_add(&report->losses, skipped);
+    const struct tw_loss found[] = {
+        kernel_loss(&trace->kernel),
+        {TW_LOSS_SAMPLE_RING_FULL, .count = trace->samples.n_ring_losses},
+        {TW_LOSS_SAMPLE_QUEUE_FULL, .count = trace->samples.n_queue_losses},
+        {TW_LOSS_SAMPLES_SKIPPED, .count = trace->samples.n_skipped},
+        {TW_LOSS_SEQUENCE_GAPS, .count = trace->n_gaps},
+        {TW_LOSS_STATE_LOST, .count = trace->n_undecodable_events},
+    };
+    int rc = 0;
+    for (size_t i = 0; i < TW_COUNT(found) && rc == 0; i++)
+        rc = tw_losses_add(&report->losses, found[i]);
+    return rc;
 }
 
 static void tally_deinit(struct tally *tally) {
@@ -222,12 +233,19 @@ static void tally_deinit(struct tally *tally) {
 
 int tw_report_read(struct tw_report *report, int fd, const char *name, struct tw_error *error) {
     TW_AUTO(tally_deinit)
-    struct tally tally = {report, {count_slice, .context = report}, {count_slice, .context = report}, .first_ns = UINT64_MAX};
-    const struct tw_trace_visitor visitor = {&tally, count_event, pass_on_gap, count_kernel_event};
+    struct tally tally = {report,
+                          {count_slice, .context = report},
+                          {count_slice, .context = report},
+                          .first_ns = UINT64_MAX};
+    const struct tw_trace_visitor visitor = {&tally, count_event, pass_on_gap, count_kernel_event,
+                                             count_sample};
     const int rc = tw_trace_read(&report->trace, fd, name, &visitor, error);
     if (rc < 0)
         return rc;
-    if (tw_slicer_finish(&tally.slicer) < 0 || tw_slicer_finish(&tally.marker_slicer) < 0 || tw_schedule_finish(&report->schedule) < 0 || gather_losses(&tally) < 0)
+    if (tw_slicer_finish(&tally.slicer) < 0 || tw_slicer_finish(&tally.marker_slicer) < 0 ||
+        tw_schedule_finish(&report->schedule) < 0 ||
+        tw_profiles_finish(&report->profiles, &report->trace.model.stacks) < 0 ||
+        gather_losses(&tally) < 0)
         return tw_error_no_memory(error);
     report->duration_ns = tally.last_ns - TW_MIN(tally.first_ns, tally.last_ns);
     report->n_unmatched_ends = tally.slicer.n_unmatched_ends;
@@ -238,6 +256,13 @@ int tw_report_read(struct tw_report *report, int fd, const char *name, struct tw
     return 0;
 }
 
+const struct tw_profile *tw_report_next_profile(const struct tw_report *report,
+                                                const struct tw_profile *previous) {
+    const void *trigger =
+        previous ? previous->trigger->entry.hh.next : report->trace.model.stacks.triggers.entries;
+    return tw_id_map_find(&report->profiles, (struct tw_id){0, (uintptr_t)trigger});
+}
+
 void tw_report_deinit(struct tw_report *report) {
     for (size_t i = 0; i < report->n_slices; i++)
         tw_durations_deinit(&report->slices[i].durations);
@@ -246,6 +271,7 @@ void tw_report_deinit(struct tw_report *report) {
     free(report->threads);
     free(report->notices);
     tw_schedule_deinit(&report->schedule);
+    tw_profiles_deinit(&report->profiles);
     tw_losses_deinit(&report->losses);
     tw_trace_deinit(&report->trace);
 }

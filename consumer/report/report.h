@@ -1,4 +1,5 @@
-/* Where a trace's time went: by slice name, by process and on the CPUs, with what the recording lost. */
+/* Where a trace's time went: by slice name, by process, on the CPUs and by function, with what the
+ * recording lost. */
 #pragma once
 
 #include <jansson.h>
@@ -6,6 +7,7 @@
 
 #include "consumer/report/durations.h"
 #include "consumer/report/losses.h"
+#include "consumer/report/profile.h"
 #include "consumer/report/schedule.h"
 #include "consumer/trace/reader.h"
 
@@ -47,12 +49,22 @@ struct tw_report {
     size_t n_threads;
     uint64_t n_markers; /* atrace begins, ends and counter values */
     struct tw_schedule schedule;
+    uint64_t n_samples;
+    struct tw_id_map profiles; /* of struct tw_profile */
     struct tw_losses losses;
     struct tw_span *notices; /* what the service wanted the user to know */
     size_t n_notices;
 };
 
 #define TW_AUTO_REPORT TW_AUTO(tw_report_deinit)
+
+/* The profile after `previous` in the order of the triggers. NULL comes before and after all. */
+const struct tw_profile *tw_report_next_profile(const struct tw_report *report,
+                                                const struct tw_profile *previous);
+
+#define TW_REPORT_FOREACH_PROFILE(variable, report)                                                \
+    for (const struct tw_profile *(variable) = NULL;                                               \
+         ((variable) = tw_report_next_profile(report, variable));)
 
 /* Reads the trace on `fd` into a zeroed report, which must not move afterwards. `name` is for
  * messages. Call tw_report_deinit() even after a failure. */

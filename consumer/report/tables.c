@@ -1,4 +1,6 @@
 /* The report for people. Names stand last on their lines, so no width of theirs moves a column. */
+#include "consumer/report/tables.h"
+
 #include <inttypes.h>
 
 #include "common/base/text.h"
@@ -9,20 +11,20 @@ enum {
     USUAL_WAITS = 10
 };
 
-static const char *plural(uint64_t count, const char *ending) {
+const char *tw_plural(uint64_t count, const char *ending) {
     return count == 1 ? "" : ending;
 }
 
-static struct tw_printable name_or(struct tw_span name, const char *otherwise) {
+struct tw_printable tw_name_or(struct tw_span name, const char *otherwise) {
     return tw_printable(name.size > 0 ? name : tw_span_of_text(otherwise));
 }
 
-static void print_rest(size_t n_rows, size_t max_rows, FILE *out) {
+void tw_print_rest(size_t n_rows, size_t max_rows, FILE *out) {
     if (n_rows > max_rows)
         fprintf(out, "%10s and %zu more; --all shows them\n", "...", n_rows - max_rows);
 }
 
-static void end_row(uint32_t machine, FILE *out) {
+void tw_end_row(uint32_t machine, FILE *out) {
     if (machine != 0)
         fprintf(out, "  (machine %" PRIu32 ")", machine);
     fputc('\n', out);
@@ -36,7 +38,7 @@ static void print_slice(const struct tw_slice_row *row, FILE *out) {
     fprintf(out, "%10" PRIu64, row->count);
     for (size_t i = 0; i < TW_COUNT(times_ns); i++)
         fprintf(out, " %9s", durations->count > 0 ? tw_format_duration(times_ns[i]).text : "-");
-    fprintf(out, "  %s", name_or(row->name, "(no name)").text);
+    fprintf(out, "  %s", tw_name_or(row->name, "(no name)").text);
     if (row->n_unfinished > 0)
         fprintf(out, "  (%" PRIu64 " unfinished)", row->n_unfinished);
     if (row->n_late_ends > 0)
@@ -51,7 +53,7 @@ static void print_slices(const struct tw_report *report, size_t max_rows, FILE *
             "SLICE");
     for (size_t i = 0; i < TW_MIN(report->n_slices, max_rows); i++)
         print_slice(&report->slices[i], out);
-    print_rest(report->n_slices, max_rows, out);
+    tw_print_rest(report->n_slices, max_rows, out);
 }
 
 static void print_processes(const struct tw_report *report, size_t max_rows, FILE *out) {
@@ -62,10 +64,10 @@ static void print_processes(const struct tw_report *report, size_t max_rows, FIL
         const struct tw_process_row *row = &report->processes[i];
         fprintf(out, "%10" PRIu64 " %9s %9zu %9" PRId32 "  %s", row->n_events,
                 tw_format_duration(row->self_ns).text, row->n_threads, row->process->pid,
-                name_or(tw_name_text(row->process->name), "(no name)").text);
-        end_row(row->process->machine, out);
+                tw_name_or(tw_name_text(row->process->name), "(no name)").text);
+        tw_end_row(row->process->machine, out);
     }
-    print_rest(report->n_processes, max_rows, out);
+    tw_print_rest(report->n_processes, max_rows, out);
 }
 
 static void print_cpu_processes(const struct tw_schedule *schedule, size_t max_rows, FILE *out) {
@@ -77,16 +79,16 @@ static void print_cpu_processes(const struct tw_schedule *schedule, size_t max_r
         fprintf(out, "%10s %9s %9" PRIu64 " %9zu %9" PRId32 "  %s",
                 tw_format_duration(row->cpu_ns).text, tw_format_duration(row->wait_ns).text,
                 row->n_runs, row->n_threads, row->leader->tid,
-                name_or(tw_name_text(row->name), otherwise).text);
-        end_row(row->leader->machine, out);
+                tw_name_or(tw_name_text(row->name), otherwise).text);
+        tw_end_row(row->leader->machine, out);
     }
-    print_rest(schedule->n_processes, max_rows, out);
+    tw_print_rest(schedule->n_processes, max_rows, out);
 }
 
 static void end_row_with_thread(const struct tw_cpu_task *task, FILE *out) {
     fprintf(out, " %9" PRId32 " %9" PRId32 "  %s", task->leader->tid, task->tid,
-            name_or(tw_name_text(task->name), "(no name)").text);
-    end_row(task->machine, out);
+            tw_name_or(tw_name_text(task->name), "(no name)").text);
+    tw_end_row(task->machine, out);
 }
 
 static void print_cpu_threads(const struct tw_schedule *schedule, size_t max_rows, FILE *out) {
@@ -98,7 +100,7 @@ static void print_cpu_threads(const struct tw_schedule *schedule, size_t max_row
                 tw_format_duration(task->wait_ns).text, task->n_runs);
         end_row_with_thread(task, out);
     }
-    print_rest(schedule->n_threads, max_rows, out);
+    tw_print_rest(schedule->n_threads, max_rows, out);
 }
 
 static void print_waits(const struct tw_report *report, size_t max_rows, FILE *out) {
@@ -132,14 +134,14 @@ static void print_kernel_totals(const struct tw_report *report, FILE *out) {
     const struct tw_kernel_totals *totals = &report->trace.kernel;
     const struct tw_schedule *schedule = &report->schedule;
     fprintf(out, "%" PRIu64 " kernel event%s over %s", totals->n_events,
-            plural(totals->n_events, "s"),
+            tw_plural(totals->n_events, "s"),
             tw_format_duration(totals->last_ns - totals->first_ns).text);
     if (report->n_markers > 0)
         fprintf(out, ", with %" PRIu64 " marker%s", report->n_markers,
-                plural(report->n_markers, "s"));
+                tw_plural(report->n_markers, "s"));
     if (schedule->busy_ns > 0)
         fprintf(out, "; %s of work on %zu CPU%s", tw_format_duration(schedule->busy_ns).text,
-                schedule->n_cpus, plural(schedule->n_cpus, "s"));
+                schedule->n_cpus, tw_plural(schedule->n_cpus, "s"));
     fputc('\n', out);
 }
 
@@ -154,13 +156,13 @@ static void print_losses(const struct tw_losses *losses, size_t max_rows, FILE *
         if (i + 1 == n_shown || strcmp(remedy.text, tw_loss_remedy(loss + 1).text) != 0)
             fprintf(out, "    %s\n", remedy.text);
     }
-    print_rest(losses->count, max_rows, out);
+    tw_print_rest(losses->count, max_rows, out);
 }
 
 static void print_notes(const struct tw_report *report, FILE *out) {
     if (report->n_unmatched_ends > 0)
         fprintf(out, "Left out: %" PRIu64 " end%s with no begin in the trace.\n",
-                report->n_unmatched_ends, plural(report->n_unmatched_ends, "s"));
+                report->n_unmatched_ends, tw_plural(report->n_unmatched_ends, "s"));
     for (size_t i = 0; i < report->n_notices; i++) {
         TW_AUTO_BYTES struct tw_bytes notice = {0};
         tw_text_append_printable(&notice, report->notices[i]);
@@ -170,17 +172,25 @@ static void print_notes(const struct tw_report *report, FILE *out) {
 
 void tw_report_print(const struct tw_report *report, size_t max_rows, FILE *out) {
     const bool has_kernel_events = report->trace.kernel.n_events > 0;
-    if (report->n_events == 0 && !has_kernel_events)
+    const uint64_t n_switches = report->trace.samples.n_switches;
+    if (report->n_events == 0 && !has_kernel_events && report->n_samples == 0 && n_switches == 0)
         fputs("The trace holds no track events.\n", out);
     if (report->n_events > 0)
         fprintf(out, "%" PRIu64 " event%s from %zu process%s over %s\n", report->n_events,
-                plural(report->n_events, "s"), report->n_processes,
-                plural(report->n_processes, "es"), tw_format_duration(report->duration_ns).text);
+                tw_plural(report->n_events, "s"), report->n_processes,
+                tw_plural(report->n_processes, "es"), tw_format_duration(report->duration_ns).text);
     if (has_kernel_events)
         print_kernel_totals(report, out);
+    if (report->n_samples > 0)
+        fprintf(out, "%" PRIu64 " sample%s\n", report->n_samples,
+                tw_plural(report->n_samples, "s"));
+    if (n_switches > 0)
+        fprintf(out, "%" PRIu64 " switch%s on to or off a CPU\n", n_switches,
+                tw_plural(n_switches, "es"));
     print_slices(report, max_rows, out);
     print_processes(report, max_rows, out);
     print_schedule(report, max_rows, out);
+    tw_report_print_profiles(report, max_rows, out);
     print_losses(&report->losses, max_rows, out);
     print_notes(report, out);
 }

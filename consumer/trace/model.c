@@ -10,6 +10,10 @@ enum {
     TREE_PROCESS = 1,
     TREE_PROCESS_PID = 1,
     TREE_PROCESS_CMDLINE = 3,
+    TREE_THREAD = 2,
+    TREE_THREAD_TID = 1,
+    TREE_THREAD_NAME = 2,
+    TREE_THREAD_PID = 3,
 };
 
 void tw_model_deinit(struct tw_trace_model *model) {
@@ -23,6 +27,10 @@ void tw_model_deinit(struct tw_trace_model *model) {
     tw_id_map_deinit(&model->processes);
     tw_id_map_deinit(&model->threads);
     tw_id_map_deinit(&model->tracks);
+    tw_id_map_deinit(&model->stacks.modules);
+    tw_id_map_deinit(&model->stacks.functions);
+    tw_id_map_deinit(&model->stacks.calls);
+    tw_id_map_deinit(&model->stacks.triggers);
 }
 
 const struct tw_trace_name *tw_model_name(struct tw_trace_model *model, struct tw_span text) {
@@ -68,6 +76,12 @@ static struct tw_trace_thread *obtain_thread(struct tw_trace_model *model,
         thread->tid = tid;
     }
     return thread;
+}
+
+struct tw_trace_thread *tw_model_thread(struct tw_trace_model *model, uint32_t machine, int32_t pid,
+                                        int32_t tid) {
+    struct tw_trace_process *process = tw_model_process(model, machine, pid);
+    return process ? obtain_thread(model, process, tid) : NULL;
 }
 
 struct tw_trace_track *tw_model_track(struct tw_trace_model *model, uint64_t scope, uint64_t uuid) {
@@ -158,9 +172,18 @@ struct tw_trace_track *tw_model_describe_track(struct tw_trace_model *model,
     return track;
 }
 
+static bool name_thread(struct tw_trace_model *model, uint32_t machine, struct tw_span listed) {
+    struct tw_trace_thread *thread = tw_model_thread(
+        model, machine, find_int32(listed, TREE_THREAD_PID), find_int32(listed, TREE_THREAD_TID));
+    return thread &&
+           rename_to(model, &thread->listed_name, tw_wire_find(listed, TREE_THREAD_NAME).bytes);
+}
+
 int tw_model_name_processes(struct tw_trace_model *model, uint32_t machine, struct tw_span tree) {
     struct tw_wire_reader reader = tw_wire_reader_of(tree);
     for (struct tw_wire_field field; tw_wire_next(&reader, &field);) {
+        if (field.number == TREE_THREAD && !name_thread(model, machine, field.bytes))
+            return -ENOMEM;
         if (field.number != TREE_PROCESS)
             continue;
         struct tw_trace_process *process =

@@ -3,7 +3,7 @@
  * from 0, by which a visitor can keep its own data in an array. */
 #pragma once
 
-#include "consumer/trace/table.h"
+#include "consumer/trace/stacks.h"
 #include "proto/span.h"
 
 /* Equal texts share one of these, so names compare by address. */
@@ -28,6 +28,7 @@ struct tw_trace_thread {
     struct tw_trace_process *process;
     int32_t tid;
     const struct tw_trace_name *name;
+    const struct tw_trace_name *listed_name; /* by the last process tree that has it */
 };
 
 struct tw_trace_track {
@@ -53,6 +54,7 @@ struct tw_trace_model {
     struct tw_id_map processes;
     struct tw_id_map threads;
     struct tw_id_map tracks;
+    struct tw_trace_stacks stacks;
 };
 
 void tw_model_deinit(struct tw_trace_model *model);
@@ -63,6 +65,9 @@ const struct tw_trace_name *tw_model_name(struct tw_trace_model *model, struct t
 struct tw_trace_process *tw_model_process(struct tw_trace_model *model, uint32_t machine,
                                           int32_t pid);
 
+struct tw_trace_thread *tw_model_thread(struct tw_trace_model *model, uint32_t machine, int32_t pid,
+                                        int32_t tid);
+
 /* `scope` is 0 for a track's uuid. Legacy asynchronous events have ids within other scopes. */
 struct tw_trace_track *tw_model_track(struct tw_trace_model *model, uint64_t scope, uint64_t uuid);
 
@@ -71,7 +76,8 @@ struct tw_trace_track *tw_model_describe_track(struct tw_trace_model *model,
                                                const struct tw_trace_author *author,
                                                struct tw_span descriptor);
 
-/* Takes names from a ProcessTree for processes that have none. Returns 0 or -ENOMEM. */
+/* Takes names from a ProcessTree for threads, and for processes that have none. Returns 0 or
+ * -ENOMEM. */
 int tw_model_name_processes(struct tw_trace_model *model, uint32_t machine, struct tw_span tree);
 
 /* Gives a track with no process that of its nearest ancestor, which may be described after it. */

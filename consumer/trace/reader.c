@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "common/wire/profile_fields.h"
 #include "common/wire/reader.h"
 #include "proto/perfetto/trace_stats.pb.h"
 
@@ -66,6 +67,7 @@ static inline void note_field(struct packet *packet, const struct tw_wire_field 
         packet->has_set_up = true;
         break;
     case TW_PACKET_TRACK_EVENT:
+    case TW_PACKET_PERF_SAMPLE:
     case TW_PACKET_TRACK_DESCRIPTOR:
     case TW_PACKET_CLOCK_SNAPSHOT:
     case TW_PACKET_PROCESS_TREE:
@@ -148,6 +150,18 @@ static inline int read_event(struct reader *reader, const struct tw_sequence *se
         return packet->has_timestamp ? reader->visitor->on_event(reader->visitor->context, &event)
                                      : -EBADMSG;
     reader->trace->n_undecodable_events += rc == TW_DECODED_STATE_LOST;
+    reader->trace->samples.n_switches += rc == TW_DECODED_SWITCH;
+    return TW_MIN(rc, 0);
+}
+
+static int read_sample(struct reader *reader, struct tw_sequence *sequence,
+                       const struct packet *packet) {
+    struct tw_trace_sample sample;
+    const int rc = tw_sample_decode(&sequence->samples, &reader->trace->model, packet->machine,
+                                    packet->payload, &sample, &reader->trace->samples);
+    if (rc == TW_SAMPLE_DECODED && reader->visitor->on_sample)
+        return reader->visitor->on_sample(reader->visitor->context, &sample);
+    reader->trace->n_undecodable_events += rc == TW_SAMPLE_STATE_LOST;
     return TW_MIN(rc, 0);
 }
 
@@ -185,6 +199,8 @@ static int read_other_payload(struct reader *reader, struct tw_sequence *sequenc
         return tw_kernel_read_bundle(&reader->kernel, packet->machine, packet->payload);
     case PACKET_FTRACE_STATS:
         return tw_kernel_read_stats(&reader->kernel, packet->machine, packet->payload);
+    case TW_PACKET_PERF_SAMPLE:
+        return read_sample(reader, sequence, packet);
     case TW_PACKET_TRACE_STATS:
         return keep_stats(trace, packet->machine, packet->payload);
     default:
@@ -198,7 +214,8 @@ static inline int read_payload(struct reader *reader, struct tw_sequence *sequen
     /* Of its sequence's state a bundle needs only kernel symbols, which are not read here. */
     if (TW_UNLIKELY(!sequence->is_state_valid) && packet->flags & TW_SEQUENCE_NEEDS_STATE &&
         packet->payload_field != TW_PACKET_FTRACE_EVENTS) {
-        reader->trace->n_undecodable_events += is_event;
+        reader->trace->n_undecodable_events +=
+            is_event || packet->payload_field == TW_PACKET_PERF_SAMPLE;
         return 0;
     }
     const uint32_t clock = packet->clock ? packet->clock : sequence->default_clock;

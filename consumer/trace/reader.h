@@ -1,6 +1,7 @@
-/* Reads a trace in one pass, and hands its track events to a visitor in the order of the file,
- * and its kernel events in the order of time. Memory grows with the names, tracks and sequences in the trace, not with its events. The input is
- * untrusted. Nothing here is shared between threads. */
+/* Reads a trace in one pass, and hands its track events and samples to a visitor in the order of
+ * the file, and its kernel events in the order of time. Memory grows with the names, tracks and
+ * sequences in the trace, not with its events. The input is untrusted. Nothing here is shared
+ * between threads. */
 #pragma once
 
 #include "common/base/bytes.h"
@@ -15,6 +16,7 @@ struct tw_trace_visitor {
     /* Events of this track went missing here, so later ends may not match earlier begins. */
     int (*on_gap)(void *context, const struct tw_trace_track *track);
     tw_kernel_handler *on_kernel_event;
+    int (*on_sample)(void *context, const struct tw_trace_sample *sample); /* may be NULL */
 };
 
 /* The last TraceStats that one machine's service wrote. */
@@ -30,6 +32,7 @@ struct tw_trace {
     struct tw_id_map stats; /* of struct tw_trace_stats */
     struct tw_trace_flaws flaws;
     struct tw_kernel_totals kernel;
+    struct tw_sample_totals samples;
     uint64_t n_undecodable_events; /* skipped because their sequence's state was lost */
     uint64_t n_gaps;               /* apart from drops that our SDK counted */
 };

@@ -2,7 +2,9 @@
 
 #include <errno.h>
 
+#include "common/wire/profile_fields.h"
 #include "common/wire/reader.h"
+#include "proto/tracewire/samples.pb.h"
 
 /* TrackEvent.LegacyEvent, which Chromium still writes. */
 enum legacy_field {
@@ -34,12 +36,14 @@ struct event_fields {
     struct reference category;
     uint64_t track_uuid;
     struct tw_span legacy;
+    struct tw_span sampler_slice;
 };
 
 void tw_sequence_deinit(struct tw_sequence *sequence) {
     free(sequence->clocks.items);
     tw_bytes_deinit(&sequence->held_descriptor);
     tw_id_map_deinit(&sequence->interned);
+    tw_sample_state_clear(&sequence->samples);
 }
 
 void tw_sequence_clear_state(struct tw_sequence *sequence) {
@@ -47,6 +51,7 @@ void tw_sequence_clear_state(struct tw_sequence *sequence) {
     sequence->generation++;
     sequence->default_clock = 0;
     sequence->default_track = NULL;
+    tw_sample_state_clear(&sequence->samples);
 }
 
 static int apply_descriptor(struct tw_sequence *sequence, struct tw_trace_model *model,
@@ -96,13 +101,18 @@ int tw_sequence_set_defaults(struct tw_sequence *sequence, struct tw_trace_model
     const uint64_t uuid = tw_wire_find(for_events, TW_EVENT_TRACK_UUID).value;
     sequence->default_clock = (uint32_t)tw_wire_find(defaults, TW_DEFAULTS_CLOCK_ID).value;
     sequence->default_track = uuid ? tw_model_track(model, 0, uuid) : NULL;
-    return uuid && !sequence->default_track ? -ENOMEM : 0;
+    if (uuid && !sequence->default_track)
+        return -ENOMEM;
+    return tw_sample_state_set_defaults(&sequence->samples, model,
+                                        tw_wire_find(defaults, TW_DEFAULTS_PERF_SAMPLE).bytes);
 }
 
 int tw_sequence_intern(struct tw_sequence *sequence, struct tw_trace_model *model,
                        struct tw_span interned_data) {
     struct tw_wire_reader reader = tw_wire_reader_of(interned_data);
     for (struct tw_wire_field table; tw_wire_next(&reader, &table);) {
+        if (tw_sample_state_intern(&sequence->samples, table.number, table.bytes) < 0)
+            return -ENOMEM;
         if (table.number != TW_INTERNED_CATEGORY && table.number != TW_INTERNED_EVENT_NAME &&
             table.number != TW_INTERNED_ARGUMENT_NAME)
             continue;
@@ -172,6 +182,9 @@ static inline bool read_fields(struct tw_span event, struct event_fields *fields
             break;
         case TW_EVENT_ARGUMENT:
             fields->has_arguments = true;
+            break;
+        case TW_PROFILE_EXTENSION:
+            fields->sampler_slice = field.bytes;
             break;
         case TW_EVENT_LEGACY:
             fields->legacy = field.bytes;
@@ -271,6 +284,10 @@ int tw_sequence_decode_event(const struct tw_sequence *sequence, struct tw_trace
     struct event_fields fields = {0};
     if (!read_fields(event->encoded, &fields))
         return -EBADMSG;
+    if (TW_UNLIKELY(fields.sampler_slice.data))
+        return tw_wire_find(fields.sampler_slice, tracewire_SamplerSlice_is_switch_tag).value
+                   ? TW_DECODED_SWITCH
+                   : TW_DECODED_OTHER;
     if (!resolve(sequence, model, TW_INTERNED_EVENT_NAME, &fields.name, &event->name) ||
         !resolve(sequence, model, TW_INTERNED_CATEGORY, &fields.category, &event->category) ||
         !place(sequence, model, &fields, event) ||

@@ -4,7 +4,7 @@
 
 #include "common/base/bytes.h"
 #include "consumer/trace/clocks.h"
-#include "consumer/trace/model.h"
+#include "consumer/trace/samples.h"
 
 /* Valid during the call that delivers it; what it points to lasts as long as the model. */
 struct tw_trace_event {
@@ -39,6 +39,7 @@ struct tw_sequence {
     struct tw_id_map interned;
     uint32_t default_clock;
     struct tw_trace_track *default_track;
+    struct tw_sample_state samples;
 };
 
 void tw_sequence_deinit(struct tw_sequence *sequence);
@@ -70,6 +71,7 @@ struct tw_trace_process *tw_sequence_process(const struct tw_sequence *sequence,
 enum tw_decoded {
     TW_DECODED_EVENT,
     TW_DECODED_OTHER,      /* no begin, end, instant or counter value */
+    TW_DECODED_SWITCH,     /* the sampler's, of a thread on to or off a CPU */
     TW_DECODED_STATE_LOST, /* its name went missing with the sequence's state */
 };
 
