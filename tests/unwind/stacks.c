@@ -1,4 +1,5 @@
 #include <dwarf.h>
+#include <fcntl.h>
 
 #include "common/base/random.h"
 #include "producer/probes/stacks/unwind/expression.h"
@@ -83,6 +84,48 @@ TW_TEST(garbage_ends_within_bounds) {
     ck_assert_uint_gt(n_by_end[TW_STACK_UNMAPPED], 0);
     ck_assert_uint_gt(n_by_end[TW_STACK_CORRUPT], 0);
     ck_assert_uint_gt(n_by_end[TW_STACK_NO_UNWIND_INFO], 0);
+}
+
+/* The linker puts the CFI on the page that follows the code. */
+static void write_with_spoilt_cfi(const struct tw_raw_mapping *code, const char *path,
+                                  uint64_t *seed) {
+    size_t size;
+    const char *original = tw_read_file(code->path, &size);
+    TW_AUTO_FREE uint8_t *bytes = malloc(size);
+    memcpy(bytes, original, size);
+    const size_t page = code->file_offset + code->end - code->start;
+    ck_assert_uint_lt(page + 2048, size);
+    for (int i = 0; i < 32; i++)
+        bytes[page + tw_random_below(seed, 2048)] = (uint8_t)tw_random_next(seed);
+    TW_AUTO_CLOSE int fd = creat(path, 0600);
+    ck_assert_int_eq(write(fd, bytes, size), (ssize_t)size);
+}
+
+TW_TEST(spoilt_cfi_costs_only_callers) {
+    const struct tw_subject *subject = tw_subject_run("unwind-subject calls");
+    const int32_t pid = INT32_MAX; /* /proc would lead to the intact file */
+    tw_subject_announce(subject, pid);
+    TW_AUTO_FREE char *folder = getcwd(NULL, 0);
+    uint64_t seed = tw_test_seed();
+    unsigned n_incomplete = 0;
+    for (unsigned round = 0; round < tw_test_repetitions(500); round++) {
+        const struct tw_raw_mapping *code = &subject->mappings[0];
+        const char *path = tw_text("%s/spoilt-%u", folder, round);
+        write_with_spoilt_cfi(code, path, &seed);
+        const struct tw_process_change change = {
+            .kind = TW_PROCESS_MAPPED,
+            .pid = pid,
+            .mapping = {code->start, code->end, code->file_offset, .path = path},
+        };
+        tw_unwinder_note_process(subject->unwinder, &change);
+        for (size_t i = 0; i < subject->n_captures; i++) {
+            const struct tw_stack stack = tw_subject_unwind(subject, pid, i);
+            if (stack.n_frames == 0 || !stack.frames[0]->image->module)
+                ck_abort_msg("%s", tw_stack_text(stack));
+            n_incomplete += stack.end != TW_STACK_COMPLETE;
+        }
+    }
+    ck_assert_uint_gt(n_incomplete, 0);
 }
 
 static struct tw_capture capture_in(const struct tw_subject *subject, const char *start) {
