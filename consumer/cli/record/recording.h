@@ -28,9 +28,9 @@ struct tw_recording {
     struct tw_output output;
     struct tw_snapshots snapshots; /* in place of the output, for snapshot triggers */
     int copy_fd;                   /* gets what the output gets, or is -1 */
-    bool needs_sampler;            /* a private one does not go on without it */
     uint32_t reconnect_ms;
-    bool wants_parts; /* of a rotated session, joined in the output */
+    bool needs_sampler; /* a private one does not go on without it */
+    bool wants_parts;   /* of a rotated session, joined in the output */
     bool prints_profile;
     bool is_in_background;
 
@@ -51,13 +51,13 @@ struct tw_recording {
     struct tw_consumer *consumer;
     struct tw_probes probes;
     char private_socket[48]; /* empty for the daemon */
-    bool has_command;
     struct tw_held_command held;
     int watched_fd; /* or -1 */
-    bool has_watched_ended;
     int signal_fd;
     unsigned n_pending; /* operations begun and not done */
     unsigned n_queries; /* likewise, for statistics and state */
+    bool has_command;
+    bool has_watched_ended;
     bool has_service;
     bool is_live;
     bool is_keep_answered;
