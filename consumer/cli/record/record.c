@@ -158,25 +158,37 @@ static bool read_back(const struct tw_recording *recording, struct tw_report *re
            tw_report_read(report, fd, recording->output.name.text, &error) == 0;
 }
 
-/* Only the trace counts these. Our probes tell of them too, so without a notice there are none. */
-static bool may_have_kernel_losses(const struct tw_recording *recording) {
+/* Only the trace counts these. Our probes tell of lost kernel events too, so without a notice there
+ * are none. */
+static bool may_have_probe_losses(const struct tw_recording *recording) {
+    const struct tw_sources *sources = &recording->sources;
     const perfetto_TraceStats *stats = &recording->summary.stats;
-    return tw_sources_has_run(&recording->sources, "linux.ftrace") &&
-           (!stats->has_summary || stats->summary.notices_count > 0);
+    return tw_sources_has_run(sources, TW_SAMPLER_SOURCE) ||
+           tw_sources_has_run(sources, "linux.perf") ||
+           (tw_sources_has_run(sources, "linux.ftrace") &&
+            (!stats->has_summary || stats->summary.notices_count > 0));
 }
 
-static void note_kernel_losses(struct tw_summary *summary, const struct tw_report *report) {
+static bool is_probe_loss(enum tw_loss_cause cause) {
+    return cause == TW_LOSS_KERNEL_OVERRUN || cause == TW_LOSS_KERNEL_GAPS ||
+           cause == TW_LOSS_SAMPLE_RING_FULL || cause == TW_LOSS_SAMPLE_QUEUE_FULL ||
+           cause == TW_LOSS_SAMPLES_SKIPPED;
+}
+
+static void note_probe_losses(struct tw_summary *summary, const struct tw_report *report) {
     for (size_t i = 0; i < report->losses.count; i++) {
         const struct tw_loss loss = report->losses.items[i];
-        if ((loss.cause == TW_LOSS_KERNEL_OVERRUN || loss.cause == TW_LOSS_KERNEL_GAPS) &&
-            tw_losses_add(&summary->losses, loss) < 0)
+        if (is_probe_loss(loss.cause) && tw_losses_add(&summary->losses, loss) < 0)
             tw_summary_deinit(summary);
     }
 }
 
 static void print_profile(const struct tw_report *report) {
-    tw_report_print(report, N_HOTTEST_FUNCTIONS, stdout);
+    tw_report_print_hottest(report, N_HOTTEST_FUNCTIONS, stdout);
     fflush(stdout);
+    if (report->n_samples == 0)
+        tw_warn("there are no samples: no trigger fired. A timer samples only threads that run, so "
+                "for a brief program raise -F, and for one that waits use --sample threads:100hz");
 }
 
 static int judge_strictly(const struct tw_recording *recording) {
@@ -219,10 +231,10 @@ static int keep_trace(struct tw_recording *recording) {
                        name_what_was_asked(&recording->config));
     explain_unused_categories(recording);
     TW_AUTO_REPORT struct tw_report report = {0};
-    const bool was_read = (recording->prints_profile || may_have_kernel_losses(recording)) &&
+    const bool was_read = (recording->prints_profile || may_have_probe_losses(recording)) &&
                           read_back(recording, &report);
     if (was_read)
-        note_kernel_losses(&recording->summary, &report);
+        note_probe_losses(&recording->summary, &report);
     if (was_read && recording->prints_profile)
         print_profile(&report);
     tw_summary_print_totals(&recording->summary, "Wrote", output->name.text, output_size(recording),
