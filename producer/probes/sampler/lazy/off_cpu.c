@@ -24,10 +24,6 @@ enum {
     KERNEL_STOPPED_OR_TRACED = 0x4 | 0x8,
 };
 
-static const struct tw_sample_plan *whole_plan(const struct tw_trigger *trigger) {
-    return TW_CONTAINER_OF(trigger->plan - trigger->index, struct tw_sample_plan, triggers);
-}
-
 /* ---- The table ---- */
 
 struct tw_absence *tw_off_cpu_find(const struct tw_off_cpu *off_cpu, int32_t tid) {
@@ -44,20 +40,23 @@ void tw_off_cpu_drop_stack(struct tw_off_cpu *off_cpu, struct tw_absence *absenc
     absence->sample.stack = (struct tw_raw_stack){0};
 }
 
-static void forget(struct tw_off_cpu *off_cpu, int32_t tid) {
-    struct tw_absence *absence = tw_off_cpu_find(off_cpu, tid);
-    if (!absence)
-        return;
+static void remove_absence(struct tw_off_cpu *off_cpu, struct tw_absence *absence) {
     HASH_DEL(off_cpu->absences, absence);
     tw_off_cpu_drop_stack(off_cpu, absence);
     free(absence);
+}
+
+static void forget(struct tw_off_cpu *off_cpu, int32_t tid) {
+    struct tw_absence *absence = tw_off_cpu_find(off_cpu, tid);
+    if (absence)
+        remove_absence(off_cpu, absence);
 }
 
 static void forget_until(struct tw_off_cpu *off_cpu, uint64_t boot_ns) {
     struct tw_absence *absence, *next;
     HASH_ITER(hh, off_cpu->absences, absence, next) {
         if (absence->sample.boot_ns <= boot_ns)
-            forget(off_cpu, absence->sample.tid);
+            remove_absence(off_cpu, absence);
     }
 }
 
@@ -195,8 +194,7 @@ static void survey_thread(struct tw_trigger *trigger, int32_t pid, int32_t tid) 
     TW_AUTO(tw_peek_deinit) struct tw_peek peek = {0};
     struct tw_sample sample = {
         .boot_ns = tw_clock_ns(CLOCK_BOOTTIME), .pid = pid, .tid = tid, .is_in_kernel = true};
-    if (!tw_peek_at_thread(&peek, trigger->plan->action.user_stack,
-                           whole_plan(trigger)->stack_bytes, &sample))
+    if (!tw_peek_at_thread(&peek, trigger->plan->action.user_stack != TW_USER_STACK_NONE, &sample))
         return;
     set_ended(off_cpu, tid, false); /* its FORK may have been lost */
     keep(off_cpu, &sample);
@@ -218,7 +216,7 @@ int tw_off_cpu_init(struct tw_off_cpu *off_cpu, struct tw_trigger *trigger,
     *off_cpu = (struct tw_off_cpu){
         .trigger = trigger,
         .ended = calloc(TID_LIMIT / 8, 1),
-        .needs_survey = !whole_plan(trigger)->starts_at_exec,
+        .needs_survey = true,
     };
     if (!off_cpu->ended)
         return tw_error_no_memory(error);

@@ -1,7 +1,6 @@
 #include "producer/probes/sampler/lazy/peek.h"
 
 #include <fcntl.h>
-#include <inttypes.h>
 #include <stdio.h>
 #include <sys/uio.h>
 
@@ -17,6 +16,7 @@ enum {
 #endif
     WORDS_BETWEEN_STATE_AND_CPU = 35, /* in `stat` */
     MAX_FILE_BYTES = 4096,
+    MAX_STACK_BYTES = 64 << 10,
 };
 
 /* Empty if the thread is gone or hidden. Valid until `peek` is used again. */
@@ -58,44 +58,39 @@ static uint64_t address_in(struct tw_span word) {
 
 /* They are the last two words of `syscall`, which has one word for a running thread and zeros for
  * a kernel thread. */
-static bool read_pointers(struct tw_peek *peek, const struct tw_sample *sample,
-                          uint64_t *stack_pointer) {
+static bool read_pointers(struct tw_peek *peek, const struct tw_sample *sample) {
     struct tw_span rest = tw_scan_trim(read_file(peek, sample, "syscall"));
     tw_scan_skip(&rest, 1);
-    *stack_pointer = peek->program_counter = 0;
+    peek->registers[STACK_POINTER] = peek->registers[PROGRAM_COUNTER] = 0;
     for (struct tw_span word; (word = tw_scan_word(&rest)).size > 0;) {
-        *stack_pointer = peek->program_counter;
-        peek->program_counter = address_in(word);
+        peek->registers[STACK_POINTER] = peek->registers[PROGRAM_COUNTER];
+        peek->registers[PROGRAM_COUNTER] = address_in(word);
     }
-    return *stack_pointer != 0;
+    return peek->registers[STACK_POINTER] != 0;
 }
 
 /* The copy ends early where the stack's mapping does. */
-static struct tw_span copy_stack(struct tw_peek *peek, int32_t tid, uint64_t from, size_t size) {
+static struct tw_span copy_stack(struct tw_peek *peek, int32_t tid) {
     tw_bytes_clear(&peek->bytes);
-    const struct iovec ours = {tw_bytes_reserve(&peek->bytes, size), size};
-    const struct iovec theirs = {(void *)(uintptr_t)from, size}; // NOLINT(*-no-int-to-ptr)
+    const struct iovec ours = {tw_bytes_reserve(&peek->bytes, MAX_STACK_BYTES), MAX_STACK_BYTES};
+    const struct iovec theirs = {(void *)(uintptr_t)peek->registers[STACK_POINTER],
+                                 MAX_STACK_BYTES};
     const ssize_t n_read = ours.iov_base ? process_vm_readv(tid, &ours, 1, &theirs, 1, 0) : 0;
     return tw_span_of(ours.iov_base, n_read > 0 ? (size_t)n_read : 0);
 }
 
-bool tw_peek_at_thread(struct tw_peek *peek, enum tw_user_stack kind, size_t stack_bytes,
-                       struct tw_sample *sample) {
+bool tw_peek_at_thread(struct tw_peek *peek, bool wants_stack, struct tw_sample *sample) {
     if (!read_state(peek, sample))
         return false;
-    uint64_t stack_pointer;
-    if (kind == TW_USER_STACK_NONE || !read_pointers(peek, sample, &stack_pointer))
-        return true;
-    if (kind == TW_USER_STACK_FRAME_POINTERS) {
-        sample->stack.user_chain = tw_span_of(&peek->program_counter, sizeof(uint64_t));
-        return true;
-    }
-    peek->registers[STACK_POINTER] = stack_pointer;
-    peek->registers[PROGRAM_COUNTER] = peek->program_counter;
     const size_t n_registers = (size_t)__builtin_popcountll(TW_SAMPLE_REGISTER_MASK);
-    sample->stack.registers = tw_span_of(peek->registers, n_registers * sizeof(uint64_t));
-    sample->stack.stack = copy_stack(peek, sample->tid, stack_pointer, stack_bytes);
-    /* No 64-bit process has both so low, short of placing a stack there itself. */
-    sample->stack.is_32_bit = (stack_pointer | peek->program_counter) <= UINT32_MAX;
+    if (!wants_stack || n_registers == 0 || !read_pointers(peek, sample))
+        return true;
+    sample->stack = (struct tw_raw_stack){
+        .registers = tw_span_of(peek->registers, n_registers * sizeof(uint64_t)),
+        .stack = copy_stack(peek, sample->tid),
+        /* No 64-bit process has both so low, short of placing a stack there itself. */
+        .is_32_bit =
+            (peek->registers[STACK_POINTER] | peek->registers[PROGRAM_COUNTER]) <= UINT32_MAX,
+    };
     return true;
 }
