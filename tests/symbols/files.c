@@ -112,6 +112,21 @@ TW_TEST(a_file_rewritten_in_place_becomes_another_module) {
     ck_assert(tw_rig_describes(cfi, address));
 }
 
+TW_TEST(a_file_without_section_headers_can_still_be_unwound) {
+    if (sizeof(void *) != 8)
+        tw_test_skip("a 64-bit machine");
+    tw_rig_build("");
+    const uint64_t address = tw_rig_hex("nm app | grep hidden_work");
+    TW_AUTO_CLOSE int fd = open("app", O_RDWR | O_CLOEXEC);
+    Elf64_Ehdr header;
+    ck_assert_int_eq(pread(fd, &header, sizeof header, 0), sizeof header);
+    header.e_shoff = header.e_shnum = header.e_shstrndx = 0;
+    ck_assert_int_eq(pwrite(fd, &header, sizeof header, 0), sizeof header);
+    struct tw_module *module = tw_rig_module_of("app");
+    ck_assert(tw_rig_describes(tw_module_eh_frame(module), address));
+    ck_assert_uint_gt(tw_module_build_id(module).size, 0);
+}
+
 TW_TEST(only_regular_elf_files_are_read) {
     tw_run_ok("mkfifo pipe && mkdir folder && seq 100 > text");
     static const char *const paths[] = {"pipe", "folder", "/dev/null", "/proc/self/status"};

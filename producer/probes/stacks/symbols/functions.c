@@ -96,7 +96,7 @@ struct stub {
 };
 
 static uint32_t word_at(const uint8_t *code) {
-    return code[0] | code[1] << 8 | code[2] << 16 | (uint32_t)code[3] << 24;
+    return (uint32_t)(code[0] | code[1] << 8 | code[2] << 16) | (uint32_t)code[3] << 24;
 }
 
 /* [endbr64] [bnd] jmp *SLOT(%rip) */

@@ -87,17 +87,33 @@ static const char *load_functions(struct tw_image *image, Elf *binary,
     return image->functions.n_sorted > 0 ? NULL : "its symbol table is empty or damaged";
 }
 
+static bool has_segment(Elf *elf, uint32_t type) {
+    GElf_Phdr segment;
+    for (int i = 0; gelf_getphdr(elf, i, &segment); i++)
+        if (segment.p_type == type)
+            return true;
+    return false;
+}
+
 /* Where only a program header leads to .eh_frame, libdw reads the whole file and copies it. */
-static const char *load_eh_frame(struct tw_image *image, const struct tw_image_source *source) {
-    Elf *elf = image->eh_elf;
-    Elf_Scn *section = tw_elf_section(elf, ".eh_frame");
+static const char *load_eh_frame(struct tw_image *image, Elf *binary,
+                                 const struct tw_image_source *source) {
+    Elf_Scn *section = tw_elf_section(binary, ".eh_frame");
+    if (!section && !has_segment(binary, PT_GNU_EH_FRAME))
+        return NULL;
     const uint64_t cost = section ? tw_elf_section_cost(section) +
-                                        tw_elf_section_cost(tw_elf_section(elf, ".eh_frame_hdr"))
+                                        tw_elf_section_cost(tw_elf_section(binary, ".eh_frame_hdr"))
                                   : 2 * (uint64_t)lseek(source->fd, 0, SEEK_END);
     if (cost > source->max_bytes)
         return too_large;
+    Elf *elf = image->eh_elf = tw_elf_open(source->fd);
+    if (!elf)
+        return not_elf;
+    if (!section)
+        elf_rawfile(elf, NULL); /* first, or libelf leaks the sections that it has read by then */
     image->eh_frame = dwarf_getcfi_elf(elf);
-    image->cfi_bytes += image->eh_frame ? cost : 0;
+    image->cfi_bytes += cost;
+    elf_cntl(elf, ELF_C_FDDONE);
     return NULL;
 }
 
@@ -141,9 +157,5 @@ const char *tw_image_load(struct tw_image *image, enum tw_image_part part,
         return load_functions(image, binary, source);
     if (part == TW_IMAGE_DEBUG_FRAME)
         return load_debug_frame(image, binary, source);
-    image->eh_elf = binary;
-    binary = NULL;
-    const char *problem = load_eh_frame(image, source);
-    elf_cntl(image->eh_elf, ELF_C_FDDONE);
-    return problem;
+    return load_eh_frame(image, binary, source);
 }
