@@ -39,6 +39,7 @@ static int open_member(struct tw_event *event, struct perf_event_attr attr,
     attr.config2 = counter->config2;
     attr.exclude_user = counter->excludes_user;
     attr.exclude_kernel = attr.exclude_hv = counter->excludes_kernel || is_user_only;
+    attr.exclude_callchain_kernel |= attr.exclude_kernel; /* or that is refused by itself */
     attr.inherit = target->is_inherited;
     /* A ring has one clock, and tracepoints refuse CLOCK_BOOTTIME. */
     attr.use_clockid = true;

@@ -60,7 +60,7 @@ void tw_refusal_investigate(struct tw_refusal *refusal) {
 
 static int explain_denial(const struct tw_refusal *facts, struct tw_error *error) {
     static const char *const needs[] = {"reading a tracepoint's fields",
-                                        "sampling whole CPUs, as it takes without a pid or tid,",
+                                        "sampling whole CPUs rather than a pid or tid",
                                         "sampling in the kernel", "sampling your own processes"};
     const int needed = facts->needs_raw_tracepoint ? -1
                        : facts->tid < 0            ? 0

@@ -313,13 +313,12 @@ static bool follow(struct tw_events *events, const struct tw_opened_event *opene
     const bool has_counters =
         record->kind == TW_RECORD_SAMPLE && opened->feed->form.n_followers > 0;
     tw_tasks_meet(events->tasks, label->pid);
-    if (!events->may_repeat && !has_counters && record->kind != TW_RECORD_EXIT)
+    if (!events->may_repeat && !has_counters)
         return true;
     struct tw_followed_thread *const thread = thread_of(events, label->tid);
     struct stream *const stream = thread ? stream_of(thread, opened) : NULL;
     if (!stream)
         return false;
-    thread->has_exited |= record->kind == TW_RECORD_EXIT;
     if (has_counters)
         sum_counters(stream, opened->first->totals, record->sample.counters);
     return true;
@@ -335,10 +334,13 @@ const struct tw_feed *tw_events_read(struct tw_events *events, const struct tw_r
     record->cpu = ring->cpu;
     if (record->kind == TW_RECORD_SAMPLE && !(feed->form.attr.sample_type & PERF_SAMPLE_PERIOD))
         record->sample.period = feed->request.period;
-    return feed->is_cpu_wide || record->kind == TW_RECORD_LOST ||
-                   follow(events, opened, &ring->label, record)
-               ? feed
-               : NULL;
+    const bool is_wanted = feed->is_cpu_wide || record->kind == TW_RECORD_LOST ||
+                           follow(events, opened, &ring->label, record);
+    struct tw_followed_thread *const ended =
+        record->kind == TW_RECORD_EXIT ? thread_of(events, record->tid) : NULL;
+    if (ended)
+        ended->has_exited = true;
+    return is_wanted ? feed : NULL;
 }
 
 void tw_events_end_round(struct tw_events *events) {
