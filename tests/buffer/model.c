@@ -209,7 +209,8 @@ static void check_clone(struct world *world) {
 }
 
 static struct tw_buffer_options options_of(struct world *world) {
-    return (struct tw_buffer_options){world->capacity, world->policy, &world->next_sequence_id, world->fd, NULL};
+    return (struct tw_buffer_options){world->capacity, world->policy, &world->next_sequence_id,
+                                      world->fd, NULL};
 }
 
 static void settle(struct world *world) {
@@ -304,8 +305,10 @@ static void run_world(uint64_t seed, enum tw_fill_policy policy, bool is_roomy, 
     EXPECT(tw_buffer_new(&world->buffer, &options) == 0);
     for (size_t i = 0; i < N_WRITERS; i++) {
         struct writer *writer = &world->writers[i];
-        writer->producer = (struct tw_identity){
-            .producer_id = i + 1, .token = (uint64_t)i << 40, .pid = 100 + (int32_t)i, .has_ledger = crashes || i % 2 == 0};
+        writer->producer = (struct tw_identity){.producer_id = i + 1,
+                                                .token = (uint64_t)i << 40,
+                                                .pid = 100 + (int32_t)i,
+                                                .has_ledger = crashes || i % 2 == 0};
         writer->may_reorder = writer->producer.has_ledger;
         writer->first_chunk_id = i == 1 && !crashes ? UINT32_MAX - 20 : 0;
     }
