@@ -4,6 +4,7 @@
 
 #include "common/base/text.h"
 #include "common/sampling/fields.h"
+#include "common/sampling/plan.h"
 #include "common/wire/writer.h"
 #include "consumer/cli/commands.h"
 #include "consumer/cli/config/flags.h"
@@ -103,7 +104,8 @@ static void apply(struct tw_record_request *request, struct timer *timer, int ke
     switch (key) {
     case 'p':
         if (request->config.sampled_pid)
-            tw_usage_fail(&usage, "-p takes one process; for more, add pid:N parts with --sample");
+            tw_usage_fail(&usage, "-p takes one process; for more, name each in --sample, as in "
+                                  "timer:1000hz=pid:7+pid:8");
         request->config.sampled_pid = parse_pid(arguments);
         break;
     case 'o':
@@ -156,12 +158,25 @@ static void add_timer(struct tw_config_request *config, struct timer timer) {
     tw_config_flags_add_sample(config, &usage, "-F", form);
 }
 
+/* What the sampler would refuse of our flags is bad usage. */
+static void check_settings(const struct tw_config_request *config) {
+    TW_AUTO_BYTES struct tw_bytes block = {0};
+    tw_bytes_append(&block, config->sampler.data, config->sampler.size);
+    tw_wire_put_bytes(&block, TW_SAMPLER_SAMPLE, tw_bytes_span(&config->sample_form));
+    struct tw_sample_plan *plan = NULL;
+    struct tw_error error;
+    if (!block.failed && tw_sample_plan_load(&plan, tw_bytes_span(&block), &error) < 0)
+        tw_usage_fail(&usage, "%s", error.text);
+    tw_sample_plan_free(plan);
+}
+
 static void parse(struct tw_record_request *request, int argc, char **argv) {
     struct timer timer = {0};
     struct tw_arguments arguments = tw_arguments_of(&usage, argc, argv);
     for (int key; (key = tw_arguments_next(&arguments)) != TW_ARGUMENT_END;)
         apply(request, &timer, key, &arguments);
     add_timer(&request->config, timer);
+    check_settings(&request->config);
     tw_record_request_take_command(request, &arguments);
     if (request->command && request->config.sampled_pid)
         tw_usage_fail(&usage, "-p and a command are two things to profile; drop one, and limit the "

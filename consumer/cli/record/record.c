@@ -187,8 +187,9 @@ static void print_profile(const struct tw_report *report) {
     tw_report_print_hottest(report, N_HOTTEST_FUNCTIONS, stdout);
     fflush(stdout);
     if (report->n_samples == 0)
-        tw_warn("there are no samples: no trigger fired. A timer samples only threads that run, so "
-                "for a brief program raise -F, and for one that waits use --sample threads:100hz");
+        tw_warn("no trigger fired, and a timer samples only threads that run; "
+                "for a brief program raise -F, and for one that waits use --sample threads:100hz "
+                "as root");
 }
 
 static int judge_strictly(const struct tw_recording *recording) {
