@@ -4,4 +4,8 @@ target_link_libraries(tw_trace_builder PUBLIC tw_test_support PkgConfig::zlib Pk
 tw_add_test(files.c LINK tw_trace_builder tw_report)
 tw_add_test(kernel.c LINK tw_trace_builder)
 tw_add_test(losses.c LINK tw_trace_builder tw_report)
+tw_add_test(samples.c LINK tw_trace_builder)
 tw_add_test(slices.c LINK tw_trace_builder)
+if(TRACEWIRE_PROFILER)
+  tw_add_test(scribe.c LINK tw_probes)
+endif()
