@@ -38,7 +38,8 @@ enum tw_packet_field {
     TW_PACKET_PROTOVMS = 125,
     TW_PACKET_ZSTD_PACKETS = 133,
     TW_PACKET_CONCURRENT_SESSION = 134,
-    TW_PACKET_WRITER_LOSS = 8400, /* ours: tracewire.WriterLoss */
+    TW_PACKET_WRITER_LOSS = 8400,   /* ours: tracewire.WriterLoss */
+    TW_PACKET_SAMPLER_SLICE = 8401, /* ours: tracewire.SamplerSlice */
 };
 
 enum tw_sequence_flag {

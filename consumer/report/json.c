@@ -194,6 +194,7 @@ static json_t *module_json(const void *item) {
         {"path", text(row->module->path->text)},
         {"build_id", text_or_null(tw_span_of_text(tw_profile_build_id(row->module).text))},
         {"has_symbols", json_boolean(row->has_symbols)},
+        {"unnamed", number(row->unnamed)},
         {"problem", text_or_null(tw_name_text(row->module->problem))},
         {"self", number(row->self.value)},
         {"total", number(row->total.value)},

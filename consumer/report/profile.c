@@ -79,7 +79,10 @@ static int charge_stack(struct tw_profile *profile, struct tw_profile_row *leaf)
             return -ENOMEM;
         function->function = node->function;
         function->module = module->module = node->module;
-        module->has_symbols |= node->function->name->text.size > 0;
+        if (node->function->name->text.size > 0)
+            module->has_symbols = true;
+        else if (node == leaf)
+            module->unnamed += leaf->self.value;
         charge(function, leaf, node == leaf);
         charge(module, leaf, node == leaf);
     }

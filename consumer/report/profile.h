@@ -27,6 +27,7 @@ struct tw_profile_row {
     const struct tw_trace_module *module;     /* of those, and of a module */
     const struct tw_trace_thread *thread;     /* of a thread */
     bool has_symbols;                         /* of a module: some frame in it has a name */
+    uint64_t unnamed; /* of a module: the part of `self` in code without a name */
     struct tw_profile_row *parent, *children, *sibling; /* of a node; the largest child first */
     const struct tw_profile_row *counted_for;           /* the last stack added to `total` */
 };

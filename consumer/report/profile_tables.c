@@ -106,21 +106,27 @@ static void print_nodes(const struct tw_profile *profile, const struct tw_profil
     }
 }
 
-static bool lacks_symbols(const struct tw_profile_row *row) {
-    return !row->has_symbols && !tw_span_is(row->module->path->text, TW_UNKNOWN_MODULE);
+/* A stripped library still names what it exports, so it counts only if the rest matters. */
+static bool lacks_symbols(const struct tw_profile *profile, const struct tw_profile_row *row) {
+    return (!row->has_symbols || percent(profile, row->unnamed) * 10 >= USUAL_PERMILLE) &&
+           !tw_span_is(row->module->path->text, TW_UNKNOWN_MODULE);
 }
 
 static void print_unnamed_modules(const struct tw_profile *profile, size_t max_rows, FILE *out) {
     size_t n_found = 0;
     for (size_t i = 0; i < profile->modules.count; i++) {
-        const struct tw_trace_module *module = profile->modules.ranked[i]->module;
-        if (!lacks_symbols(profile->modules.ranked[i]) || n_found++ >= max_rows)
+        const struct tw_profile_row *row = profile->modules.ranked[i];
+        const struct tw_trace_module *module = row->module;
+        if (!lacks_symbols(profile, row) || n_found++ >= max_rows)
             continue;
         fprintf(out, "%s  %s (%s%s)", n_found == 1 ? "\nModules without symbols:\n" : "",
                 tw_printable(module->path->text).text,
                 module->build_id->text.size ? "build id " : "no build id",
                 tw_profile_build_id(module).text);
-        if (module->problem)
+        if (row->has_symbols)
+            fprintf(out, ": only some of its functions have names; %.1f%% is in the others",
+                    percent(profile, row->unnamed));
+        else if (module->problem)
             fprintf(out, ": %s", tw_printable(module->problem->text).text);
         fputc('\n', out);
     }

@@ -5,6 +5,7 @@
 #include "common/wire/profile_fields.h"
 #include "common/wire/reader.h"
 #include "proto/perfetto/trace_stats.pb.h"
+#include "proto/tracewire/samples.pb.h"
 
 enum {
     PACKET_FTRACE_STATS = 34
@@ -30,6 +31,7 @@ struct packet {
     int32_t trusted_pid;
     bool has_timestamp;
     bool has_set_up; /* defaults, interned data or a writer's loss: rare, so they are found again */
+    bool is_sampler_slice, is_switch;
     uint32_t payload_field;
     struct tw_span payload;
 };
@@ -60,6 +62,10 @@ static inline void note_field(struct packet *packet, const struct tw_wire_field 
         break;
     case TW_PACKET_MACHINE_ID:
         packet->machine = (uint32_t)field->value;
+        break;
+    case TW_PACKET_SAMPLER_SLICE:
+        packet->is_sampler_slice = true;
+        packet->is_switch = tw_wire_find(field->bytes, tracewire_SamplerSlice_is_switch_tag).value;
         break;
     case TW_PACKET_DEFAULTS:
     case TW_PACKET_INTERNED_DATA:
@@ -144,13 +150,16 @@ static inline int update_sequence(struct reader *reader, struct tw_sequence *seq
 
 static inline int read_event(struct reader *reader, const struct tw_sequence *sequence,
                              const struct packet *packet) {
+    if (TW_UNLIKELY(packet->is_sampler_slice)) {
+        reader->trace->samples.n_switches += packet->is_switch;
+        return 0;
+    }
     struct tw_trace_event event = {.time_ns = packet->timestamp, .encoded = packet->payload};
     const int rc = tw_sequence_decode_event(sequence, &reader->trace->model, &event);
     if (TW_LIKELY(rc == TW_DECODED_EVENT))
         return packet->has_timestamp ? reader->visitor->on_event(reader->visitor->context, &event)
                                      : -EBADMSG;
     reader->trace->n_undecodable_events += rc == TW_DECODED_STATE_LOST;
-    reader->trace->samples.n_switches += rc == TW_DECODED_SWITCH;
     return TW_MIN(rc, 0);
 }
 

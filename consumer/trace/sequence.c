@@ -4,7 +4,6 @@
 
 #include "common/wire/profile_fields.h"
 #include "common/wire/reader.h"
-#include "proto/tracewire/samples.pb.h"
 
 /* TrackEvent.LegacyEvent, which Chromium still writes. */
 enum legacy_field {
@@ -36,7 +35,6 @@ struct event_fields {
     struct reference category;
     uint64_t track_uuid;
     struct tw_span legacy;
-    struct tw_span sampler_slice;
 };
 
 void tw_sequence_deinit(struct tw_sequence *sequence) {
@@ -183,9 +181,6 @@ static inline bool read_fields(struct tw_span event, struct event_fields *fields
         case TW_EVENT_ARGUMENT:
             fields->has_arguments = true;
             break;
-        case TW_PROFILE_EXTENSION:
-            fields->sampler_slice = field.bytes;
-            break;
         case TW_EVENT_LEGACY:
             fields->legacy = field.bytes;
             break;
@@ -284,10 +279,6 @@ int tw_sequence_decode_event(const struct tw_sequence *sequence, struct tw_trace
     struct event_fields fields = {0};
     if (!read_fields(event->encoded, &fields))
         return -EBADMSG;
-    if (TW_UNLIKELY(fields.sampler_slice.data))
-        return tw_wire_find(fields.sampler_slice, tracewire_SamplerSlice_is_switch_tag).value
-                   ? TW_DECODED_SWITCH
-                   : TW_DECODED_OTHER;
     if (!resolve(sequence, model, TW_INTERNED_EVENT_NAME, &fields.name, &event->name) ||
         !resolve(sequence, model, TW_INTERNED_CATEGORY, &fields.category, &event->category) ||
         !place(sequence, model, &fields, event) ||

@@ -71,7 +71,6 @@ struct tw_trace_process *tw_sequence_process(const struct tw_sequence *sequence,
 enum tw_decoded {
     TW_DECODED_EVENT,
     TW_DECODED_OTHER,      /* no begin, end, instant or counter value */
-    TW_DECODED_SWITCH,     /* the sampler's, of a thread on to or off a CPU */
     TW_DECODED_STATE_LOST, /* its name went missing with the sequence's state */
 };
 

@@ -30,7 +30,7 @@ static const struct {
     char letter;
 } frames[] = {{"main", APP, 'm'},        {"parse", APP, 'p'}, {"walk", APP, 'w'},
               {"\033[2J\xff", APP, 'x'}, {"", STRIPPED, 's'}, {"", STRIPPED, 't'},
-              {"sys_read", KERNEL, 'k'}};
+              {"sys_read", KERNEL, 'k'}, {"", APP, 'u'}};
 
 struct sample {
     const char *stack;
@@ -234,6 +234,18 @@ TW_TEST(what_is_incomplete_or_has_no_name_is_shown_as_such) {
     ck_assert(json_is_false(json_object_get(module, "has_symbols")));
     TW_ASSERT_CONTAINS(tw_run_ok("tracewire report trace"),
                        "without symbols:\n  /opt/libbare.so (build id 01abcd)\n    Install");
+}
+
+TW_TEST(a_module_with_only_some_names_is_listed_if_the_rest_matters) {
+    start_sampler(1);
+    add_samples(1, (struct sample){"mp", .weight = 995});
+    add_samples(1, (struct sample){"mu", .weight = 5});
+    save(built.size);
+    ck_assert_ptr_null(strstr(tw_run_ok("tracewire report trace"), "without symbols"));
+    add_samples(1, (struct sample){"mu", .weight = 990});
+    save(built.size);
+    TW_ASSERT_CONTAINS(tw_run_ok("tracewire report trace"),
+                       "/opt/app (no build id): only some of its functions have names; 50.0%");
 }
 
 TW_TEST(names_stay_text_and_the_tree_stays_small) {

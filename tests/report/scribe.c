@@ -5,12 +5,15 @@
 #include <stdatomic.h>
 
 #include "common/wire/writer.h"
-#include "proto/tracewire/sampler.pb.h"
 #include "tests/support/daemon.h"
 #include "tests/support/perfetto.h"
 #include "tests/support/report.h"
 
 #define KERNEL_ADDRESS UINT64_C(0xffffffff81234567)
+
+enum {
+    CONFIG_SAMPLE_FIELD = 1
+};
 
 enum trigger {
     TIMER,
@@ -33,7 +36,7 @@ static void on_clear_state(const struct tw_instance_info *info) {
 static void start_recording(uint32_t max_queue_kb, unsigned clear_period_ms) {
     TW_AUTO_BYTES struct tw_bytes config = {0};
     tw_wire_put_bytes(
-        &config, tracewire_SamplerConfig_sample_tag,
+        &config, CONFIG_SAMPLE_FIELD,
         tw_span_of_text("timer:1000hz=fpstack+count:page-faults,wait:5ms,threads:10hz"));
     ck_assert_int_eq(tw_sample_plan_load(&plan, tw_bytes_span(&config), NULL), 0);
     plan->max_queue_bytes = max_queue_kb * TW_KIB;

@@ -154,14 +154,14 @@ static void write_edge(struct tw_pen *pen, uint32_t lane, const struct tw_switch
     if (is_begin)
         tw_wire_put_bytes(out, TW_EVENT_NAME,
                           tw_span_of_text(lane == SWITCH_LANE ? "on CPU" : "wait"));
-    const size_t details = tw_wire_begin(out, TW_PROFILE_EXTENSION);
+    tw_packet_open(packet, TW_PACKET_SAMPLER_SLICE);
     if (lane == SWITCH_LANE) {
-        tw_wire_put_varint(out, tracewire_SamplerSlice_pid_tag, (uint32_t)edge->pid);
-        tw_wire_put_varint(out, tracewire_SamplerSlice_tid_tag, (uint32_t)edge->tid);
-        tw_wire_put_varint(out, tracewire_SamplerSlice_cpu_tag, edge->cpu);
-        tw_wire_put_varint(out, tracewire_SamplerSlice_is_switch_tag, true);
+        tw_packet_varint(packet, tracewire_SamplerSlice_pid_tag, (uint32_t)edge->pid);
+        tw_packet_varint(packet, tracewire_SamplerSlice_tid_tag, (uint32_t)edge->tid);
+        tw_packet_varint(packet, tracewire_SamplerSlice_cpu_tag, edge->cpu);
+        tw_packet_varint(packet, tracewire_SamplerSlice_is_switch_tag, true);
     }
-    tw_wire_end(out, details);
+    tw_packet_close(packet);
     end_packet(pen, packet, TW_PACKET_TRACK_EVENT);
 }
 
