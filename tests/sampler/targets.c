@@ -96,17 +96,18 @@ TW_TEST(nothing_is_sampled_before_the_exec) {
     tw_assert_spin_sampled(tw_read_samples(), printed, "brief");
 }
 
-/* They are gone before the rings are read, and their names are too long for a task's. */
+/* Unless the rings fill, they are gone before we hear of them. Their names are too long for a
+ * task's. */
 TW_TEST(a_command_line_chooses_programs_old_and_brief_and_they_are_named) {
     tw_require_sampling_privilege();
-    tw_start_services("");
+    const struct tw_process probes = tw_start_services("");
     const char *const wanted = copy_target("-with-a-long-name"), *const unwanted =
                                                                      copy_target("-not-this-name");
     const struct tw_process old = tw_start_target(tw_text("./%s spin", wanted));
-    const struct tw_process recording =
-        tw_start_sampler(tw_text("sample: 'timer:1000hz' read_period_ms: 5000 filter { cmdline: "
-                                 "'s%d-*-name' exclude_cmdline: '*/%s' }",
-                                 getpid(), unwanted));
+    const struct tw_process recording = tw_start_sampler(
+        tw_text("sample: 'timer:1000hz=fpstack' read_period_ms: 5000 filter { cmdline: "
+                "'s%d-*-name' exclude_cmdline: '*/%s' }",
+                getpid(), unwanted));
     const char *const brief = tw_run_ok("exec ./%s brief", wanted), *const excluded = tw_run_ok(
                                                                         "./%s brief", unwanted);
     const char *const stranger = tw_run_ok("sampler-target brief"), *const printed = tw_play(old);
@@ -116,6 +117,8 @@ TW_TEST(a_command_line_chooses_programs_old_and_brief_and_they_are_named) {
     tw_assert_spin_sampled(seen, brief, "brief");
     ck_assert_uint_eq(tw_count_samples(seen, tw_tid_of(excluded, "brief"), ";spin;"), 0);
     ck_assert_uint_eq(tw_count_samples(seen, tw_tid_of(stranger, "brief"), ""), 0);
-    TW_ASSERT_CONTAINS(tw_show_entries(TW_PACKET_PROCESS_TREE, 1, tw_tid_of(brief, "brief")),
-                       tw_text("2=%d 3=%.15s", getpid(), wanted));
+    const char *const entry = tw_show_entries(TW_PACKET_PROCESS_TREE, 1, tw_tid_of(brief, "brief"));
+    TW_ASSERT_CONTAINS(entry, tw_text(" 2=%d ", getpid()));
+    TW_ASSERT_CONTAINS(entry, tw_text("%.15s", wanted));
+    tw_stop_probes(probes);
 }

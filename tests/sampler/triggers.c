@@ -52,6 +52,7 @@ TW_TEST(an_event_samples_each_hit_beside_another_trigger) {
     tw_require_tracefs();
     const struct tw_seen *seen = sample_scene(
         "calls",
+        "stack_kb: 4 " /* so that the burst fits the ring */
         "sample: 'event:syscalls/sys_enter_getppid,event:syscalls/sys_enter_exit_group=state'");
     ck_assert_uint_eq(tw_count_samples(seen, 0, ";main;ask_parent;"), 300);
     ck_assert_uint_eq(seen->count, 301);

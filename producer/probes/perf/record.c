@@ -59,7 +59,7 @@ static bool split(struct tw_span bytes, struct perf_event_header *header,
     *body = (struct cursor){.rest = bytes};
     take_into(body, header, sizeof *header);
     const bool is_sample = header->type == PERF_RECORD_SAMPLE;
-    struct cursor in = {.rest = take(body, 1, is_sample ? LABEL_BYTES : body->rest.size)};
+    struct cursor in = {.rest = take(body, is_sample ? LABEL_BYTES : body->rest.size, 1)};
     if (is_sample)
         label->event_id = take_u64(&in);
     else
