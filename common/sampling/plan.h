@@ -44,6 +44,13 @@ struct tw_id_list {
     size_t count;
 };
 
+static inline bool tw_id_list_has(struct tw_id_list list, int32_t id) {
+    for (size_t i = 0; i < list.count; i++)
+        if (list.ids[i] == id)
+            return true;
+    return false;
+}
+
 struct tw_text_list {
     const char *const *texts;
     size_t count;

@@ -16,7 +16,7 @@ struct cpu {
 
 /* Id 0 is the idle task. It also stands for the process of threads that have no known one. */
 static struct tw_cpu_task *obtain_task(struct tw_schedule *schedule, uint32_t machine, int32_t tid,
-                                   bool is_born) {
+                                       bool is_born) {
     struct holder *holder =
         tw_id_map_obtain(&schedule->tids, (struct tw_id){machine, (uint32_t)tid}, sizeof *holder);
     if (!holder)
@@ -131,7 +131,8 @@ static int relate(struct tw_schedule *schedule, struct tw_cpu_task *task,
 int tw_schedule_add(struct tw_schedule *schedule, const struct tw_kernel_event *event) {
     if (event->kind == TW_KERNEL_GAP)
         return note_gap(schedule, event);
-    const bool is_born = event->kind == TW_KERNEL_NEW_PROCESS || event->kind == TW_KERNEL_NEW_THREAD;
+    const bool is_born =
+        event->kind == TW_KERNEL_NEW_PROCESS || event->kind == TW_KERNEL_NEW_THREAD;
     struct tw_cpu_task *task = obtain_task(schedule, event->machine, event->tid, is_born);
     if (!task)
         return -ENOMEM;

@@ -1,7 +1,7 @@
 /* Who had the CPUs, and who waited for one, from kernel events in time order.
  *
- * Only what the trace shows whole is counted: a turn on a CPU needs both of its switches, and a wait
- * must not touch a stretch in which any CPU's events are missing. */
+ * Only what the trace shows whole is counted: a turn on a CPU needs both of its switches, and a
+ * wait must not touch a stretch in which any CPU's events are missing. */
 #pragma once
 
 #include "consumer/trace/timeline.h"
@@ -24,13 +24,13 @@ struct tw_cpu_task {
     uint32_t machine;
     int32_t tid;
     const struct tw_trace_name *name; /* the latest; NULL if unknown */
-    struct tw_cpu_task *leader;           /* its process's main thread, whose tid is 0 if unknown */
+    struct tw_cpu_task *leader;       /* its process's main thread, whose tid is 0 if unknown */
     uint64_t cpu_ns, n_runs;
     uint64_t wait_ns, n_waits, max_wait_ns;
 
     const struct tw_trace_name *command; /* of a leader's process; NULL if unknown */
     size_t process_row;                  /* of a leader, counting from 1 */
-    const struct tw_cpu_task *sibling;       /* the thread that made it, in the same process */
+    const struct tw_cpu_task *sibling;   /* the thread that made it, in the same process */
     enum tw_task_state state;
     uint64_t state_since_ns;
 };

@@ -278,8 +278,9 @@ int tw_kernel_read_bundle(struct tw_kernel_reader *reader, uint32_t machine,
     struct cpu *cpu = obtain_cpu(reader, machine, head.at[BUNDLE_CPU].value);
     if (!cpu)
         return -ENOMEM;
-    struct bundle bundle = {
-        reader, cpu, head.at[BUNDLE_BOOT_TIME].value - head.at[BUNDLE_FTRACE_TIME].value, UINT64_MAX};
+    struct bundle bundle = {reader, cpu,
+                            head.at[BUNDLE_BOOT_TIME].value - head.at[BUNDLE_FTRACE_TIME].value,
+                            UINT64_MAX};
     struct tw_kernel_event gap = event_on(cpu, cpu->last_ns);
     gap.kind = TW_KERNEL_GAP;
     if (head.at[BUNDLE_LOST_EVENTS].value) {

@@ -1,5 +1,5 @@
-/* Decodes what the system probes write: bundles of kernel events, the kernel's own counts of what it
- * lost, and process trees. What concerns tasks and markers goes to a timeline. */
+/* Decodes what the system probes write: bundles of kernel events, the kernel's own counts of what
+ * it lost, and process trees. What concerns tasks and markers goes to a timeline. */
 #pragma once
 
 #include "consumer/trace/timeline.h"
@@ -25,7 +25,8 @@ struct tw_kernel_reader {
 };
 
 /* These return 0, -EBADMSG, -ENOMEM or the handler's error. */
-int tw_kernel_read_bundle(struct tw_kernel_reader *reader, uint32_t machine, struct tw_span encoded);
+int tw_kernel_read_bundle(struct tw_kernel_reader *reader, uint32_t machine,
+                          struct tw_span encoded);
 
 int tw_kernel_read_stats(struct tw_kernel_reader *reader, uint32_t machine, struct tw_span stats);
 

@@ -235,7 +235,8 @@ static enum progress advance(struct reader *reader) {
     uint16_t n_whole = (uint16_t)(record->n_fragments - ends_unfinished);
     if (sequence->cut_in_pass == reader->buffer->pass_number &&
         !tw_id_precedes(record->chunk_id, sequence->cut.chunk_id)) {
-        if (record->chunk_id != sequence->cut.chunk_id || record->first_fragment >= sequence->cut.fragment)
+        if (record->chunk_id != sequence->cut.chunk_id ||
+            record->first_fragment >= sequence->cut.fragment)
             return STALLED;
         n_whole = TW_MIN(n_whole, (uint16_t)(sequence->cut.fragment - record->first_fragment));
     }

@@ -57,7 +57,8 @@ int tw_index_copy(struct tw_index *index, const struct tw_index *original);
 struct tw_sequence *tw_index_open(struct tw_index *index, const struct tw_identity *producer,
                                   const struct tw_chunk *chunk);
 
-/* Begins a sequence as it was. If it is open, it waits for its producer. NULL when memory is short. */
+/* Begins a sequence as it was. If it is open, it waits for its producer. NULL when memory is short.
+ */
 struct tw_sequence *tw_index_restore(struct tw_index *index, const struct tw_bookmark *bookmark);
 
 void tw_index_reunite(struct tw_index *index, const struct tw_identity *producer);
@@ -84,8 +85,10 @@ static inline struct tw_piece *tw_sequence_piece(const struct tw_sequence *seque
     return &sequence->pieces[sequence->first_piece + rank];
 }
 
-static inline uint16_t tw_sequence_first_unread(const struct tw_sequence *sequence, uint32_t chunk_id) {
-    return sequence->has_cursor && chunk_id == sequence->cursor.chunk_id ? sequence->cursor.fragment : 0;
+static inline uint16_t tw_sequence_first_unread(const struct tw_sequence *sequence,
+                                                uint32_t chunk_id) {
+    return sequence->has_cursor && chunk_id == sequence->cursor.chunk_id ? sequence->cursor.fragment
+                                                                         : 0;
 }
 
 /* How many pieces belong to chunks before this one. */

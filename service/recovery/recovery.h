@@ -22,8 +22,7 @@ int tw_recovery_init(struct tw_recovery *recovery, struct tw_broker *broker,
                      struct tw_error *error);
 
 /* Restores the sessions, and calls back once consumers may be served. */
-void tw_recovery_begin(struct tw_recovery *recovery,
-                       void (*on_done)(struct tw_recovery *));
+void tw_recovery_begin(struct tw_recovery *recovery, void (*on_done)(struct tw_recovery *));
 
 /* Stops waiting. Both accept a recovery that is all zeros. */
 void tw_recovery_stop(struct tw_recovery *recovery);

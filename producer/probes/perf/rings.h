@@ -6,13 +6,6 @@
 
 #include "producer/probes/perf/event.h"
 
-static inline bool tw_id_list_has(struct tw_id_list list, int32_t id) {
-    for (size_t i = 0; i < list.count; i++)
-        if (list.ids[i] == id)
-            return true;
-    return false;
-}
-
 struct tw_ring {
     uint32_t cpu;
     struct tw_event owner;

@@ -2,8 +2,6 @@
 
 #include <fnmatch.h>
 
-#include "producer/probes/perf/rings.h"
-
 static void add(struct tw_filters *filters, size_t index, const struct tw_task_filter *filter) {
     const uint32_t bit = 1u << index;
     filters->items[index] = filter;

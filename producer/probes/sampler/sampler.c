@@ -298,6 +298,8 @@ static void stop(struct tw_probe *probe) {
          each < sampler->triggers + sampler->n_triggers; each++)
         if (type_of(each)->stop)
             type_of(each)->stop(each);
+    if (sampler->tasks)
+        tw_tasks_end_round(sampler->tasks);
     tw_events_close(&sampler->events);
     tw_rings_close(&sampler->rings);
     tw_tasks_free(sampler->tasks);
@@ -331,8 +333,7 @@ static int start(struct tw_probe *probe, struct tw_error *error) {
                       sampler->plan->ignored);
     tw_tasks_introduce_targets(sampler->tasks);
     tw_scribe_submit(sampler->scribe);
-    uv_timer_start(&sampler->timer, on_timer, sampler->plan->read_period_ms,
-                   sampler->plan->read_period_ms);
+    uv_timer_start(&sampler->timer, on_timer, 0, sampler->plan->read_period_ms);
     return 0;
 }
 
