@@ -109,6 +109,12 @@ void tw_journal_repeat_clocks(struct tw_journal *journal) {
                     TW_MESSAGE(perfetto_ClockSnapshot, &journal->last_clocks));
 }
 
+struct tw_span tw_journal_first_record(const struct tw_journal *journal) {
+    const struct tw_note *note;
+    LL_SEARCH_SCALAR(journal->notes, note, kind, TW_NOTE_FIRST_CLOCKS);
+    return note ? tw_span_of(note->record, note->size) : (struct tw_span){0};
+}
+
 /* The fields of a saved journal, and the kind of note that each holds. */
 enum {
     SAVED_LAST_CLOCKS = 1,

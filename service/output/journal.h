@@ -37,6 +37,9 @@ void tw_journal_note_clocks(struct tw_journal *journal);
 /* Notes again the clocks that were noted last, for the start of another file. */
 void tw_journal_repeat_clocks(struct tw_journal *journal);
 
+/* The record with which the trace will begin, if nothing has been read. It is like no other's. */
+struct tw_span tw_journal_first_record(const struct tw_journal *journal);
+
 /* Appends what is worth keeping through a crash, for the second function. A journal from another
  * boot notes no more, since its clocks have gone. */
 void tw_journal_save(const struct tw_journal *journal, struct tw_bytes *out);

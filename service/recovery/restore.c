@@ -9,6 +9,7 @@
 #include "common/wire/reader.h"
 #include "service/sessions/sessions.h"
 #include "service/sessions/snapshots/snapshots.h"
+#include "service/state/checksum.h"
 
 struct restoring {
     struct tw_session *session;
@@ -118,6 +119,17 @@ static int restore_lists(struct restoring *restoring) {
     return rc == 0 && n_buffers != restoring->session->n_targets ? -EBADMSG : rc;
 }
 
+/* Inode numbers are soon used again. A file with nothing safe in it is known by its first record.
+ */
+static bool is_as_we_left_it(const struct tw_session *session, int fd, uint64_t start) {
+    const struct tw_readback *readback = &session->readback;
+    const struct tw_span first = tw_journal_first_record(&session->journal);
+    return tw_file_has_tail(fd, start + readback->safe_bytes, readback->tail) ||
+           (readback->safe_bytes == 0 && first.size > 0 &&
+            tw_file_has_tail(fd, start + first.size,
+                             (struct tw_file_tail){(uint32_t)first.size, tw_checksum(first)}));
+}
+
 static bool reopen_file(struct tw_session *session, const tracewire_SavedFile *saved) {
     TW_AUTO_FREE char *path = saved->path.size > 0 ? tw_span_to_text(saved->path) : NULL;
     /* Opening a device can do harm, so look before that and again after. */
@@ -129,8 +141,7 @@ static bool reopen_file(struct tw_session *session, const tracewire_SavedFile *s
     return fd >= 0 && fstat(fd, &opened) == 0 && opened.st_dev == named.st_dev &&
            opened.st_ino == named.st_ino &&
            (geteuid() != 0 || opened.st_uid == session->owner_uid || session->owner_uid == 0) &&
-           tw_file_has_tail(fd, saved->start + session->readback.safe_bytes,
-                            session->readback.tail) &&
+           is_as_we_left_it(session, fd, saved->start) &&
            tw_file_cut_back(fd, saved->start, session->readback.safe_bytes) &&
            tw_readback_into_file(session, &fd) == 0;
 }
