@@ -268,6 +268,26 @@ static void complete_trigger(struct loader *loader, struct tw_sample_trigger *tr
     REFUSE(loader, "a trigger has no kind; give it one, such as TIMER");
 }
 
+static bool is_name_taken(const struct tw_sample_plan *plan, struct tw_span name) {
+    for (size_t i = 0; i < plan->n_triggers; i++)
+        if (plan->triggers[i].name && tw_span_is(name, plan->triggers[i].name))
+            return true;
+    return false;
+}
+
+/* A report has one table for each name, and would add up triggers that shared one. */
+static const char *keep_unique_name(struct loader *loader, struct tw_span wanted) {
+    TW_AUTO_BYTES struct tw_bytes name = {0};
+    tw_bytes_append(&name, wanted.data, wanted.size);
+    for (unsigned n = 2; !name.failed && is_name_taken(loader->plan, tw_bytes_span(&name)); n++) {
+        tw_bytes_clear(&name);
+        tw_bytes_printf(&name, "%.*s #%u", TW_SPAN_FORMAT(wanted), n);
+    }
+    if (name.failed)
+        tw_error_no_memory(&loader->error);
+    return keep_text(loader, tw_bytes_span(&name));
+}
+
 static void load_trigger(struct loader *loader, struct tw_span encoded,
                          struct tw_sample_trigger *trigger) {
     trigger->kind = (enum tw_trigger_kind)load_number(loader, encoded, TW_SAMPLER_TRIGGER_KIND,
@@ -288,7 +308,7 @@ static void load_trigger(struct loader *loader, struct tw_span encoded,
     TW_AUTO_BYTES struct tw_bytes form = {0};
     complete_trigger(loader, trigger, &form);
     const struct tw_span name = tw_wire_find(encoded, TW_SAMPLER_TRIGGER_NAME).bytes;
-    trigger->name = keep_text(loader, name.size > 0 ? name : tw_bytes_span(&form));
+    trigger->name = keep_unique_name(loader, name.size > 0 ? name : tw_bytes_span(&form));
     load_action(loader, find_action(loader, tw_wire_find(encoded, TW_SAMPLER_TRIGGER_ACTION).bytes),
                 &trigger->action);
 }
@@ -300,13 +320,15 @@ static void load_settings(struct loader *loader) {
     plan->records_switches = tw_wire_find(config, TW_SAMPLER_RECORD_SWITCHES).value;
     plan->starts_at_exec = tw_wire_find(config, TW_SAMPLER_START_AT_EXEC).value;
     plan->fetches_debug_files = tw_wire_find(config, TW_SAMPLER_FETCH_DEBUG_FILES).value;
-    plan->stack_bytes =
-        (uint32_t)(TW_KIB * load_number(loader, config, TW_SAMPLER_STACK_KB, "stack_kb",
-                                        DEFAULT_STACK_KB, MAX_STACK_KB));
-    const uint64_t ring_kb =
-        load_number(loader, config, TW_SAMPLER_RING_KB, "ring in KiB", 0, MAX_RING_KB);
+    plan->stack_bytes = (uint32_t)(TW_KIB * load_number(loader, config, TW_SAMPLER_STACK_KB,
+                                                        "stack_kb (profile's --stack-size)",
+                                                        DEFAULT_STACK_KB, MAX_STACK_KB));
+    const uint64_t ring_kb = load_number(loader, config, TW_SAMPLER_RING_KB,
+                                         "ring_kb (profile's --ring-size)", 0, MAX_RING_KB);
     if (ring_kb & (ring_kb - 1) || (ring_kb > 0 && ring_kb < MIN_RING_KB))
-        REFUSE(loader, "the sampler's ring is %" PRIu64 " KiB; give a power of two, from %d up",
+        REFUSE(loader,
+               "the sampler's ring_kb (profile's --ring-size) is %" PRIu64
+               " KiB; give a power of two, from %d up",
                ring_kb, MIN_RING_KB);
     plan->ring_bytes = (uint32_t)(ring_kb * TW_KIB);
     plan->read_period_ms =

@@ -77,11 +77,12 @@ static const struct cause {
     [TW_LOSS_SAMPLE_RING_FULL] = {"sample_ring_full", "samples", "The kernel", "lost",
                                   "its ring filled before the sampler read it",
                                   "Sample less often, or raise ring_kb in sampler_config "
-                                  "(ring_buffer_pages for linux.perf)."},
-    [TW_LOSS_SAMPLE_QUEUE_FULL] = {"sample_queue_full", "samples", "The sampler", "dropped",
-                                   "they came faster than they could be unwound",
-                                   "Sample less often, use frame pointers (fpstack), or raise "
-                                   "max_queue_kb in sampler_config."},
+                                  "(profile's --ring-size; ring_buffer_pages for linux.perf)."},
+    [TW_LOSS_SAMPLE_QUEUE_FULL] =
+        {"sample_queue_full", "samples", "The sampler", "dropped",
+         "they came faster than they could be unwound",
+         "Sample less often, use frame pointers (fpstack, or profile's --frame-pointers), or raise "
+         "max_queue_kb in sampler_config."},
     [TW_LOSS_SAMPLES_SKIPPED] =
         {"samples_skipped", "samples", "The sampler", "skipped",
          "it could not read their process's memory",

@@ -71,6 +71,22 @@ TW_TEST(triggers_share_an_action_by_name) {
     tw_sample_plan_free(plan);
 }
 
+TW_TEST(no_two_triggers_have_one_name) {
+    struct tw_sample_plan *plan =
+        load("sampler_config { sample: 'timer:9hz,timer:9hz=fpstack,timer:9hz' }");
+    ck_assert_str_eq(plan->triggers[0].name, "timer:9hz");
+    ck_assert_str_eq(plan->triggers[1].name, "timer:9hz #2");
+    ck_assert_str_eq(plan->triggers[2].name, "timer:9hz #3");
+    tw_sample_plan_free(plan);
+}
+
+TW_TEST(a_bad_size_is_named_as_a_field_and_as_a_flag) {
+    ck_assert_ptr_null(load("sampler_config { sample: 'timer:9hz' stack_kb: 64 }"));
+    TW_ASSERT_CONTAINS(error.text, "stack_kb (profile's --stack-size)");
+    ck_assert_ptr_null(load("sampler_config { sample: 'timer:9hz' ring_kb: 5 }"));
+    TW_ASSERT_CONTAINS(error.text, "ring_kb (profile's --ring-size)");
+}
+
 TW_TEST(perfettos_config_is_one_trigger) {
     struct tw_sample_plan *plan = load(
         "perf_event_config { ring_buffer_pages: 64 cpuid: 'x' followers { counter: SW_PAGE_FAULTS }"

@@ -1,5 +1,6 @@
 /* The timer, counter and event triggers and each part of an action, on known workloads. */
 #include "tests/sampler/rig.h"
+#include "tests/support/perfetto.h"
 
 static const char *printed;
 
@@ -58,7 +59,7 @@ TW_TEST(an_event_samples_each_hit_beside_another_trigger) {
     ck_assert_uint_eq(seen->count, 301);
     ck_assert_uint_eq(seen->samples[299].trigger, 0);
     ck_assert_uint_eq(seen->samples[300].trigger, 1);
-    ck_assert_str_eq(seen->samples[300].stack, ";");
+    ck_assert_str_eq(seen->samples[300].stack, ";[no stack];");
 }
 
 TW_TEST(a_kernel_stack_continues_the_users) {
@@ -71,6 +72,31 @@ TW_TEST(a_kernel_stack_continues_the_users) {
         count += from_user && strstr(from_user, "schedule;") && seen->samples[i].is_in_kernel;
     }
     ck_assert_msg(count >= 15 && count <= 60, "%zu of %zu", count, seen->count);
+}
+
+TW_TEST(samples_without_frames_load_cleanly_in_perfetto) {
+    const struct tw_seen *seen = sample_scene("spin", "sample: 'timer:1000hz=state'");
+    ck_assert_uint_gt(seen->count, 0);
+    TW_ASSERT_CONTAINS(tw_query_clean("trace", "select count(*) from perf_sample"),
+                       tw_text("%zu", seen->count));
+}
+
+TW_TEST_ROWS(many_tasks_too_brief_for_the_timer_bring_a_notice, 2) {
+    tw_require_sampling();
+    tw_start_services("");
+    const char *const said =
+        tw_run("tracewire profile -F 10 -o trace -- sh -c 'for i in $(seq %d); do /bin/true; done'",
+               row ? 30 : 5)
+            .err;
+    ck_assert_msg((strstr(said, "too brief for timer:10hz") != NULL) == (row == 1), "%s", said);
+}
+
+TW_TEST(a_sample_inside_execve_is_named_so) {
+    tw_require_sampling_privilege();
+    tw_start_services("");
+    tw_run_ok(
+        "tracewire profile -F 10000 -o trace -- sh -c 'for i in $(seq 40); do /bin/true; done'");
+    ck_assert_uint_gt(tw_count_samples(tw_read_samples(), 0, ";[exec];"), 0);
 }
 
 TW_TEST(switches_are_recorded_without_a_trigger) {

@@ -63,6 +63,10 @@ bool tw_trigger_chooses(struct tw_trigger *trigger, int32_t pid, int32_t tid) {
     return tw_tasks_choose(trigger->sampler->tasks, pid, tid) & 1u << trigger->index;
 }
 
+bool tw_trigger_follows_tasks(const struct tw_trigger *trigger) {
+    return trigger->sampler->filters.by_id & 1u << trigger->index;
+}
+
 struct listing {
     struct tw_trigger *trigger;
     void (*visit)(struct tw_trigger *trigger, int32_t pid, int32_t tid);
@@ -91,6 +95,7 @@ struct tw_sample tw_trigger_make_sample(const struct tw_trigger *trigger,
                                .weight = record->sample.period,
                                .state = TW_THREAD_RUNNING,
                                .stack = record->sample.stack};
+    sample.stack.has_entered_kernel = record->sample.is_in_kernel;
     memcpy(sample.counters, record->sample.counters, sizeof sample.counters);
     return sample;
 }

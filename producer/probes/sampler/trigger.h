@@ -53,6 +53,9 @@ void tw_trigger_request_event(struct tw_trigger *trigger, const struct tw_event_
 /* Whether the action's filter chooses this thread now. Never the idle task, nor one of ours. */
 bool tw_trigger_chooses(struct tw_trigger *trigger, int32_t pid, int32_t tid);
 
+/* Whether the filter has only pids and tids, so that events follow those tasks, not whole CPUs. */
+bool tw_trigger_follows_tasks(const struct tw_trigger *trigger);
+
 /* Visits the chosen threads that exist, by reading /proc. Not within `start`. */
 void tw_trigger_list_threads(struct tw_trigger *trigger,
                              void (*visit)(struct tw_trigger *trigger, int32_t pid, int32_t tid));

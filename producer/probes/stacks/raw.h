@@ -15,6 +15,8 @@ struct tw_raw_stack {
     struct tw_span registers;
     struct tw_span stack;
     bool is_32_bit;
+
+    bool has_entered_kernel; /* so the user's part is as it was at that entry */
 };
 
 #if defined(__x86_64__)

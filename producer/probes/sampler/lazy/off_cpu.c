@@ -64,11 +64,11 @@ static void warn_of_limit(struct tw_off_cpu *off_cpu) {
     if (off_cpu->has_warned)
         return;
     off_cpu->has_warned = true;
-    tw_probe_warn(off_cpu->trigger->probe,
-                  "%s has room for %d waiting threads and %d MiB of their stacks, so some are left "
-                  "out or cut short; choose fewer threads, or lower stack_kb",
-                  off_cpu->trigger->plan->name, TW_MAX_ABSENT_THREADS,
-                  TW_MAX_KEPT_STACK_BYTES >> 20);
+    tw_probe_warn(
+        off_cpu->trigger->probe,
+        "%s has room for %d waiting threads and %d MiB of their stacks, so some are left "
+        "out or cut short; choose fewer threads, or lower stack_kb (profile's --stack-size)",
+        off_cpu->trigger->plan->name, TW_MAX_ABSENT_THREADS, TW_MAX_KEPT_STACK_BYTES >> 20);
 }
 
 /* Points the sample's stack at a copy of our own. */

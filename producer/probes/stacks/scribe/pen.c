@@ -181,6 +181,14 @@ static void write_wait(struct tw_pen *pen, const struct tw_sample *sample) {
 
 /* ---- Samples ---- */
 
+/* Perfetto takes a missing or empty stack for an error. The unwinder never reaches these ids. */
+static const struct tw_image no_image = {
+    .id = UINT64_MAX, .kind = TW_IMAGE_UNKNOWN, .path = "[unknown]"};
+static const struct tw_frame no_frame = {
+    .id = UINT64_MAX, .image = &no_image, .function = "[no stack]"};
+static const struct tw_frame *const no_frames[] = {&no_frame};
+static const struct tw_stack no_stack = {.frames = no_frames, .n_frames = 1};
+
 static enum tw_unwind_error unwind_error(enum tw_stack_end end) {
     switch (end) {
     case TW_STACK_COPY_EXHAUSTED:
@@ -239,9 +247,9 @@ void tw_pen_write_sample(struct tw_pen *pen, const struct tw_sample *sample,
     tw_wire_put_varint(out, TW_PERF_SAMPLE_CPU, sample->cpu);
     tw_wire_put_varint(out, TW_PERF_SAMPLE_PID, (uint32_t)sample->pid);
     tw_wire_put_varint(out, TW_PERF_SAMPLE_TID, (uint32_t)sample->tid);
-    if (stack->n_frames > 0)
-        tw_wire_put_varint(out, TW_PERF_SAMPLE_CALLSTACK_ID,
-                           tw_dictionary_stack(&pen->dictionary, stack));
+    tw_wire_put_varint(
+        out, TW_PERF_SAMPLE_CALLSTACK_ID,
+        tw_dictionary_stack(&pen->dictionary, stack->n_frames > 0 ? stack : &no_stack));
     tw_wire_put_varint(out, TW_PERF_SAMPLE_CPU_MODE,
                        sample->is_in_kernel ? TW_CPU_MODE_KERNEL : TW_CPU_MODE_USER);
     tw_wire_put_varint(out, TW_PERF_SAMPLE_TIMEBASE_COUNT, advance_timebase(pen, sample));

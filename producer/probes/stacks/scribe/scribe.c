@@ -221,7 +221,8 @@ void tw_scribe_add_loss(struct tw_scribe *scribe, uint64_t boot_ns, uint32_t cpu
     if (!scribe->has_told_of_ring)
         tw_probe_warn(scribe->probe,
                       "samples were lost because the kernel's ring filled before it was read; "
-                      "sample less often, or in sampler_config raise ring_kb or lower stack_kb");
+                      "sample less often, or in sampler_config raise ring_kb or lower stack_kb "
+                      "(profile's --ring-size and --stack-size)");
     scribe->has_told_of_ring = true;
 }
 
@@ -229,7 +230,8 @@ static void tell_of_queue(struct tw_scribe *scribe) {
     if (!scribe->has_told_of_queue)
         tw_probe_warn(scribe->probe,
                       "samples were lost because they came faster than they could be unwound; "
-                      "sample less often, use fpstack, or raise max_queue_kb in sampler_config");
+                      "sample less often, use fpstack (profile's --frame-pointers), or raise "
+                      "max_queue_kb in sampler_config");
     scribe->has_told_of_queue = true;
 }
 
@@ -273,13 +275,15 @@ void tw_scribe_flush(struct tw_scribe *scribe) {
 static const char *remedy_for(enum tw_stack_end end) {
     switch (end) {
     case TW_STACK_COPY_EXHAUSTED:
-        return "raise stack_kb in sampler_config, or build with frame pointers and use fpstack";
+        return "raise stack_kb in sampler_config (profile's --stack-size), or build with frame "
+               "pointers and use fpstack (profile's --frame-pointers)";
     case TW_STACK_TOO_DEEP:
         return "go by self time, which is still right";
     case TW_STACK_NO_MEMORY:
         return "free some memory, or sample fewer threads";
     default:
-        return "build with -fasynchronous-unwind-tables, or with frame pointers and use fpstack";
+        return "build with -fasynchronous-unwind-tables, or with frame pointers and use fpstack "
+               "(profile's --frame-pointers)";
     }
 }
 

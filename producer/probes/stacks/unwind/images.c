@@ -154,7 +154,9 @@ void tw_image_release(struct tw_image *image) {
 static const char *function_at(const struct cached_image *cached, uint64_t pc) {
     if (cached->image.kind == TW_IMAGE_KERNEL)
         return tw_modules_kernel_function(cached->owner->modules, pc);
-    return cached->image.module ? tw_module_function(cached->image.module, pc) : NULL;
+    if (cached->image.kind == TW_IMAGE_UNKNOWN)
+        return pc == TW_EXEC_PC ? "[exec]" : NULL;
+    return tw_module_function(cached->image.module, pc);
 }
 
 static struct tw_frame *add_frame(struct cached_image *cached, uint64_t pc) {

@@ -7,6 +7,10 @@
 
 struct tw_images;
 
+enum {
+    TW_EXEC_PC = 1, /* in the unknown image, that of the frame "[exec]" */
+};
+
 /* Returns NULL if memory is short. */
 struct tw_images *tw_images_new(const struct tw_sample_plan *plan);
 

@@ -18,6 +18,7 @@ struct tw_space {
     struct tw_region *regions; /* in order and disjoint; each holds its image */
     size_t n_regions, capacity;
     unsigned n_misses, n_misses_to_ignore;
+    bool may_be_in_exec;
     struct tw_space_queue *queue;
     struct tw_space *prev, *next;
     UT_hash_handle hh;
@@ -43,7 +44,16 @@ const struct tw_region *tw_space_region_at(const struct tw_space *space, uint64_
     return &space->regions[at];
 }
 
+bool tw_space_may_be_in_exec(const struct tw_space *space) {
+    return space->may_be_in_exec;
+}
+
+void tw_space_end_exec(struct tw_space *space) {
+    space->may_be_in_exec = false;
+}
+
 static void clear(struct tw_space *space) {
+    space->may_be_in_exec = false;
     for (size_t i = 0; i < space->n_regions; i++)
         tw_image_release(space->regions[i].image);
     space->n_regions = 0;
@@ -219,6 +229,12 @@ static void note_fork(struct tw_spaces *spaces, int32_t pid, int32_t parent_pid)
         insert(child, parent->regions[i]);
 }
 
+static void note_exec(struct tw_spaces *spaces, int32_t pid) {
+    struct tw_space *space = begin(spaces, pid);
+    if (space)
+        space->may_be_in_exec = true;
+}
+
 static void note_mapping(struct tw_spaces *spaces, int32_t pid,
                          const struct tw_raw_mapping *mapping) {
     struct tw_space *space = tw_spaces_borrow(spaces, pid);
@@ -246,7 +262,7 @@ void tw_spaces_note(struct tw_spaces *spaces, const struct tw_process_change *ch
         note_fork(spaces, change->pid, change->parent_pid);
         break;
     case TW_PROCESS_EXECUTED:
-        begin(spaces, change->pid);
+        note_exec(spaces, change->pid);
         break;
     case TW_PROCESS_MAPPED:
         note_mapping(spaces, change->pid, &change->mapping);

@@ -38,5 +38,10 @@ struct tw_space *tw_spaces_borrow(struct tw_spaces *spaces, int32_t pid);
  * often the more often that was in vain, and returns whether there are new regions. */
 bool tw_spaces_repair(struct tw_spaces *spaces, struct tw_space *space);
 
+/* From the news of an exec until the new program is seen to run, which the second call says. */
+bool tw_space_may_be_in_exec(const struct tw_space *space);
+
+void tw_space_end_exec(struct tw_space *space);
+
 /* NULL if there is none. */
 const struct tw_region *tw_space_region_at(const struct tw_space *space, uint64_t address);

@@ -45,6 +45,26 @@ static bool add_kernel_frames(struct tw_unwinder *unwinder, struct tw_span chain
     return true;
 }
 
+/* Within execve the registers are the old program's, whose memory is gone. The kernel tells of the
+ * exec only after it has taken that away: until then the call is known but has no stack, and from
+ * then on it is in no mapping. */
+static bool is_in_exec(const struct tw_walk *walk, const struct tw_raw_stack *raw) {
+    if (!raw->has_entered_kernel || walk->n_frames == 0)
+        return false;
+    const struct tw_frame *innermost = walk->frames[0];
+    if (innermost->image == walk->unknown)
+        return tw_space_may_be_in_exec(walk->space);
+    return raw->stack.size == 0 && innermost->function && strstr(innermost->function, "execve");
+}
+
+static enum tw_stack_end add_exec_frame(struct tw_walk *walk, struct tw_stack *stack) {
+    walk->frames[0] = tw_image_frame(walk->unknown, TW_EXEC_PC);
+    if (!walk->frames[0])
+        return TW_STACK_NO_MEMORY;
+    stack->n_frames++;
+    return TW_STACK_COMPLETE;
+}
+
 static enum tw_stack_end add_user_frames(struct tw_unwinder *unwinder, int32_t pid,
                                          const struct tw_raw_stack *raw, struct tw_stack *stack) {
     struct tw_space *space = tw_spaces_borrow(&unwinder->spaces, pid);
@@ -56,6 +76,9 @@ static enum tw_stack_end add_user_frames(struct tw_unwinder *unwinder, int32_t p
         .frames = unwinder->frames + stack->n_frames,
     };
     enum tw_stack_end end = tw_walk_user_stack(&walk, raw);
+    if (end != TW_STACK_COMPLETE && is_in_exec(&walk, raw))
+        return add_exec_frame(&walk, stack);
+    tw_space_end_exec(space);
     if (end == TW_STACK_UNMAPPED && tw_spaces_repair(&unwinder->spaces, space))
         end = tw_walk_user_stack(&walk, raw);
     stack->n_frames += walk.n_frames;

@@ -15,7 +15,7 @@ enum tw_image_kind {
     TW_IMAGE_FILE,    /* also the vdso */
     TW_IMAGE_JIT,     /* one process's anonymous memory */
     TW_IMAGE_KERNEL,  /* its path is "[kernel]" */
-    TW_IMAGE_UNKNOWN, /* "[unknown]": one frame for all that is in no mapping */
+    TW_IMAGE_UNKNOWN, /* "[unknown]": one frame for all in no mapping, and "[exec]" */
 };
 
 /* A module, as frames refer to it. */
