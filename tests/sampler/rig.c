@@ -101,8 +101,7 @@ const struct tw_seen *tw_read_samples(void) {
     struct tw_wire_reader reader = tw_wire_reader_of(tw_span_of(content, size));
     for (struct tw_wire_field packet; tw_wire_next(&reader, &packet);) {
         intern(tw_wire_find(packet.bytes, 12).bytes);
-        seen->n_switches +=
-            number(tw_wire_find(tw_wire_find(packet.bytes, 11).bytes, OURS).bytes, 4);
+        seen->n_switches += number(tw_wire_find(packet.bytes, 8401).bytes, 4);
         const struct tw_span sample = tw_wire_find(packet.bytes, 66).bytes;
         const struct tw_span details = tw_wire_find(sample, OURS).bytes;
         seen->n_lost += number(sample, 17);
