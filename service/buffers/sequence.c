@@ -1,5 +1,6 @@
 #include "service/buffers/sequence.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <utlist.h>
 
@@ -65,6 +66,7 @@ void tw_sequence_remove(struct tw_sequence *sequence, size_t rank) {
 }
 
 static void free_sequence(struct tw_index *index, struct tw_sequence *sequence) {
+    assert(index->sequences);
     HASH_DELETE(by_id, index->sequences, sequence);
     free(sequence->pieces);
     free(sequence);
@@ -268,11 +270,11 @@ void tw_index_reunite(struct tw_index *index, const struct tw_identity *producer
 }
 
 void tw_index_close_departed(struct tw_index *index, bool (*has_departed)(int32_t pid)) {
-    struct tw_origin *origin, *following;
-    HASH_ITER(hh, index->origins, origin, following) {
+    for (struct tw_origin *origin = index->origins, *following; origin; origin = following) {
+        following = origin->hh.next;
         if (origin->producer_id & ABSENT && origin->writers &&
             has_departed(origin->writers->producer.pid))
-            tw_index_close_producer(index, origin->producer_id);
+            close_origin(index, origin);
     }
 }
 

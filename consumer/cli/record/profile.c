@@ -9,6 +9,7 @@
 #include "consumer/cli/commands.h"
 #include "consumer/cli/config/flags.h"
 #include "consumer/cli/record/record.h"
+#include "consumer/cli/support/message.h"
 #include "consumer/cli/support/output.h"
 
 enum {
@@ -104,8 +105,9 @@ static void apply(struct tw_record_request *request, struct timer *timer, int ke
     switch (key) {
     case 'p':
         if (request->config.sampled_pid)
-            tw_usage_fail(&usage, "-p takes one process; for more, name each in --sample, as in "
-                                  "timer:1000hz=pid:7+pid:8");
+            tw_usage_fail(&usage,
+                          "-p takes one process; for more, name them all in --sample too, as in "
+                          "-p 7 --sample timer:1000hz=pid:7+pid:8");
         request->config.sampled_pid = parse_pid(arguments);
         break;
     case 'o':
@@ -158,6 +160,15 @@ static void add_timer(struct tw_config_request *config, struct timer timer) {
     tw_config_flags_add_sample(config, &usage, "-F", form);
 }
 
+static bool may_sample_subject(const struct tw_sample_plan *plan, int32_t pid) {
+    for (size_t i = 0; i < plan->n_triggers; i++) {
+        const struct tw_task_filter *filter = &plan->triggers[i].action.filter;
+        if (filter->pids.count + filter->cmdlines.count == 0 || tw_id_list_has(filter->pids, pid))
+            return true;
+    }
+    return false;
+}
+
 /* What the sampler would refuse of our flags is bad usage. */
 static void check_settings(const struct tw_config_request *config) {
     TW_AUTO_BYTES struct tw_bytes block = {0};
@@ -167,6 +178,9 @@ static void check_settings(const struct tw_config_request *config) {
     struct tw_error error;
     if (!block.failed && tw_sample_plan_load(&plan, tw_bytes_span(&block), &error) < 0)
         tw_usage_fail(&usage, "%s", error.text);
+    if (plan && !may_sample_subject(plan, config->sampled_pid))
+        tw_warn("Every trigger has a filter of its own, so %s is sampled only if it matches one.",
+                config->sampled_pid ? "the process after -p" : "the command");
     tw_sample_plan_free(plan);
 }
 
