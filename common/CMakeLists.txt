@@ -21,3 +21,4 @@ add_library(tw_common STATIC
 target_link_libraries(tw_common PUBLIC tw_proto)
 
 add_subdirectory(config)
+add_subdirectory(attach)

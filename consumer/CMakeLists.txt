@@ -1,4 +1,5 @@
 add_subdirectory(client)
 add_subdirectory(trace)
 add_subdirectory(report)
+add_subdirectory(inject)
 add_subdirectory(cli)

@@ -1,3 +1,6 @@
 add_subdirectory(sdk)
 add_subdirectory(examples)
 add_subdirectory(probes)
+if(TRACEWIRE_PROFILER)
+  add_subdirectory(agent)
+endif()

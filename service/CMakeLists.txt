@@ -8,6 +8,7 @@ add_library(tw_service STATIC
   buffers/ring.c
   buffers/sequence.c
   buffers/store.c
+  clients/attach.c
   clients/consumer.c
   clients/producer.c
   config/history.c

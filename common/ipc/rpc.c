@@ -53,6 +53,9 @@ static const struct {
     [TW_RPC_STOP_SESSION] = {TW_PORT_OWN_CONSUMER, "StopSession"},
     [TW_RPC_KEEP_SESSION] = {TW_PORT_OWN_CONSUMER, "KeepSession"},
     [TW_RPC_RESUME_SESSION] = {TW_PORT_OWN_CONSUMER, "ResumeSession"},
+    [TW_RPC_REPORT_ATTACH] = {TW_PORT_OWN_PRODUCER, "ReportAttach"},
+    [TW_RPC_OPEN_ATTACH_SERVER] = {TW_PORT_OWN_CONSUMER, "OpenAttachServer"},
+    [TW_RPC_RECORD_ATTACH] = {TW_PORT_OWN_CONSUMER, "RecordAttach"},
 };
 
 const char *tw_port_name(enum tw_port port) {

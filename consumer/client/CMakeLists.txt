@@ -4,7 +4,7 @@ tw_add_public_library(tw_consumer
   MAP exports.map
   DESCRIPTION "Records traces from tracewired or Perfetto's traced"
   SOURCES consumer.c in_process.c link.c operation.c record_self.c
-    operations/catalog.c operations/events.c operations/handover.c operations/named.c
+    operations/attach.c operations/catalog.c operations/events.c operations/handover.c operations/named.c
     operations/query.c operations/read.c operations/session.c
   LINK tw_common tw_config tw_embed tw_sdk
 )

@@ -283,6 +283,20 @@ int tw_consumer_store_snapshot(struct tw_consumer *consumer,
 int tw_consumer_stop_session(struct tw_consumer *consumer, const struct tw_consumer_target *target,
                              tw_consumer_callback *done, void *user);
 
+/* ---- Attaching a profiler. Both fail with -ENOTSUP against traced. ---- */
+
+/* Asks a process that is a producer of the service to open its attach server, which it does only if
+ * it allows that. Fails with -ENOENT if there is no such producer, and -EPERM for another user's.
+ */
+int tw_consumer_open_attach_server(struct tw_consumer *consumer, int32_t pid,
+                                   tw_consumer_callback *done, void *user);
+
+/* Notes in the catalog how an injection ended: `code` is 0, or a negative errno with a `message`.
+ */
+int tw_consumer_report_attach(struct tw_consumer *consumer, int32_t pid, const char *library,
+                              int code, const char *message, tw_consumer_callback *done,
+                              void *user);
+
 /* ---- The service ---- */
 
 /* Gives TracingServiceCapabilities. */

@@ -296,7 +296,7 @@ static void on_upkeep(struct tw_timer *timer) {
 }
 
 static void enqueue(struct tw_catalog *catalog, struct tw_update update) {
-    const bool is_detail = update.kind == TW_UPDATE_EVENT || update.kind == TW_UPDATE_INSTANCE;
+    const bool is_detail = update.kind != TW_UPDATE_SESSION && update.kind != TW_UPDATE_TRACE;
     if (update.kind != TW_UPDATE_TRACE &&
         catalog->queued_bytes >= (is_detail ? MAX_QUEUED_DETAIL_BYTES : MAX_QUEUED_BYTES))
         return;
@@ -329,6 +329,10 @@ void tw_catalog_record_instance(struct tw_catalog *catalog, uint64_t key,
                                 struct tw_instance_entry entry) {
     enqueue(catalog,
             (struct tw_update){.kind = TW_UPDATE_INSTANCE, .session_key = key, .instance = entry});
+}
+
+void tw_catalog_record_attach(struct tw_catalog *catalog, struct tw_attach_entry entry) {
+    enqueue(catalog, (struct tw_update){.kind = TW_UPDATE_ATTACH, .attach = entry});
 }
 
 void tw_clerk_list_trace(struct tw_catalog *catalog, const struct tw_trace_file *file) {

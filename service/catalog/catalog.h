@@ -34,6 +34,8 @@ void tw_catalog_record_event(struct tw_catalog *catalog, uint64_t key, struct tw
 void tw_catalog_record_instance(struct tw_catalog *catalog, uint64_t key,
                                 struct tw_instance_entry entry);
 
+void tw_catalog_record_attach(struct tw_catalog *catalog, struct tw_attach_entry entry);
+
 /* The unfinished file, for reading and writing: created or reopened, never truncated. Its path
  * depends only on the key, the number and whether it is a snapshot. */
 int tw_catalog_open_trace(struct tw_catalog *catalog, const struct tw_trace_label *label,

@@ -27,6 +27,13 @@ struct tw_instance_entry {
     uint32_t uid;
 };
 
+struct tw_attach_entry {
+    const char *method;            /* a constant */
+    struct tw_span library, error; /* no error means success */
+    int32_t pid;
+    uint32_t client_uid, reporter_uid;
+};
+
 /* How much of the past is kept. 0 is no limit, so all zeros removes nothing. */
 struct tw_retention {
     uint64_t max_age_ms, max_sessions, max_bytes;

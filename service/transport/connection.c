@@ -194,6 +194,10 @@ static void dispatch(struct tw_connection *connection) {
 
 /* ---- The socket ---- */
 
+static void set_passes_credentials(int fd, int passes) {
+    setsockopt(fd, SOL_SOCKET, SO_PASSCRED, &passes, sizeof passes);
+}
+
 static void keep_fd(struct tw_connection *connection, int fd) {
     /* Should it be a socket that lingers, closing it would block. */
     setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){0}, sizeof(struct linger));
@@ -202,7 +206,34 @@ static void keep_fd(struct tw_connection *connection, int fd) {
     connection->received_fds[connection->n_received_fds++] = fd;
 }
 
+/* The kernel vouches for whoever sent the first byte, as it does for whoever connected. Returns
+ * whether there has been one. */
+static bool learn_speaker(struct tw_connection *connection) {
+    union {
+        struct cmsghdr header;
+        char bytes[CMSG_SPACE(sizeof(struct ucred))];
+    } control = {.bytes = {0}};
+    struct msghdr message = {.msg_iov = &(struct iovec){&(char){0}, 1},
+                             .msg_iovlen = 1,
+                             .msg_control = &control,
+                             .msg_controllen = sizeof control};
+    const ssize_t got = recvmsg(connection->fd, &message, MSG_PEEK | MSG_DONTWAIT);
+    if (got < 0 && errno == EAGAIN)
+        return false;
+    struct ucred speaker;
+    memcpy(&speaker, CMSG_DATA(&control.header), sizeof speaker);
+    if (got > 0 && control.header.cmsg_type == SCM_CREDENTIALS && speaker.pid > 0 &&
+        speaker.pid != connection->pid) {
+        connection->speaker = speaker;
+    }
+    set_passes_credentials(connection->fd, false);
+    return connection->knows_speaker = true;
+}
+
 static void receive(struct tw_connection *connection) {
+    if (connection->role->may_be_handed_over && !connection->knows_speaker &&
+        !learn_speaker(connection))
+        return;
     uint8_t block[64 * TW_KIB];
     for (size_t total = 0; total < MAX_READ_PER_TURN && !connection->is_at_end;) {
         int fd;
@@ -318,6 +349,7 @@ bool tw_connection_open(struct tw_connection *connection, const struct tw_role *
     }
     connection->uid = peer.uid;
     connection->pid = peer.pid;
+    set_passes_credentials(fd, role->may_be_handed_over);
     tw_timer_init(&connection->turn, loop, on_turn);
     DL_APPEND(clients->list, connection);
     clients->count++;

@@ -26,6 +26,7 @@ struct tw_role {
     const char *name;
     enum tw_port ports[2];
     bool goes_last;          /* its requests wait until all producers' earlier input is handled */
+    bool may_be_handed_over; /* one process may connect for another, which speaks first */
     size_t max_pushed_bytes; /* sent unasked since it last kept up */
     bool may_miss_pushes;    /* past that; otherwise it is dropped */
     /* False fails the call. Otherwise the role replies, now or later. */
@@ -49,7 +50,8 @@ struct tw_connection {
     struct tw_loop *loop;
     int fd;
     uint32_t uid;
-    int32_t pid; /* 0 if the peer is outside our pid namespace */
+    int32_t pid;          /* 0 if the peer is outside our pid namespace */
+    struct ucred speaker; /* the process that it was handed to, or all zeros */
 
     uv_poll_t poll;
     int polled_events;
@@ -67,7 +69,7 @@ struct tw_connection {
     bool is_at_end;    /* of its input */
     bool is_deaf;      /* it can no longer be written to */
     bool is_doomed;    /* to be dropped on its next turn */
-    bool was_malformed;
+    bool was_malformed, knows_speaker;
 };
 
 /* Takes over the socket, and handles whatever it already holds. On any failure the role's `free`

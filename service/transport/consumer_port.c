@@ -1,6 +1,7 @@
 /* ConsumerPort and TracewireConsumerPort. */
 #include "common/wire/reader.h"
 #include "proto/tracewire/ports.pb.h"
+#include "service/clients/attach.h"
 #include "service/clients/consumer.h"
 #include "service/transport/catalog_calls.h"
 #include "service/transport/named_calls.h"
@@ -284,6 +285,27 @@ static bool query_capabilities(struct port *port, const struct tw_call *call) {
     return ANSWER(perfetto_QueryCapabilitiesResponse, response);
 }
 
+static bool open_attach_server(struct port *port, const struct tw_call *call) {
+    tracewire_OpenAttachServerRequest request = {0};
+    if (!DECODE(tracewire_OpenAttachServerRequest, request))
+        return false;
+    struct tw_error error;
+    const int rc =
+        tw_attach_open_server(port->consumer.broker, port->consumer.uid, request.pid, &error);
+    const tracewire_OpenAttachServerResponse response = {
+        .has_code = true, .code = rc, .error = tw_span_of_text(rc < 0 ? error.text : NULL)};
+    return ANSWER(tracewire_OpenAttachServerResponse, response);
+}
+
+static bool record_attach(struct port *port, const struct tw_call *call) {
+    tracewire_AttachReport report = {0};
+    if (!DECODE(tracewire_AttachReport, report))
+        return false;
+    report.client_uid = port->consumer.uid;
+    tw_attach_note(port->consumer.broker, port->consumer.uid, "injection", &report);
+    return done(port, call);
+}
+
 static bool use_catalog(struct port *port, const struct tw_call *call) {
     return tw_catalog_calls_handle(&port->catalog_calls, call);
 }
@@ -318,6 +340,8 @@ static bool (*const handlers[TW_N_METHODS])(struct port *, const struct tw_call 
     [TW_RPC_START_SESSION] = use_named_session,
     [TW_RPC_STORE_SNAPSHOT] = use_named_session,
     [TW_RPC_STOP_SESSION] = use_named_session,
+    [TW_RPC_OPEN_ATTACH_SERVER] = open_attach_server,
+    [TW_RPC_RECORD_ATTACH] = record_attach,
     [TW_RPC_LIST_SESSIONS] = use_catalog,
     [TW_RPC_DESCRIBE_SESSION] = use_catalog,
     [TW_RPC_READ_STORED_TRACE] = use_catalog,

@@ -120,6 +120,8 @@ int tw_listener_new(struct tw_listener **out, struct tw_loop *loop,
     *listener =
         (struct tw_listener){.fd = endpoint->inherited_fd, .accept = accept, .context = context};
     int rc = listener->fd < 0 ? bind_name(listener, endpoint, error) : 0;
+    /* Inherited on accepting, so that no first byte comes without its sender's name. */
+    setsockopt(listener->fd, SOL_SOCKET, SO_PASSCRED, &(int){1}, sizeof(int));
     if (rc == 0 &&
         (listen(listener->fd, SOMAXCONN) < 0 || fcntl(listener->fd, F_SETFD, FD_CLOEXEC) < 0 ||
          uv_poll_init(&loop->uv, &listener->poll, listener->fd) < 0))

@@ -1,6 +1,7 @@
 /* ProducerPort and TracewireProducerPort. */
 #include "common/wire/reader.h"
 #include "proto/tracewire/ports.pb.h"
+#include "service/clients/attach.h"
 #include "service/clients/producer.h"
 #include "service/transport/ports.h"
 
@@ -170,8 +171,14 @@ static bool attach_ledger(struct port *port, const struct tw_call *call) {
         notify_unusable(port, "ledger");
         return false;
     }
+    /* The agent is handed its connection. Perfetto's producers stay whoever connected, as under
+     * traced. */
+    if (port->connection.speaker.pid > 0) {
+        port->producer.identity.pid = port->connection.speaker.pid;
+        port->producer.identity.uid = port->connection.speaker.uid;
+    }
     const struct tw_broker *broker = port->producer.broker;
-    tracewire_AttachLedgerResponse response = {.has_pid = true, .pid = port->connection.pid};
+    tracewire_AttachLedgerResponse response = {.has_pid = true, .pid = port->producer.identity.pid};
     if (broker->vault) {
         /* This run has closed the sequences of a producer that it lost. */
         port->producer.is_rejoined =
@@ -190,6 +197,15 @@ static bool report_problem(struct port *port, const struct tw_call *call) {
         return false;
     tw_producer_report_problem(&port->producer, request.instance_id, request.text,
                                request.is_refusal);
+    return done(port, call);
+}
+
+static bool report_attach(struct port *port, const struct tw_call *call) {
+    tracewire_AttachReport report = {0};
+    if (!DECODE(tracewire_AttachReport, report))
+        return false;
+    report.pid = port->producer.identity.pid;
+    tw_attach_note(port->producer.broker, port->producer.identity.uid, "server", &report);
     return done(port, call);
 }
 
@@ -217,6 +233,7 @@ static bool (*const handlers[TW_N_METHODS])(struct port *, const struct tw_call 
     [TW_RPC_ATTACH_LEDGER] = attach_ledger,
     [TW_RPC_REPORT_PROBLEM] = report_problem,
     [TW_RPC_DECLARE_CATEGORY] = declare_category,
+    [TW_RPC_REPORT_ATTACH] = report_attach,
 };
 
 static bool handle(struct tw_connection *connection, const struct tw_call *call) {
@@ -239,6 +256,7 @@ static void free_port(struct tw_connection *connection) {
 
 void tw_serve_producer(struct tw_broker *broker, struct tw_connections *clients, int fd) {
     static const struct tw_role role = {.name = "the producer",
+                                        .may_be_handed_over = true,
                                         .ports = {TW_PORT_PRODUCER, TW_PORT_OWN_PRODUCER},
                                         .max_pushed_bytes = MAX_QUEUED_BYTES,
                                         .handle = handle,

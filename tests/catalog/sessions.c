@@ -24,7 +24,7 @@ TW_TEST(a_session_is_catalogued_from_its_start_to_its_totals) {
             " created_ns <= started_ns AND started_ns < ended_ns FROM session"),
         tw_text("1|it's; --|finished|00000000-0000-0001-ffff-ffffffffffff|%d|%zu|1|%zu|1",
                 geteuid(), config_of(config).size, packet.size + 4));
-    ck_assert_str_eq(ask("PRAGMA journal_mode; PRAGMA user_version"), "wal 2");
+    ck_assert_str_eq(ask("PRAGMA journal_mode; PRAGMA user_version"), "wal 3");
 }
 
 TW_TEST(producers_and_triggers_are_catalogued) {
@@ -175,5 +175,5 @@ TW_TEST_ROWS(a_catalog_of_each_released_version_is_read_as_it_is_and_then_upgrad
     ck_assert_str_eq(ask("SELECT id, name, state FROM session ORDER BY id"),
                      "1|nightly|finished 2|killed|interrupted 3|new|finished");
     ck_assert_str_eq(ask("PRAGMA user_version; PRAGMA integrity_check; SELECT sessions FROM usage"),
-                     "2 ok 3");
+                     "3 ok 3");
 }

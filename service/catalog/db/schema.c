@@ -109,6 +109,18 @@ static const char *const migrations[] = {
     "  BEGIN UPDATE usage SET bytes = bytes + new.bytes; END;"
     "CREATE TRIGGER trace_removed AFTER DELETE ON trace"
     "  BEGIN UPDATE usage SET bytes = bytes - old.bytes; END;",
+
+    "CREATE TABLE attach_outcome ("
+    "  id INTEGER PRIMARY KEY,"
+    "  time_ns INTEGER NOT NULL,"
+    "  pid INTEGER NOT NULL,"
+    "  client_uid INTEGER NOT NULL,"
+    "  reporter_uid INTEGER NOT NULL,"
+    "  method TEXT NOT NULL,"
+    "  library TEXT NOT NULL,"
+    "  status TEXT NOT NULL,"
+    "  error TEXT);"
+    "CREATE INDEX attach_by_reporter ON attach_outcome (reporter_uid, id);",
 };
 
 #define EMPTY_SINCE_VERSION_2                                                                      \
@@ -128,6 +140,8 @@ static const char *const disguises[TW_COUNT(migrations)] = {
     "CREATE TEMP VIEW session AS"
     "  SELECT *, NULL AS key, 0 AS is_resumable, 0 AS removed_traces FROM "
     "main.session;" EMPTY_SINCE_VERSION_2,
+
+    "",
 };
 
 size_t tw_schema_version(struct tw_sql *sql) {

@@ -22,6 +22,10 @@ static size_t find_spans(struct tw_update *update, struct tw_span *spans[static 
         spans[0] = &update->instance.producer_name;
         spans[1] = &update->instance.data_source;
         return 2;
+    case TW_UPDATE_ATTACH:
+        spans[0] = &update->attach.library;
+        spans[1] = &update->attach.error;
+        return 2;
     default:
         spans[0] = &update->trace;
         return 1;
@@ -266,6 +270,20 @@ static void put_trace(struct tw_store *store, int64_t id, const struct tw_trace_
             SQL_INT(id), SQL_INT(file->created_ns), SQL_INT(label->kind == TW_TRACE_FINAL));
 }
 
+static void add_attach(struct tw_sql *sql, uint64_t time_ns, const struct tw_attach_entry *attach) {
+    SQL_RUN(sql,
+            "INSERT INTO attach_outcome VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6, iif(?7 = '', "
+            "'succeeded', 'failed'), nullif(?7, ''))",
+            SQL_INT(time_ns), SQL_INT(attach->pid), SQL_INT(attach->client_uid),
+            SQL_INT(attach->reporter_uid), SQL_WORD(attach->method), SQL_TEXT(attach->library),
+            SQL_TEXT(attach->error));
+    SQL_RUN(sql,
+            "DELETE FROM attach_outcome WHERE id IN (SELECT id FROM attach_outcome WHERE "
+            "reporter_uid = ?1"
+            " ORDER BY id DESC LIMIT -1 OFFSET ?2)",
+            SQL_INT(attach->reporter_uid), SQL_INT(TW_MAX_ATTACHES));
+}
+
 void tw_update_apply(struct tw_store *store, const struct tw_update *update) {
     struct tw_sql *sql = &store->sql;
     const int64_t id =
@@ -274,6 +292,8 @@ void tw_update_apply(struct tw_store *store, const struct tw_update *update) {
         put_session(store, id, update);
     else if (update->kind == TW_UPDATE_TRACE)
         put_trace(store, id, (const void *)update->trace.data);
+    else if (update->kind == TW_UPDATE_ATTACH)
+        add_attach(sql, update->time_ns, &update->attach);
     else if (id != 0 && update->kind == TW_UPDATE_EVENT)
         add_event(sql, id, update->time_ns, update->event);
     else if (id != 0)

@@ -8,13 +8,15 @@
 
 enum {
     TW_MAX_EVENTS_OF_A_KIND = 1000, /* for each session, like the next; the newest are kept */
-    TW_MAX_INSTANCES = 20000
+    TW_MAX_INSTANCES = 20000,
+    TW_MAX_ATTACHES = 1000 /* of each user that reports them */
 };
 
 enum tw_update_kind {
     TW_UPDATE_SESSION,
     TW_UPDATE_EVENT,
     TW_UPDATE_INSTANCE,
+    TW_UPDATE_ATTACH,
     TW_UPDATE_TRACE
 };
 
@@ -26,6 +28,7 @@ struct tw_update {
         struct tw_session_entry session;
         struct tw_event_entry event;
         struct tw_instance_entry instance;
+        struct tw_attach_entry attach;
         struct tw_span trace; /* a struct tw_trace_file */
     };
     size_t size; /* of a copy */
