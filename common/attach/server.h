@@ -47,3 +47,8 @@ int tw_attach_listen(enum tw_attach_door door);
  * request that succeeded, 0 if there was none, or a negative errno if accept() failed, after which
  * the caller should pause. */
 int tw_attach_serve(struct tw_attach_server *server, int listener);
+
+/* The two halves of tw_attach_serve(), for an owner that must not block where it listens. The first
+ * returns a client or a negative errno, such as -EAGAIN. The second takes that client over. */
+int tw_attach_accept(int listener);
+int tw_attach_answer(struct tw_attach_server *server, int client);

@@ -40,7 +40,7 @@ enum tw_attach_flag {
     TW_ATTACH_HAS_PROFILER_FD = 2,
 };
 
-/* It only moves forward. A detach ends one attachment, and the next begins at NONE_REQUESTED. */
+/* The best that any ATTACH has come to. It only moves forward, so a detach leaves it alone. */
 enum tw_attach_status {
     TW_ATTACH_NONE_REQUESTED,
     TW_ATTACH_FAILED,

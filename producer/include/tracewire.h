@@ -36,6 +36,14 @@ enum tw_init_flag {
     TW_INIT_NO_SYSTEM_BACKEND = 1 /* never connect to the daemon */
 };
 
+/* When a profiler may be loaded into this process, by its own user or by root. */
+enum tw_attach_mode {
+    TW_ATTACH_DEFAULT = 0,   /* on demand, or off in a set-uid program */
+    TW_ATTACH_OFF = 1,       /* whatever TRACEWIRE_ATTACH says */
+    TW_ATTACH_ON_DEMAND = 2, /* listen when the service asks, until idle */
+    TW_ATTACH_ALWAYS = 3
+};
+
 /* Zero in any field but `size` chooses the default. */
 struct tw_options {
     size_t size;        /* sizeof(struct tw_options) */
@@ -51,6 +59,9 @@ struct tw_options {
     /* Called on the library's thread. Returns 0 to refuse, which the consumer is told. */
     int (*allow_session)(const struct tw_session_request *request);
     void *user;
+
+    uint64_t attach_mode;    /* an enum tw_attach_mode. TRACEWIRE_ATTACH overrides it */
+    uint64_t attach_idle_ms; /* when the server closes again, on demand. Default: 10000 */
 };
 
 /* Connects to the tracing service, now or whenever there is one, and waits until the sessions that

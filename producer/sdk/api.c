@@ -1,5 +1,7 @@
 /* The public functions that are not trace points: they check their input and call the runtime. */
 #include <errno.h>
+#include <strings.h>
+#include <sys/auxv.h>
 #include <tracewire.h>
 
 #include "common/base/options.h"
@@ -11,11 +13,20 @@
 #include "proto/perfetto/producer_port.pb.h"
 
 #define SHM_SIZE_VARIABLE "TRACEWIRE_SHM_SIZE"
+#define ATTACH_VARIABLE "TRACEWIRE_ATTACH"
+
+/* A private copy lives in somebody else's program, and the variables are meant for that. */
+#ifdef TW_SDK_PRIVATE
+static const bool is_private = true;
+#else
+static const bool is_private = false;
+#endif
 
 enum {
     MIN_SHM_BYTES = 4 * TW_PAGE_BYTES,
     DEFAULT_SHM_BYTES = 16 << 20,
     MAX_TRIGGER_BYTES = 255,
+    DEFAULT_ATTACH_IDLE_MS = 10000,
 };
 
 static bool is_valid_shm_size(uint64_t bytes) {
@@ -26,7 +37,7 @@ static bool is_valid_shm_size(uint64_t bytes) {
  * slip in it must not cost them the recording, so that is reported to the session instead. */
 static void choose_shm_size(struct tw_runtime_settings *settings, uint64_t option_bytes) {
     uint64_t bytes = option_bytes ? option_bytes : DEFAULT_SHM_BYTES;
-    const char *text = secure_getenv(SHM_SIZE_VARIABLE);
+    const char *text = is_private ? NULL : secure_getenv(SHM_SIZE_VARIABLE);
     if (text && *text) {
         uint64_t typed;
         if (tw_parse_size(text, &typed, NULL) == 0 && is_valid_shm_size(typed))
@@ -36,6 +47,26 @@ static void choose_shm_size(struct tw_runtime_settings *settings, uint64_t optio
                                                  "from 32kb to 256mb";
     }
     settings->shm_bytes = (size_t)(bytes + TW_PAGE_BYTES - 1) / TW_PAGE_BYTES * TW_PAGE_BYTES;
+}
+
+/* A program's own refusal is final. A slip in the variable may have been meant as "off". */
+static enum tw_attach_mode choose_attach_mode(struct tw_runtime_settings *settings) {
+    const enum tw_attach_mode option = (enum tw_attach_mode)settings->options.attach_mode;
+    if (is_private || option == TW_ATTACH_OFF)
+        return TW_ATTACH_OFF;
+    const char *text = secure_getenv(ATTACH_VARIABLE);
+    if (!text || !*text) {
+        const enum tw_attach_mode usual =
+            getauxval(AT_SECURE) ? TW_ATTACH_OFF : TW_ATTACH_ON_DEMAND;
+        return option == TW_ATTACH_DEFAULT ? usual : option;
+    }
+    if (strcasecmp(text, "always") == 0)
+        return TW_ATTACH_ALWAYS;
+    if (strcasecmp(text, "on-demand") == 0 || strcasecmp(text, "on_demand") == 0)
+        return TW_ATTACH_ON_DEMAND;
+    if (strcasecmp(text, "off") != 0)
+        settings->notice = ATTACH_VARIABLE " was taken as off; set it to off, on-demand or always";
+    return TW_ATTACH_OFF;
 }
 
 int tw_init(const struct tw_options *options) {
@@ -49,11 +80,15 @@ int tw_init(const struct tw_options *options) {
         return -ENOTSUP;
     const bool has_system = !(chosen->flags & TW_INIT_NO_SYSTEM_BACKEND);
     if ((chosen->shm_bytes != 0 && !is_valid_shm_size(chosen->shm_bytes)) ||
-        chosen->startup_ms > (has_system ? UINT32_MAX : 0))
+        chosen->startup_ms > (has_system ? UINT32_MAX : 0) ||
+        chosen->attach_mode > TW_ATTACH_ALWAYS || chosen->attach_idle_ms > INT32_MAX)
         return -EINVAL;
 
     tw_console_note_streams();
     choose_shm_size(&settings, chosen->shm_bytes);
+    settings.attach_mode = choose_attach_mode(&settings);
+    settings.attach_idle_ms =
+        chosen->attach_idle_ms ? (uint32_t)chosen->attach_idle_ms : DEFAULT_ATTACH_IDLE_MS;
     rc = has_system ? tw_address_parse(&settings.address, tw_producer_socket_name()) : 0;
     if (rc == 0)
         rc = tw_runtime_start(&settings);

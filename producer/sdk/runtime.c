@@ -8,6 +8,7 @@
 #include <sys/syscall.h>
 
 #include "common/base/clock.h"
+#include "producer/sdk/attach/door.h"
 #include "producer/sdk/guest/clock.h"
 #include "producer/sdk/guest/lock.h"
 #include "producer/sdk/source/thread.h"
@@ -40,6 +41,7 @@ static struct {
 
     struct tw_producer producer;
     struct tw_doorbell doorbell;
+    struct tw_door door;
     struct tw_backend backends[MAX_BACKENDS];
 } runtime;
 
@@ -106,7 +108,7 @@ void tw_runtime_remove_source(struct tw_source *source) {
 
 /* The button is only there to be found closed: see "Daemonising" in the manual. */
 struct watched {
-    struct pollfd bell, button, services[MAX_BACKENDS];
+    struct pollfd bell, button, door, services[MAX_BACKENDS];
 };
 
 /* Returns how long to poll for. */
@@ -124,6 +126,10 @@ static int take_turn(struct watched *watched) {
         tw_backend_speak(&runtime.backends[i]);
         wait_ms = tw_sooner(wait_ms, tw_backend_watch(&runtime.backends[i], &watched->services[i]));
     }
+    if (runtime.producer.is_attach_wanted)
+        tw_door_knock(&runtime.door);
+    runtime.producer.is_attach_wanted = false;
+    wait_ms = tw_sooner(wait_ms, tw_door_step(&runtime.door, &watched->door));
     runtime.is_impatient &= !are_services_settled();
     end_turn();
     /* Without a bell nobody can wake the thread, so it must look for itself. */
@@ -143,7 +149,8 @@ static void *run(void *unused) {
     for (int wait_ms; wait_ms = take_turn(&watched), !is_finished();) {
         tw_unlock();
         /* A sandbox that allows no descriptors makes poll() fail at once, every time. */
-        if (poll((struct pollfd *)&watched, 2 + MAX_BACKENDS, wait_ms) < 0 && errno != EINTR)
+        if (poll((struct pollfd *)&watched, sizeof watched / sizeof watched.bell, wait_ms) < 0 &&
+            errno != EINTR)
             sleep(1);
         tw_lock();
     }
@@ -177,6 +184,7 @@ static void after_fork(void) {
 /* Most children go on to exec, and some must stay single-threaded, so this only lets go. */
 static void after_fork_in_child(void) {
     const int host_errno = errno;
+    tw_door_disown(&runtime.door); /* its client may outlast a shutdown */
     if (atomic_load(&runtime.state) != STATE_UNSTARTED) {
         tw_thread_disown();
         tw_latch_forget_borrowers(&runtime.doorbell.latch);
@@ -264,6 +272,15 @@ static void set_identity(const char *name) {
         *identity = fresh;
 }
 
+static void report_attach(const tracewire_AttachReport *outcome) {
+    FOR_EACH_BACKEND(backend) {
+        if (backend->connection && backend->connection->phase >= TW_CONNECTION_INTRODUCED)
+            tw_connection_post(backend->connection, TW_RPC_REPORT_ATTACH,
+                               TW_MESSAGE(tracewire_AttachReport, outcome));
+    }
+    tw_runtime_wake();
+}
+
 static void apply(const struct tw_runtime_settings *settings) {
     struct tw_producer *producer = &runtime.producer;
     producer->shm_bytes = settings->shm_bytes;
@@ -273,6 +290,10 @@ static void apply(const struct tw_runtime_settings *settings) {
     producer->interceptors.built_in = settings->console;
     runtime.wait_ms = settings->options.wait_ms ? settings->options.wait_ms : DEFAULT_WAIT_MS;
     runtime.is_impatient = false;
+    runtime.door.mode = settings->attach_mode;
+    runtime.door.idle_ms = settings->attach_idle_ms;
+    runtime.door.doorbell = &runtime.doorbell;
+    runtime.door.report = report_attach;
     tw_clock_probe();
     set_identity(settings->options.name);
     tw_registry_add(&producer->registry, settings->track_source);
@@ -337,6 +358,7 @@ static void close_all(void) {
         tw_backend_close(backend);
     }
     tw_doorbell_close(&runtime.doorbell);
+    tw_door_close(&runtime.door);
     runtime.producer.interceptors.count = 0;
     runtime.producer.notice = NULL;
     runtime.has_thread = false;

@@ -8,6 +8,8 @@ struct tw_runtime_settings {
     struct tw_options options;
     struct tw_address address; /* unless the options ask for no system backend */
     size_t shm_bytes;
+    enum tw_attach_mode attach_mode; /* not the default */
+    uint32_t attach_idle_ms;
     const char *notice; /* static, or NULL */
     struct tw_source *track_source;
     const struct tw_interceptor_options *console;

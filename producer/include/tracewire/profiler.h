@@ -22,8 +22,8 @@ struct tw_profiler_request {
     size_t message_size;
 };
 
-/* Both are called on the server's thread, one at a time and with every signal blocked, and return 0
- * or a negative errno. The library is never unloaded once tw_profiler_attach() has been called. */
+/* Both are called on a short-lived thread, one at a time and with every signal blocked, and return
+ * 0 or a negative errno. The library is never unloaded. */
 
 /* Starts profiling. On success `request->fd` is the profiler's; on failure the server closes it.
  * It is called again after a failure or a detach. */

@@ -181,6 +181,8 @@ bool tw_obey(struct tw_producer *producer, struct tw_connection *connection,
     } else if (command.has_flush) {
         apply_to_each(producer, connection, command.flush.data_source_ids, tw_instance_flush);
         tw_connection_commit(connection, command.flush.request_id);
+    } else if (command.open_attach_server) {
+        producer->is_attach_wanted = true;
     }
     tw_message_release(TW_MESSAGE(perfetto_Command, &command));
     return true;

@@ -252,9 +252,11 @@ static bool accepts_our_memory(struct tw_span encoded) {
 }
 
 /* In a pid namespace the daemon knows this process by another pid, and so should the trace. A track
- * cannot change its pid, so it is too late once anything has been written. */
-static void learn_host_pid(struct tw_producer *producer, int32_t pid) {
-    if (pid > 0 && pid != producer->identity.pid &&
+ * cannot change its pid, so it is too late once anything has been written. Any other service may
+ * be inside the namespace, so it never overrules what is known. */
+static void learn_host_pid(struct tw_producer *producer, int32_t pid, bool is_from_daemon) {
+    const bool is_known = producer->identity.pid != producer->identity.own_pid;
+    if (pid > 0 && pid != producer->identity.pid && (is_from_daemon || !is_known) &&
         !tw_registry_next_instance(&producer->registry, NULL, NULL))
         producer->identity.pid = pid;
 }
@@ -263,10 +265,12 @@ static void learn_host_pid(struct tw_producer *producer, int32_t pid) {
 static bool handle_ledger_reply(struct tw_producer *producer, struct tw_connection *connection,
                                 struct tw_span encoded) {
     tracewire_AttachLedgerResponse response = {0};
-    if (connection->backend_kind != TW_BACKEND_SYSTEM ||
-        !tw_message_decode(TW_MESSAGE(tracewire_AttachLedgerResponse, &response), encoded))
+    const bool is_daemon = connection->backend_kind == TW_BACKEND_SYSTEM;
+    if (!tw_message_decode(TW_MESSAGE(tracewire_AttachLedgerResponse, &response), encoded))
         response = (tracewire_AttachLedgerResponse){0};
-    learn_host_pid(producer, response.pid);
+    learn_host_pid(producer, response.pid, is_daemon);
+    if (!is_daemon)
+        response = (tracewire_AttachLedgerResponse){0};
     connection->origin = (struct tw_origin){response.has_lineage, response.lineage, response.run};
     if (!response.has_lineage)
         tw_connection_close_files(connection);

@@ -14,6 +14,7 @@ struct tw_producer {
     const char *notice; /* a problem with the settings, for each session to show; or NULL */
     int (*allow_session)(const struct tw_session_request *request);
     void *user;
+    bool is_attach_wanted;   /* a service has asked for the attach server during this turn */
     _Atomic bool is_exiting; /* so a connection that is made from now on starts with its goodbye */
 };
 
