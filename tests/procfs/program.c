@@ -97,7 +97,8 @@ TW_TEST(hidden_processes_are_explained) {
     TW_ASSERT_CONTAINS(tw_show_entries(2, 1, probes.pid), "3=tracewire-probes");
 }
 
-/* The subject and its counters, the system's counters by name, and those that do not move. */
+/* The subject and its counters, the system's counters by name, and those that do not move.
+ * traced_probes keeps a size in 32 bits of KiB, which a sanitizer's address space overflows. */
 static const char *record_and_summarise(const char *command, pid_t subject) {
     const struct tw_process daemon = tw_start_traced();
     const struct tw_process probes = start_probes(command);
@@ -109,7 +110,7 @@ static const char *record_and_summarise(const char *command, pid_t subject) {
         tw_text(
             "SELECT printf('%%s|%%d|%%d|%%d', p.cmdline, p.uid, p.start_ts, q.pid)"
             " FROM thread t JOIN process p USING (upid) JOIN process q ON q.upid = p.parent_upid"
-            " WHERE tid = %d UNION SELECT name || '=' || value FROM counter"
+            " WHERE tid = %d UNION SELECT name || '=' || (value %% (1 << 42)) FROM counter"
             " JOIN process_counter_track t ON t.id = track_id"
             " WHERE upid IN (SELECT upid FROM process WHERE pid = %d)"
             " UNION SELECT name FROM counter_track WHERE id NOT IN (SELECT id FROM "
