@@ -158,7 +158,7 @@ TW_TEST(a_slow_library_holds_up_neither_tracing_nor_shutdown_and_is_not_started_
 
 TW_TEST(a_forked_child_keeps_none_of_its_sockets) {
     const struct tw_process target = start_listening_target();
-    TW_AUTO_CLOSE int silent = knock(target.pid);
+    const int silent = knock(target.pid);
     kill(target.pid, SIGUSR2);
     TW_WAIT_UNTIL(strcmp(tw_run_ok("grep -c ready %s", target.out_path), "2\n") == 0);
     const char *child =
@@ -166,6 +166,7 @@ TW_TEST(a_forked_child_keeps_none_of_its_sockets) {
     ck_assert_ptr_null(
         strstr(tw_run_ok("ls -l /proc/%s/fd | grep -v ' [012] -> '", child), "socket:"));
     ck_assert(has_socket(target.pid));
+    close(silent);
 }
 
 TW_TEST(it_listens_again_after_the_host_closes_every_descriptor) {
