@@ -1,5 +1,9 @@
 add_executable(tracewire
   analysis/report.c
+  attach/agent.c
+  attach/choice.c
+  attach/commands.c
+  attach/preload.c
   catalog/entry.c
   catalog/get.c
   catalog/list.c
@@ -22,6 +26,7 @@ add_executable(tracewire
   process/background.c
   process/held.c
   process/probes.c
+  process/resolver.c
   process/signals.c
   process/watched.c
   record/flags.c
@@ -42,7 +47,7 @@ add_executable(tracewire
   support/triggers.c
   support/usage.c
 )
-target_link_libraries(tracewire PRIVATE tw_consumer tw_report tw_config tw_common
+target_link_libraries(tracewire PRIVATE tw_consumer tw_inject tw_report tw_config tw_common
   PkgConfig::jansson)
 add_dependencies(tracewire tracewire-probes)
 install(TARGETS tracewire)

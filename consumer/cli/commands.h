@@ -1,7 +1,11 @@
 /* The subcommands. Each gets its own name as argv[0], and returns the exit status. */
 #pragma once
 
+int tw_command_attach(int argc, char **argv);
+
 int tw_command_config(int argc, char **argv);
+
+int tw_command_detach(int argc, char **argv);
 
 int tw_command_flush(int argc, char **argv);
 

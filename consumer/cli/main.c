@@ -16,6 +16,8 @@ static const struct command {
 } commands[] = {
     {"record", tw_command_record, "Record a trace of a command, or from the daemon"},
     {"profile", tw_command_profile, "Sample a program's stacks, and show its hottest functions"},
+    {"attach", tw_command_attach, "Load the sampling agent into a running process"},
+    {"detach", tw_command_detach, "Stop the agent in a process"},
     {"report", tw_command_report, "Show where the time went in a trace"},
     {"start", tw_command_start, "Start a session that the daemon owns"},
     {"snapshot", tw_command_snapshot, "Copy what a session holds, and leave it running"},

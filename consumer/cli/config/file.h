@@ -6,6 +6,7 @@
 #include "proto/perfetto/config/trace_config.pb.h"
 
 #define TW_SAMPLER_SOURCE "tracewire.sampler"
+#define TW_AGENT_SOURCE "tracewire.agent"
 
 /* The few fields of the data sources' own blocks that the CLI sets or reads. */
 enum {

@@ -18,6 +18,7 @@ struct tw_config_request {
     struct tw_bytes sampler;       /* the other fields of its SamplerConfig */
     int32_t sampled_pid;           /* 0 for every process */
     bool samples_from_exec;        /* that process is held before its program */
+    bool samples_in_process;       /* the agent does, in whichever processes connect */
     const char *default_name;      /* for the session, unless the config names it */
     bool is_owned;                 /* by the daemon, so nobody streams it */
 

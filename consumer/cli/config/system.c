@@ -67,6 +67,10 @@ static void put_sampler(struct tw_bytes *out, const struct tw_config_request *re
     TW_AUTO_BYTES struct tw_bytes block = {0};
     tw_wire_put_bytes(&block, TW_SAMPLER_SAMPLE, tw_bytes_span(&request->sample_form));
     tw_bytes_append(&block, request->sampler.data, request->sampler.size);
+    if (request->samples_in_process) {
+        tw_config_put_source(out, TW_AGENT_SOURCE, TW_SOURCE_SAMPLER_CONFIG, &block);
+        return;
+    }
     if (request->sampled_pid) {
         const size_t filter = tw_wire_begin(&block, TW_SAMPLER_FILTER);
         tw_wire_put_varint(&block, TW_SAMPLER_FILTER_PID, (uint64_t)request->sampled_pid);
@@ -89,6 +93,8 @@ void tw_config_put_system(struct tw_bytes *out, struct tw_span base,
         put_ftrace(out, request);
     if (tw_request_wants_samples(request))
         put_sampler(out, request);
+    if (request->samples_in_process && !tw_request_wants_kernel(request))
+        return; /* the agent names its own process and threads */
 
     TW_AUTO_BYTES struct tw_bytes processes = {0};
     if (tw_request_wants_kernel(request)) /* the sampler has those that it meets named */

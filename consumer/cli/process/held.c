@@ -10,6 +10,7 @@
 
 #include "common/base/text.h"
 #include "common/ipc/socket.h"
+#include "consumer/cli/attach/preload.h"
 
 /* Returns a positive errno. execvp() would give a program for another machine to the shell. */
 static int execute(char *const *argv) {
@@ -37,26 +38,30 @@ static int execute(char *const *argv) {
 }
 
 /* A byte opens the gate. An exec closes it, and a failure sends its errno back. */
-static _Noreturn void wait_at_gate(int gate_fd, char *const *argv, const char *producer_socket) {
+static _Noreturn void wait_at_gate(int gate_fd, char *const *argv, const char *producer_socket,
+                                   bool preloads_agent) {
     /* Even in a script's background job, the signals that we pass on are meant to stop it. */
     signal(SIGINT, SIG_DFL);
     signal(SIGTERM, SIG_DFL);
     if (TEMP_FAILURE_RETRY(read(gate_fd, &(char){0}, 1)) == 1) {
-        const int failure =
-            setenv(TW_PRODUCER_SOCKET_VARIABLE, producer_socket, true) < 0 ? errno : execute(argv);
+        int failure = preloads_agent ? -tw_preload_set_environment() : 0;
+        if (!failure)
+            failure = setenv(TW_PRODUCER_SOCKET_VARIABLE, producer_socket, true) < 0
+                          ? errno
+                          : execute(argv);
         send(gate_fd, &failure, sizeof failure, MSG_NOSIGNAL);
     }
     _exit(EXIT_FAILURE);
 }
 
 int tw_held_command_fork(struct tw_held_command *held, char *const *argv,
-                         const char *producer_socket, struct tw_error *error) {
+                         const char *producer_socket, bool preloads_agent, struct tw_error *error) {
     signal(SIGCHLD, SIG_DFL); /* were it ignored, the command would leave no status */
     int ends[2] = {-1, -1};
     const pid_t pid = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0 ? -1 : fork();
     if (pid == 0) {
         close(ends[0]);
-        wait_at_gate(ends[1], argv, producer_socket);
+        wait_at_gate(ends[1], argv, producer_socket, preloads_agent);
     }
     const int failure = errno;
     tw_close_slot(&ends[1]);

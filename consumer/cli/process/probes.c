@@ -8,6 +8,7 @@
 #include <spawn.h>
 #include <stdio.h>
 #include <sys/wait.h>
+#include <sys/xattr.h>
 
 #include "common/base/clock.h"
 #include "common/base/text.h"
@@ -22,32 +23,63 @@ enum {
     REAP_PERIOD_MS = 2,
 };
 
-static int find_program(char path[static PATH_MAX]) {
-    const ssize_t length = readlink("/proc/self/exe", path, PATH_MAX - sizeof PROGRAM);
+int tw_path_beside_us(char path[static PATH_MAX], const char *name, struct tw_error *error) {
+    const size_t name_size = strlen(name) + 1;
+    const ssize_t length = readlink("/proc/self/exe", path, PATH_MAX - name_size);
     char *slash = length > 0 ? memrchr(path, '/', (size_t)length) : NULL;
     if (!slash)
-        return -ENOENT;
-    memcpy(slash + 1, PROGRAM, sizeof PROGRAM);
+        return tw_error_set(error, -ENOENT, "cannot find %s without /proc; mount it", name);
+    memcpy(slash + 1, name, name_size);
     return 0;
 }
 
-/* Returns 0 or a positive errno. In a session of its own, the keyboard's signals pass it by. */
-static int spawn(pid_t *pid, char *path, char *const *environment, int notify_fd, bool may_speak) {
+bool tw_probes_are_privileged(void) {
+    char path[PATH_MAX];
+    return tw_path_beside_us(path, PROGRAM, NULL) == 0 &&
+           getxattr(path, "security.capability", NULL, 0) > 0;
+}
+
+/* The descriptors that it gets, by their numbers there. -1 is /dev/null. */
+struct streams {
+    int fds[NOTIFY_FD + 1];
+};
+
+/* Returns its pid or a negative errno. In a session of its own, the keyboard's signals pass it by.
+ */
+static pid_t spawn(char *path, char *flag, char *const *environment, struct streams streams,
+                   struct tw_error *error) {
     posix_spawn_file_actions_t files;
     posix_spawn_file_actions_init(&files);
-    posix_spawn_file_actions_adddup2(&files, notify_fd, NOTIFY_FD);
+    for (int fd = 0; fd <= NOTIFY_FD; fd++) {
+        if (streams.fds[fd] >= 0)
+            posix_spawn_file_actions_adddup2(&files, streams.fds[fd], fd);
+        else
+            posix_spawn_file_actions_addopen(&files, fd, "/dev/null", O_RDWR, 0);
+    }
     posix_spawn_file_actions_addclosefrom_np(&files, NOTIFY_FD + 1);
-    for (int fd = 0; fd <= (may_speak ? STDOUT_FILENO : STDERR_FILENO); fd++)
-        posix_spawn_file_actions_addopen(&files, fd, "/dev/null", O_RDWR, 0);
     posix_spawnattr_t attributes;
     posix_spawnattr_init(&attributes);
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
-    char flag[] = "--exit-with-parent";
+    pid_t pid = 0;
     const int failure =
-        posix_spawn(pid, path, &files, &attributes, (char *[]){path, flag, NULL}, environment);
+        posix_spawn(&pid, path, &files, &attributes, (char *[]){path, flag, NULL}, environment);
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&files);
-    return failure;
+    if (failure)
+        return tw_error_set(error, -failure, "cannot run %s: %s; %s",
+                            tw_printable(tw_span_of_text(path)).text, strerror(failure),
+                            failure == ENOENT || failure == EACCES
+                                ? "install it beside tracewire"
+                                : "check the limits on processes and open files");
+    return pid;
+}
+
+pid_t tw_probes_spawn_resolver(int input_fd, int output_fd, struct tw_error *error) {
+    char path[PATH_MAX];
+    if (tw_path_beside_us(path, PROGRAM, error) < 0)
+        return error->code;
+    return spawn(path, (char[]){"--resolve"}, environ,
+                 (struct streams){{input_fd, output_fd, STDERR_FILENO, -1}}, error);
 }
 
 static bool await_readiness(int fd) {
@@ -61,8 +93,8 @@ static bool await_readiness(int fd) {
 int tw_probes_start(struct tw_probes *probes, const char *producer_socket, bool may_speak,
                     struct tw_error *error) {
     char path[PATH_MAX];
-    if (find_program(path) < 0)
-        return tw_error_set(error, -ENOENT, "cannot find " PROGRAM " without /proc; mount it");
+    if (tw_path_beside_us(path, PROGRAM, error) < 0)
+        return error->code;
     char notify[32], socket[PATH_MAX];
     snprintf(notify, sizeof notify, "TRACED_PROBES_NOTIFY_FD=%d", NOTIFY_FD);
     snprintf(socket, sizeof socket, TW_PRODUCER_SOCKET_VARIABLE "=%s",
@@ -71,18 +103,18 @@ int tw_probes_start(struct tw_probes *probes, const char *producer_socket, bool 
     if (!environment)
         return tw_error_no_memory(error);
 
-    int ends[2] = {-1, -1};
-    pid_t pid = 0;
-    const int failure =
-        pipe2(ends, O_CLOEXEC) < 0 ? errno : spawn(&pid, path, environment, ends[1], may_speak);
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return tw_error_set(error, -errno,
+                            "cannot run " PROGRAM
+                            ": %s; check the limits on processes and open files",
+                            strerror(errno));
     TW_AUTO_CLOSE int ready_fd = ends[0];
-    tw_close_slot(&ends[1]);
-    if (failure)
-        return tw_error_set(error, -failure, "cannot run %s: %s; %s",
-                            tw_printable(tw_span_of_text(path)).text, strerror(failure),
-                            failure == ENOENT || failure == EACCES
-                                ? "install it beside tracewire"
-                                : "check the limits on processes and open files");
+    const struct streams streams = {{-1, -1, may_speak ? STDERR_FILENO : -1, ends[1]}};
+    const pid_t pid = spawn(path, (char[]){"--exit-with-parent"}, environment, streams, error);
+    close(ends[1]);
+    if (pid < 0)
+        return pid;
     probes->pid = pid;
     if (await_readiness(ready_fd))
         return 0;

@@ -2,10 +2,21 @@
  * since it is that thread's end which would take the probes along. */
 #pragma once
 
+#include <limits.h>
 #include <stdbool.h>
 #include <sys/types.h>
 
 #include "common/base/error.h"
+
+/* The path of `name`, relative to the folder of our own executable. */
+int tw_path_beside_us(char path[static PATH_MAX], const char *name, struct tw_error *error);
+
+/* Whether the program's file gives it more than we have. */
+bool tw_probes_are_privileged(void);
+
+/* Starts it as a filter between these two. Returns its pid, which is the caller's to reap, or a
+ * negative errno. */
+pid_t tw_probes_spawn_resolver(int input_fd, int output_fd, struct tw_error *error);
 
 /* All zeros is none. */
 struct tw_probes {

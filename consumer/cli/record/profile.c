@@ -6,6 +6,7 @@
 #include "common/sampling/fields.h"
 #include "common/sampling/plan.h"
 #include "common/wire/writer.h"
+#include "consumer/cli/attach/choice.h"
 #include "consumer/cli/commands.h"
 #include "consumer/cli/config/flags.h"
 #include "consumer/cli/record/record.h"
@@ -14,6 +15,7 @@
 
 enum {
     FLAG_FRAME_POINTERS = TW_FLAG_AFTER_CONFIG,
+    FLAG_IN_PROCESS,
     FLAG_KERNEL_STACKS,
     FLAG_SWITCHES,
     FLAG_STACK_SIZE,
@@ -51,6 +53,8 @@ static const struct tw_usage usage = {
             {'o', "out", "FILE", "Write the trace here"},
             {'F', "frequency", "HZ", "Samples per second of CPU time; the default is 1000"},
             {'t', "time", "DURATION", "Stop after this long, such as 500ms, 10s or 5m"},
+            {FLAG_IN_PROCESS, "in-process", NULL,
+             "Sample with the agent, and not with perf events"},
             {FLAG_FRAME_POINTERS, "frame-pointers", NULL, "Walk frame pointers rather than DWARF"},
             {FLAG_KERNEL_STACKS, "kernel-stacks", NULL, "Add the kernel's frames"},
             {TW_FLAG_SAMPLE, "sample", "FORM", "Use these triggers in place of the timer"},
@@ -77,13 +81,6 @@ struct timer {
     bool has_kernel_stack;
 };
 
-static pid_t parse_pid(const struct tw_arguments *arguments) {
-    const uint64_t pid = tw_arguments_count(arguments, "-p");
-    if (pid > INT32_MAX)
-        tw_usage_fail(&usage, "-p is too large to be a process id");
-    return (pid_t)pid;
-}
-
 static uint32_t parse_kib(const struct tw_arguments *arguments, const char *flag) {
     const uint64_t bytes = tw_arguments_size(arguments, flag);
     if (bytes < TW_KIB || bytes > UINT32_MAX)
@@ -108,13 +105,16 @@ static void apply(struct tw_record_request *request, struct timer *timer, int ke
             tw_usage_fail(&usage,
                           "-p takes one process; for more, name them all in --sample too, as in "
                           "-p 7 --sample timer:1000hz=pid:7+pid:8");
-        request->config.sampled_pid = parse_pid(arguments);
+        request->config.sampled_pid = tw_arguments_pid(arguments, "-p");
         break;
     case 'o':
         request->output_path = arguments->value;
         break;
     case 'F':
         timer->frequency_hz = tw_arguments_count(arguments, "-F");
+        break;
+    case FLAG_IN_PROCESS:
+        request->config.samples_in_process = true;
         break;
     case FLAG_FRAME_POINTERS:
         timer->walks_frame_pointers = true;
@@ -169,8 +169,9 @@ static bool may_sample_subject(const struct tw_sample_plan *plan, int32_t pid) {
     return false;
 }
 
-/* What the sampler would refuse of our flags is bad usage. */
-static void check_settings(const struct tw_config_request *config) {
+/* What the sampler would refuse of our flags is bad usage. Returns whether the agent could do it.
+ */
+static bool check_settings(const struct tw_config_request *config) {
     TW_AUTO_BYTES struct tw_bytes block = {0};
     tw_bytes_append(&block, config->sampler.data, config->sampler.size);
     tw_wire_put_bytes(&block, TW_SAMPLER_SAMPLE, tw_bytes_span(&config->sample_form));
@@ -178,10 +179,14 @@ static void check_settings(const struct tw_config_request *config) {
     struct tw_error error;
     if (!block.failed && tw_sample_plan_load(&plan, tw_bytes_span(&block), &error) < 0)
         tw_usage_fail(&usage, "%s", error.text);
+    const char *lack = plan ? tw_agent_lacks(plan) : NULL;
+    if (lack && config->samples_in_process)
+        tw_usage_fail(&usage, "--in-process gives no %s; those take perf events", lack);
     if (plan && !may_sample_subject(plan, config->sampled_pid))
         tw_warn("Every trigger has a filter of its own, so %s is sampled only if it matches one.",
                 config->sampled_pid ? "the process after -p" : "the command");
     tw_sample_plan_free(plan);
+    return !lack;
 }
 
 static void parse(struct tw_record_request *request, int argc, char **argv) {
@@ -190,7 +195,6 @@ static void parse(struct tw_record_request *request, int argc, char **argv) {
     for (int key; (key = tw_arguments_next(&arguments)) != TW_ARGUMENT_END;)
         apply(request, &timer, key, &arguments);
     add_timer(&request->config, timer);
-    check_settings(&request->config);
     tw_record_request_take_command(request, &arguments);
     if (request->command && request->config.sampled_pid)
         tw_usage_fail(&usage, "-p and a command are two things to profile; drop one, and limit the "
@@ -206,8 +210,31 @@ static void parse(struct tw_record_request *request, int argc, char **argv) {
     tw_output_check_path(&usage, request->output_path);
 }
 
+/* Where the agent is no way out, the sampler is left to explain its refusal. */
+static bool falls_back(const struct tw_record_request *request) {
+    const char *refusal = tw_perf_refusal(request->config.sampled_pid);
+    if (!refusal)
+        return false;
+    struct tw_error error;
+    if (tw_agent_check_subject(request->command, request->config.sampled_pid, &error) < 0) {
+        tw_warn("perf events are refused, and the agent cannot stand in: %s", error.text);
+        return false;
+    }
+    tw_say(
+        "Perf events are refused (perf_event_open: %s), so the in-process agent samples instead.",
+        refusal);
+    return true;
+}
+
 int tw_command_profile(int argc, char **argv) {
     TW_AUTO(tw_record_request_deinit) struct tw_record_request request = {.prints_profile = true};
     parse(&request, argc, argv);
+    struct tw_config_request *config = &request.config;
+    const bool suits_agent = check_settings(config);
+    struct tw_error error;
+    if (!config->samples_in_process)
+        config->samples_in_process = suits_agent && falls_back(&request);
+    else if (tw_agent_check_subject(request.command, config->sampled_pid, &error) < 0)
+        return tw_fail("%s", error.text);
     return tw_record(&request);
 }

@@ -24,6 +24,11 @@ enum {
 
 /* ---- The file ---- */
 
+static bool has_agent(const struct tw_recording *recording) {
+    return tw_config_has_source(tw_bytes_span(&recording->config.encoded),
+                                tw_span_of_text(TW_AGENT_SOURCE));
+}
+
 static int prepare_snapshots(struct tw_recording *recording, const char *stem, bool keeps_files) {
     if (recording->has_command)
         return tw_error_set(&recording->error, -EINVAL,
@@ -57,7 +62,7 @@ static int open_output(struct tw_recording *recording, const struct tw_record_re
         &recording->output, path, &recording->error);
     if (request->prints_profile && recording->output.is_direct) /* it cannot be read back */
         recording->copy_fd = memfd_create("trace", MFD_CLOEXEC);
-    if (rc < 0 || !recording->config.service_writes || request->command)
+    if (rc < 0 || !recording->config.service_writes || request->command || has_agent(recording))
         return rc;
     return tw_output_make_reachable(&recording->output,
                                     &recording->error); /* for the next daemon */
@@ -66,6 +71,8 @@ static int open_output(struct tw_recording *recording, const struct tw_record_re
 static uint64_t output_size(const struct tw_recording *recording) {
     const struct tw_output *output = &recording->output;
     struct stat status;
+    if (output->fd >= 0 && has_agent(recording)) /* we wrote it, whoever fed the resolver */
+        return output->size;
     if (recording->config.service_writes && recording->summary.stats.summary.file_bytes > 0)
         return recording->summary.stats.summary.file_bytes;
     if (recording->config.service_writes &&
@@ -164,6 +171,7 @@ static bool may_have_probe_losses(const struct tw_recording *recording) {
     const struct tw_sources *sources = &recording->sources;
     const perfetto_TraceStats *stats = &recording->summary.stats;
     return tw_sources_has_run(sources, TW_SAMPLER_SOURCE) ||
+           tw_sources_has_run(sources, TW_AGENT_SOURCE) ||
            tw_sources_has_run(sources, "linux.perf") ||
            (tw_sources_has_run(sources, "linux.ftrace") &&
             (!stats->has_summary || stats->summary.notices_count > 0));
@@ -214,8 +222,10 @@ static int spare_file(struct tw_recording *recording) {
     return TW_EXIT_FAILURE;
 }
 
-static const char *name_what_was_asked(const struct tw_session_config *config) {
-    if (tw_config_has_source(tw_bytes_span(&config->encoded), tw_span_of_text(TW_SAMPLER_SOURCE)))
+static const char *name_what_was_asked(const struct tw_recording *recording) {
+    const struct tw_session_config *config = &recording->config;
+    if (has_agent(recording) ||
+        tw_config_has_source(tw_bytes_span(&config->encoded), tw_span_of_text(TW_SAMPLER_SOURCE)))
         return "samples";
     return config->extras[0] ? "kernel events" : "events";
 }
@@ -229,7 +239,7 @@ static int keep_trace(struct tw_recording *recording) {
         return salvage(recording);
     if (is_empty)
         return tw_fail("no requested data source ever ran, so %s holds no %s", output->name.text,
-                       name_what_was_asked(&recording->config));
+                       name_what_was_asked(recording));
     explain_unused_categories(recording);
     TW_AUTO_REPORT struct tw_report report = {0};
     const bool was_read = (recording->prints_profile || may_have_probe_losses(recording)) &&
@@ -314,6 +324,7 @@ int tw_record(struct tw_record_request *request) {
     TW_AUTO(tw_recording_deinit) struct tw_recording recording = TW_RECORDING_INIT;
     recording.reconnect_ms = request->reconnect_ms;
     recording.prints_profile = request->prints_profile;
+    recording.needs_agent = request->config.samples_in_process;
     recording.wants_parts = request->output_path != NULL;
     recording.is_in_background = request->placement != TW_FOREGROUND;
     if (choose_subject(&recording, request) < 0 ||
@@ -324,8 +335,8 @@ int tw_record(struct tw_record_request *request) {
     if (open_output(&recording, request) < 0 ||
         tw_background_enter(request->placement, &recording.error) < 0)
         return tw_fail("%s", recording.error.text);
-    recording.needs_sampler =
-        tw_recording_is_private(&recording) && tw_request_wants_samples(&request->config);
+    recording.needs_sampler = tw_recording_is_private(&recording) && !recording.needs_agent &&
+                              tw_request_wants_samples(&request->config);
     tw_recording_run(&recording);
     int status = conclude(&recording);
     if (recording.outcome == TW_RECORDING_CUT_SHORT && recording.key && recording.was_cut_off)

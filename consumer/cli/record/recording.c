@@ -7,6 +7,7 @@
 #include <sys/resource.h>
 
 #include "common/base/random.h"
+#include "consumer/cli/attach/agent.h"
 #include "consumer/cli/catalog/lookup.h"
 #include "consumer/cli/process/background.h"
 #include "consumer/cli/process/signals.h"
@@ -18,6 +19,7 @@
 
 enum {
     TICK_MS = 250,
+    AGENT_START_MS = 3000,
     STATUS_CANNOT_EXECUTE = 126,
     STATUS_NOT_FOUND = 127,
 };
@@ -187,7 +189,7 @@ static void on_state(void *user, const struct tw_consumer_result *result) {
 }
 
 /* Blocks, which is the back-pressure on the service. */
-static int write_trace(void *user, const void *data, size_t size) {
+static int write_output(void *user, const void *data, size_t size) {
     struct tw_recording *recording = user;
     struct pollfd output = {.fd = recording->output.fd, .events = POLLOUT};
     for (const uint8_t *at = data, *end = at + size; at < end;) {
@@ -211,6 +213,25 @@ static int write_trace(void *user, const void *data, size_t size) {
     if (recording->copy_fd >= 0 && write(recording->copy_fd, data, size) != (ssize_t)size)
         tw_close_slot(&recording->copy_fd);
     return 0;
+}
+
+/* Takes the result of one of the resolver's functions. The output words its own failures. */
+static int check_resolver(struct tw_recording *recording, int rc) {
+    if (rc == -EINTR)
+        give_up(recording);
+    else if (rc < 0)
+        fail(recording, TW_RECORDING_CUT_SHORT,
+             "'tracewire-probes --resolve', which turns the agent's stacks into samples, failed; "
+             "see its message above, or record again");
+    return rc;
+}
+
+static int write_trace(void *user, const void *data, size_t size) {
+    struct tw_recording *recording = user;
+    if (!recording->resolver.pid)
+        return write_output(recording, data, size);
+    return check_resolver(recording,
+                          tw_resolver_feed(&recording->resolver, tw_span_of(data, size)));
 }
 
 /* ---- The loop ---- */
@@ -252,6 +273,15 @@ static void tick(struct tw_recording *recording) {
         ask_about_absent_names(recording);
 }
 
+static void check_on_agent(struct tw_recording *recording) {
+    if (recording->agent_due_ms && tw_sources_has_run(&recording->sources, TW_AGENT_SOURCE))
+        recording->agent_due_ms = 0;
+    if (recording->agent_due_ms && tw_monotonic_ms() >= recording->agent_due_ms)
+        fail(recording, TW_RECORDING_FAILED,
+             "the agent did not acknowledge the start within 3 s, so nothing was recorded; check "
+             "that the process is not stopped, and that it is a dynamically linked glibc program");
+}
+
 /* Returns whether there is a point in going on. */
 static bool turn(struct tw_recording *recording) {
     struct pollfd ready[] = {
@@ -259,6 +289,7 @@ static bool turn(struct tw_recording *recording) {
         {.fd = tw_consumer_fd(recording->consumer), .events = POLLIN},
         {.fd = tw_snapshots_fd(&recording->snapshots), .events = POLLIN},
         {.fd = recording->has_watched_ended ? -1 : recording->watched_fd, .events = POLLIN},
+        {.fd = recording->resolver.pid ? recording->resolver.result_fd : -1, .events = POLLIN},
     };
     poll(ready, TW_COUNT(ready), TICK_MS);
     recording->has_watched_ended |= ready[3].revents != 0;
@@ -268,6 +299,9 @@ static bool turn(struct tw_recording *recording) {
     }
     tw_consumer_dispatch(recording->consumer, 0);
     tw_snapshots_advance(&recording->snapshots);
+    if (ready[4].revents)
+        check_resolver(recording, tw_resolver_drain(&recording->resolver));
+    check_on_agent(recording);
     if (tw_signals_want_to_give_up())
         give_up(recording);
     return !tw_signals_want_to_give_up() && recording->outcome != TW_RECORDING_FAILED;
@@ -311,7 +345,7 @@ int tw_recording_follow_command(struct tw_recording *recording, char *const *com
     name_private_socket(recording);
     recording->has_command = true;
     const int rc = tw_held_command_fork(&recording->held, command, recording->private_socket,
-                                        &recording->error);
+                                        recording->needs_agent, &recording->error);
     allow_many_descriptors(); /* only now, so that the command keeps the user's limit */
     return rc;
 }
@@ -319,6 +353,7 @@ int tw_recording_follow_command(struct tw_recording *recording, char *const *com
 int tw_recording_follow_process(struct tw_recording *recording, pid_t pid) {
     name_private_socket(recording);
     allow_many_descriptors();
+    recording->watched_pid = pid;
     recording->watched_fd = tw_process_watch(pid, &recording->error);
     return TW_MIN(recording->watched_fd, 0);
 }
@@ -388,6 +423,25 @@ static void dismiss_probes(struct tw_recording *recording) {
         tw_warn("%s", error.text);
 }
 
+static bool provide_resolver(struct tw_recording *recording) {
+    if (!tw_config_has_source(tw_bytes_span(&recording->config.encoded),
+                              tw_span_of_text(TW_AGENT_SOURCE)))
+        return true;
+    if (recording->output.fd < 0)
+        tw_warn("the agent's stacks stay raw in this kind of output; name them with "
+                "'tracewire-probes --resolve < RAW > TRACE' while their binaries are in place");
+    else if (tw_resolver_start(&recording->resolver, write_output, recording, &recording->error) <
+             0)
+        recording->outcome = TW_RECORDING_FAILED;
+    return recording->outcome != TW_RECORDING_FAILED;
+}
+
+static void dismiss_resolver(struct tw_recording *recording) {
+    if (recording->resolver.pid && recording->outcome != TW_RECORDING_FAILED)
+        check_resolver(recording, tw_resolver_finish(&recording->resolver));
+    tw_resolver_deinit(&recording->resolver);
+}
+
 static void read_trace(struct tw_recording *recording, uint64_t flags) {
     track(recording, &recording->n_pending,
           tw_consumer_read(recording->consumer, flags, write_trace, on_done, recording));
@@ -402,18 +456,24 @@ static void start_session(struct tw_recording *recording) {
 static bool begin_session(struct tw_recording *recording) {
     const struct tw_session_config *config = &recording->config;
     const bool passes_output = config->service_writes && recording->output.fd >= 0;
+    const int *output_fd =
+        recording->resolver.pid ? &recording->resolver.feed_fd : &recording->output.fd;
     const struct tw_consumer_setup_options options = {
         .size = sizeof options,
         .config = config->encoded.data,
         .config_size = config->encoded.size,
-        .output_fd = passes_output ? &recording->output.fd : NULL,
+        .output_fd = passes_output ? output_fd : NULL,
     };
     recording->is_live = true;
     recording->began_ms = tw_monotonic_ms();
     track(recording, &recording->n_pending,
           tw_consumer_setup(recording->consumer, &options, on_set_up, recording));
-    track(recording, &recording->n_pending,
-          tw_consumer_keep_session(recording->consumer, on_kept, recording));
+    /* What has gone through the resolver cannot be taken back to where a daemon had got. */
+    if (recording->resolver.pid && !config->is_rotated)
+        recording->is_keep_answered = true;
+    else
+        track(recording, &recording->n_pending,
+              tw_consumer_keep_session(recording->consumer, on_kept, recording));
     if (!finish_operations(recording) || recording->outcome != TW_RECORDING_WHOLE)
         return false;
     if (config->triggers == TW_CONFIG_START_TRIGGERS)
@@ -433,6 +493,53 @@ static bool check_sampler(struct tw_recording *recording) {
          recording->has_command ? "the sampler did not start, so the command was not run"
                                 : "the sampler did not start, so nothing was recorded");
     return false;
+}
+
+static int bring_agent(struct tw_recording *recording, struct tw_error *error) {
+    const pid_t pid = recording->watched_pid;
+    TW_AUTO_CLOSE int service_fd = tw_agent_connect(recording->private_socket);
+    if (service_fd < 0)
+        return tw_error_set(error, service_fd, "cannot make a connection for the agent: %s",
+                            strerror(-service_fd));
+    int rc = tw_agent_hand_over(pid, service_fd, error);
+    if (rc != -ECONNREFUSED)
+        return rc;
+    rc = tw_agent_load(pid, service_fd, error);
+    recording->has_loaded_agent = rc == 0;
+    return rc;
+}
+
+/* A command's agent comes with the command, and so is awaited while that is recorded. */
+static bool provide_agent(struct tw_recording *recording) {
+    if (!recording->needs_agent)
+        return true;
+    struct tw_error error;
+    if (!recording->has_command && bring_agent(recording, &error) < 0) {
+        fail(recording, TW_RECORDING_FAILED, error.text);
+        return false;
+    }
+    recording->agent_due_ms = tw_monotonic_ms() + AGENT_START_MS;
+    if (recording->has_command)
+        return true;
+    while (recording->agent_due_ms && recording->is_live && !recording->has_watched_ended)
+        if (!turn(recording))
+            return false;
+    ask_for_first_notices(recording);
+    if (finish_operations(recording) && !tw_sources_has_run(&recording->sources, TW_AGENT_SOURCE))
+        fail(recording, TW_RECORDING_FAILED, "the agent did not start, so nothing was recorded");
+    return recording->outcome != TW_RECORDING_FAILED;
+}
+
+static void dismiss_agent(struct tw_recording *recording) {
+    if (!recording->has_loaded_agent)
+        return;
+    struct tw_error error;
+    const int rc = tw_profiler_remove(recording->watched_pid, &error);
+    const bool has_ended =
+        poll(&(struct pollfd){.fd = recording->watched_fd, .events = POLLIN}, 1, 0) > 0;
+    if (rc < 0 && rc != -ENOENT && !has_ended)
+        tw_warn("the agent is still attached, until 'tracewire detach %d': %s",
+                recording->watched_pid, error.text);
 }
 
 static bool start_subject(struct tw_recording *recording) {
@@ -500,7 +607,7 @@ static void forget_failure(void *user) {
 /* Returns whether the recording was cut off, and can now go on. */
 static bool resume(struct tw_recording *recording) {
     if (recording->outcome != TW_RECORDING_CUT_SHORT || !recording->was_cut_off ||
-        !recording->is_kept || recording->reconnect_ms == 0)
+        !recording->is_kept || recording->reconnect_ms == 0 || recording->resolver.pid)
         return false;
     const struct tw_outage outage = {
         .key = recording->key,
@@ -537,14 +644,17 @@ static void check_catalog(struct tw_recording *recording) {
 
 void tw_recording_run(struct tw_recording *recording) {
     if (connect_to_service(recording) && sit_out_start_delay(recording) &&
-        provide_probes(recording) && begin_session(recording) && check_sampler(recording) &&
-        start_subject(recording) && record_across_restarts(recording)) {
+        provide_probes(recording) && provide_resolver(recording) && begin_session(recording) &&
+        check_sampler(recording) && provide_agent(recording) && start_subject(recording) &&
+        record_across_restarts(recording)) {
         ask_for_stats(recording);
         ask_about_absent_names(recording);
         if (tw_recording_is_private(recording))
             check_catalog(recording);
         finish_operations(recording);
     }
+    dismiss_resolver(recording);
+    dismiss_agent(recording);
     tw_consumer_drop(&recording->consumer);
     dismiss_probes(recording);
     tw_progress_erase();

@@ -9,6 +9,7 @@
 #include "consumer/cli/config/request.h"
 #include "consumer/cli/process/held.h"
 #include "consumer/cli/process/probes.h"
+#include "consumer/cli/process/resolver.h"
 #include "consumer/cli/record/snapshots.h"
 #include "consumer/cli/summary/categories.h"
 #include "consumer/cli/summary/sources.h"
@@ -30,6 +31,7 @@ struct tw_recording {
     int copy_fd;                   /* gets what the output gets, or is -1 */
     uint32_t reconnect_ms;
     bool needs_sampler; /* a private one does not go on without it */
+    bool needs_agent;   /* likewise, and brings it into its subject */
     bool wants_parts;   /* of a rotated session, joined in the output */
     bool prints_profile;
     bool is_in_background;
@@ -50,8 +52,12 @@ struct tw_recording {
 
     struct tw_consumer *consumer;
     struct tw_probes probes;
-    char private_socket[48]; /* empty for the daemon */
+    struct tw_resolver resolver; /* before the output, if the session has the agent */
+    uint64_t agent_due_ms;       /* when its start must be acknowledged; 0 if it is not awaited */
+    bool has_loaded_agent;       /* into the watched process, so it detaches it too */
+    char private_socket[48];     /* empty for the daemon */
     struct tw_held_command held;
+    pid_t watched_pid;
     int watched_fd; /* or -1 */
     int signal_fd;
     unsigned n_pending; /* operations begun and not done */
@@ -72,7 +78,8 @@ struct tw_recording {
     { .output.fd = -1, .copy_fd = -1, .watched_fd = -1 }
 
 /* Either puts the recording on a private service, and ends it with that process. Call them before
- * there is any thread. The command is held until the data sources have started. */
+ * there is any thread, and after setting `needs_agent`. The command is held until the data sources
+ * have started. */
 int tw_recording_follow_command(struct tw_recording *recording, char *const *command);
 
 int tw_recording_follow_process(struct tw_recording *recording, pid_t pid);

@@ -29,7 +29,9 @@ static const char *const foreign_names[] = {"android.heapprofd",
                                             "gpu.log",
                                             "gpu.renderstages",
                                             "linux.inode_file_map",
-                                            "linux.sysfs_power", "linux.systemd_journald", "android.gpu.memory",
+                                            "linux.sysfs_power",
+                                            "linux.systemd_journald",
+                                            "android.gpu.memory",
                                             "perfetto.metatrace",
                                             "vulkan.memory_tracker"};
 
@@ -204,6 +206,9 @@ static const char *remedy_for_absence(struct tw_span name, bool is_private) {
     if (is_sampler(name) && is_private)
         return "it takes a tracewire-probes beside tracewire that was built with "
                "TRACEWIRE_PROFILER";
+    if (tw_span_is(name, TW_AGENT_SOURCE))
+        return is_private ? "the agent must be preloaded, as 'tracewire profile --in-process' does"
+                          : "load the agent into a process with 'tracewire attach PID'";
     if (is_foreign(name))
         return is_private ? "it is one of Perfetto's, so record from a daemon that has its producer"
                           : "it is one of Perfetto's, so start the program of theirs that has it";
@@ -220,10 +225,12 @@ static const char *remedy_for_absence(struct tw_span name, bool is_private) {
 static void explain(const struct tw_source *registered, bool is_private) {
     const struct tw_printable name = tw_printable(registered->name);
     struct tw_source any = *registered;
-    const bool is_usual =
-        is_of_probes(any.name) || is_foreign(any.name) || tw_span_is(any.name, "track_event");
+    const bool is_usual = is_of_probes(any.name) || is_foreign(any.name) ||
+                          tw_span_is(any.name, "track_event") ||
+                          tw_span_is(any.name, TW_AGENT_SOURCE);
     /* These are worth suggesting even if their producers came and went unseen. */
     offer(&any, tw_span_of_text("track_event"));
+    offer(&any, tw_span_of_text(TW_AGENT_SOURCE));
     for (size_t i = 0; i < TW_COUNT(probe_names); i++)
         offer(&any, tw_span_of_text(probe_names[i]));
     if (registered->was_refused)

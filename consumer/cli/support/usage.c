@@ -91,6 +91,13 @@ uint64_t tw_arguments_count(const struct tw_arguments *arguments, const char *fl
     return TW_MIN(count, (uint64_t)INT64_MAX);
 }
 
+pid_t tw_arguments_pid(const struct tw_arguments *arguments, const char *flag) {
+    const uint64_t pid = tw_arguments_count(arguments, flag);
+    if (pid > INT32_MAX)
+        tw_usage_fail(arguments->usage, "%s is too large to be a process id", flag);
+    return (pid_t)pid;
+}
+
 size_t tw_arguments_choice(const struct tw_arguments *arguments, const char *flag,
                            const char *const *choices, size_t n_choices) {
     char list[256] = "";

@@ -66,6 +66,8 @@ uint64_t tw_arguments_size(const struct tw_arguments *arguments, const char *fla
 
 uint64_t tw_arguments_count(const struct tw_arguments *arguments, const char *flag);
 
+pid_t tw_arguments_pid(const struct tw_arguments *arguments, const char *flag);
+
 size_t tw_arguments_choice(const struct tw_arguments *arguments, const char *flag,
                            const char *const *choices, size_t n_choices);
 
