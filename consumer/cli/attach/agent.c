@@ -101,8 +101,10 @@ static int detach_at(pid_t pid, enum tw_attach_door door, struct tw_error *error
 
 /* The server goes first, since it must learn that what it loaded is gone. */
 int tw_profiler_remove(pid_t pid, struct tw_error *error) {
-    int rc = detach_at(pid, TW_ATTACH_DOOR_SDK, error);
-    if (rc == -ENOENT)
+    int rc = tw_attach_server_reach(pid, error);
+    if (rc == 0)
+        rc = detach_at(pid, TW_ATTACH_DOOR_SDK, error);
+    if (rc == -ENOENT || rc == -ECONNREFUSED)
         rc = detach_at(pid, TW_ATTACH_DOOR_AGENT, error);
     if (rc == -ENOENT)
         return tw_error_set(error, rc,
