@@ -23,6 +23,8 @@ const char *tw_agent_lacks(const struct tw_sample_plan *plan) {
         return "thread states or counters";
     if (action->filter.pids.count + action->filter.cmdlines.count > 0)
         return "samples of other processes";
+    if (plan->fetches_debug_files)
+        return "fetching of debug files";
     return plan->records_switches ? "switches" : NULL;
 }
 

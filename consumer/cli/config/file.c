@@ -93,12 +93,16 @@ void tw_config_put_source(struct tw_bytes *out, const char *name, uint32_t block
     out->failed |= block->failed;
 }
 
-bool tw_config_has_source(struct tw_span config, struct tw_span name) {
+struct tw_span tw_config_find_source(struct tw_span config, struct tw_span name) {
     TW_FOR_EACH_FIELD(source, config, perfetto_TraceConfig_data_sources_tag) {
         const struct tw_span settings =
             tw_wire_find(source, perfetto_TraceConfig_DataSource_config_tag).bytes;
         if (tw_span_equal(tw_wire_find(settings, perfetto_DataSourceConfig_name_tag).bytes, name))
-            return true;
+            return settings;
     }
-    return false;
+    return (struct tw_span){0};
+}
+
+bool tw_config_has_source(struct tw_span config, struct tw_span name) {
+    return tw_config_find_source(config, name).size > 0;
 }

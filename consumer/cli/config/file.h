@@ -38,4 +38,7 @@ int tw_config_check_recordable(struct tw_span config, struct tw_error *error);
 void tw_config_put_source(struct tw_bytes *out, const char *name, uint32_t block_field,
                           const struct tw_bytes *block);
 
+/* The first DataSourceConfig with that name, or an empty span. */
+struct tw_span tw_config_find_source(struct tw_span config, struct tw_span name);
+
 bool tw_config_has_source(struct tw_span config, struct tw_span name);

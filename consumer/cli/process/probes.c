@@ -13,7 +13,9 @@
 #include "common/base/clock.h"
 #include "common/base/text.h"
 #include "common/ipc/socket.h"
+#include "common/sampling/fields.h"
 #include "consumer/cli/process/signals.h"
+#include "consumer/cli/support/fields.h"
 
 #define PROGRAM "tracewire-probes"
 
@@ -46,8 +48,9 @@ struct streams {
 
 /* Returns its pid or a negative errno. In a session of its own, the keyboard's signals pass it by.
  */
-static pid_t spawn(char *path, char *flag, char *const *environment, struct streams streams,
+static pid_t spawn(char *const *argv, char *const *environment, struct streams streams,
                    struct tw_error *error) {
+    const char *path = argv[0];
     posix_spawn_file_actions_t files;
     posix_spawn_file_actions_init(&files);
     for (int fd = 0; fd <= NOTIFY_FD; fd++) {
@@ -61,8 +64,7 @@ static pid_t spawn(char *path, char *flag, char *const *environment, struct stre
     posix_spawnattr_init(&attributes);
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
     pid_t pid = 0;
-    const int failure =
-        posix_spawn(&pid, path, &files, &attributes, (char *[]){path, flag, NULL}, environment);
+    const int failure = posix_spawn(&pid, path, &files, &attributes, argv, environment);
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&files);
     if (failure)
@@ -74,11 +76,25 @@ static pid_t spawn(char *path, char *flag, char *const *environment, struct stre
     return pid;
 }
 
-pid_t tw_probes_spawn_resolver(int input_fd, int output_fd, struct tw_error *error) {
+pid_t tw_probes_spawn_resolver(int input_fd, int output_fd, struct tw_span settings,
+                               struct tw_error *error) {
     char path[PATH_MAX];
     if (tw_path_beside_us(path, PROGRAM, error) < 0)
         return error->code;
-    return spawn(path, (char[]){"--resolve"}, environ,
+    TW_AUTO_BYTES struct tw_bytes texts = {0}, argv = {0};
+    TW_FOR_EACH_FIELD(folder, settings, TW_SAMPLER_DEBUG_FOLDER) {
+        tw_bytes_append(&texts, "--debug-folder=", strlen("--debug-folder="));
+        tw_bytes_append(&texts, folder.data, strnlen((const char *)folder.data, folder.size));
+        tw_bytes_append(&texts, "", 1);
+    }
+    tw_bytes_append(&texts, "--resolve", sizeof "--resolve");
+    tw_bytes_append(&argv, &(char *){path}, sizeof(char *));
+    for (size_t at = 0; at < texts.size && !texts.failed; at += strlen((char *)texts.data + at) + 1)
+        tw_bytes_append(&argv, &(char *){(char *)texts.data + at}, sizeof(char *));
+    tw_bytes_append(&argv, &(char *){NULL}, sizeof(char *));
+    if (texts.failed || argv.failed)
+        return tw_error_no_memory(error);
+    return spawn((void *)argv.data, environ,
                  (struct streams){{input_fd, output_fd, STDERR_FILENO, -1}}, error);
 }
 
@@ -111,7 +127,8 @@ int tw_probes_start(struct tw_probes *probes, const char *producer_socket, bool 
                             strerror(errno));
     TW_AUTO_CLOSE int ready_fd = ends[0];
     const struct streams streams = {{-1, -1, may_speak ? STDERR_FILENO : -1, ends[1]}};
-    const pid_t pid = spawn(path, (char[]){"--exit-with-parent"}, environment, streams, error);
+    const pid_t pid =
+        spawn((char *[]){path, (char[]){"--exit-with-parent"}, NULL}, environment, streams, error);
     close(ends[1]);
     if (pid < 0)
         return pid;

@@ -7,6 +7,7 @@
 #include <sys/types.h>
 
 #include "common/base/error.h"
+#include "proto/span.h"
 
 /* The path of `name`, relative to the folder of our own executable. */
 int tw_path_beside_us(char path[static PATH_MAX], const char *name, struct tw_error *error);
@@ -14,9 +15,10 @@ int tw_path_beside_us(char path[static PATH_MAX], const char *name, struct tw_er
 /* Whether the program's file gives it more than we have. */
 bool tw_probes_are_privileged(void);
 
-/* Starts it as a filter between these two. Returns its pid, which is the caller's to reap, or a
- * negative errno. */
-pid_t tw_probes_spawn_resolver(int input_fd, int output_fd, struct tw_error *error);
+/* Starts it as a filter between these two, with the debug folders of a SamplerConfig. Returns its
+ * pid, which is the caller's to reap, or a negative errno. */
+pid_t tw_probes_spawn_resolver(int input_fd, int output_fd, struct tw_span settings,
+                               struct tw_error *error);
 
 /* All zeros is none. */
 struct tw_probes {

@@ -15,8 +15,8 @@ enum {
 
 /* Sockets, because ours can be used without waiting while the program's ends block, and because
  * shutdown() ends the input even if a service has been given a copy of it. */
-int tw_resolver_start(struct tw_resolver *resolver, tw_consumer_sink *sink, void *user,
-                      struct tw_error *error) {
+int tw_resolver_start(struct tw_resolver *resolver, struct tw_span settings, tw_consumer_sink *sink,
+                      void *user, struct tw_error *error) {
     int in[2] = {-1, -1}, out[2] = {-1, -1};
     const pid_t pid = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, in) < 0 ||
                               socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, out) < 0
@@ -24,7 +24,7 @@ int tw_resolver_start(struct tw_resolver *resolver, tw_consumer_sink *sink, void
                                          "cannot make a socket: %s; check the limit "
                                          "on open files",
                                          strerror(errno))
-                          : tw_probes_spawn_resolver(in[1], out[1], error);
+                          : tw_probes_spawn_resolver(in[1], out[1], settings, error);
     tw_close_slot(&in[1]);
     tw_close_slot(&out[1]);
     if (pid < 0) {

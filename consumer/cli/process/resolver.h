@@ -15,8 +15,9 @@ struct tw_resolver {
     void *user;
 };
 
-int tw_resolver_start(struct tw_resolver *resolver, tw_consumer_sink *sink, void *user,
-                      struct tw_error *error);
+/* `settings` is the agent's SamplerConfig. */
+int tw_resolver_start(struct tw_resolver *resolver, struct tw_span settings, tw_consumer_sink *sink,
+                      void *user, struct tw_error *error);
 
 /* These three pass on whatever has come out. They return 0, the sink's failure, -EPIPE if the
  * program failed, or -EINTR if the user gave up waiting. Only the first never waits. */

@@ -7,6 +7,7 @@
 #include <sys/resource.h>
 
 #include "common/base/random.h"
+#include "common/sampling/fields.h"
 #include "consumer/cli/attach/agent.h"
 #include "consumer/cli/catalog/lookup.h"
 #include "consumer/cli/process/background.h"
@@ -424,14 +425,16 @@ static void dismiss_probes(struct tw_recording *recording) {
 }
 
 static bool provide_resolver(struct tw_recording *recording) {
-    if (!tw_config_has_source(tw_bytes_span(&recording->config.encoded),
-                              tw_span_of_text(TW_AGENT_SOURCE)))
+    const struct tw_span agent = tw_config_find_source(tw_bytes_span(&recording->config.encoded),
+                                                       tw_span_of_text(TW_AGENT_SOURCE));
+    if (agent.size == 0)
         return true;
+    const struct tw_span settings = tw_wire_find(agent, TW_SOURCE_SAMPLER_CONFIG).bytes;
     if (recording->output.fd < 0)
         tw_warn("the agent's stacks stay raw in this kind of output; name them with "
                 "'tracewire-probes --resolve < RAW > TRACE' while their binaries are in place");
-    else if (tw_resolver_start(&recording->resolver, write_output, recording, &recording->error) <
-             0)
+    else if (tw_resolver_start(&recording->resolver, settings, write_output, recording,
+                               &recording->error) < 0)
         recording->outcome = TW_RECORDING_FAILED;
     return recording->outcome != TW_RECORDING_FAILED;
 }
