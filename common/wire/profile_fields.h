@@ -56,6 +56,7 @@ enum tw_unwind_error {
 };
 
 enum tw_skip_reason {
+    TW_SKIP_UNREAD = 1, /* with SampleDetails.lost_samples: by the in-process agent */
     TW_SKIP_QUEUE_FULL = 3,
     TW_SKIP_OUT_OF_SCOPE = 4,
 };

@@ -87,6 +87,10 @@ static const struct cause {
         {"samples_skipped", "samples", "The sampler", "skipped",
          "it could not read their process's memory",
          "Give traced_perf access to the process, or record with tracewire-probes."},
+    [TW_LOSS_AGENT_FULL] =
+        {"agent_full", "samples", "The in-process agent", "dropped",
+         "they came faster than it could send them",
+         "Sample less often, or lower stack_kb in sampler_config (profile's --stack-size)."},
 };
 
 static uint64_t add_saturating(uint64_t a, uint64_t b) {

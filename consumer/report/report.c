@@ -159,14 +159,22 @@ static void rank_processes(struct tw_report *report) {
         report->n_processes--;
 }
 
-static int add_notices(struct tally *tally, const tracewire_SessionSummary *summary) {
+static int add_notice(struct tally *tally, struct tw_span text) {
     struct tw_report *report = tally->report;
-    for (size_t i = 0; i < summary->notices_count; i++) {
-        if (!TW_ARRAY_REACH(report->notices, tally->notices_capacity, report->n_notices))
-            return -ENOMEM;
-        report->notices[report->n_notices++] = summary->notices[i].text;
-    }
+    if (!TW_ARRAY_REACH(report->notices, tally->notices_capacity, report->n_notices))
+        return -ENOMEM;
+    report->notices[report->n_notices++] = text;
     return 0;
+}
+
+static int note_raw_samples(struct tally *tally) {
+    if (tally->report->trace.samples.n_raw_packets == 0)
+        return 0;
+    return add_notice(
+        tally,
+        tw_span_of_text("the in-process agent's samples are still raw, and are not shown; on the "
+                        "machine that recorded them, run `tracewire-probes --resolve < THIS_TRACE "
+                        "> NEW_TRACE`"));
 }
 
 static int add_stats(struct tally *tally, struct tw_trace_stats *kept) {
@@ -178,8 +186,8 @@ static int add_stats(struct tally *tally, struct tw_trace_stats *kept) {
         return 0;
     }
     int rc = tw_losses_add_stats(&tally->report->losses, &stats);
-    if (rc == 0)
-        rc = add_notices(tally, &stats.summary);
+    for (size_t i = 0; i < stats.summary.notices_count && rc == 0; i++)
+        rc = add_notice(tally, stats.summary.notices[i].text);
     tw_message_release(message);
     return rc;
 }
@@ -217,10 +225,11 @@ static int gather_losses(struct tally *tally) {
         {TW_LOSS_SAMPLE_RING_FULL, .count = trace->samples.n_ring_losses},
         {TW_LOSS_SAMPLE_QUEUE_FULL, .count = trace->samples.n_queue_losses},
         {TW_LOSS_SAMPLES_SKIPPED, .count = trace->samples.n_skipped},
+        {TW_LOSS_AGENT_FULL, .count = trace->samples.n_agent_losses},
         {TW_LOSS_SEQUENCE_GAPS, .count = trace->n_gaps},
         {TW_LOSS_STATE_LOST, .count = trace->n_undecodable_events},
     };
-    int rc = 0;
+    int rc = note_raw_samples(tally);
     for (size_t i = 0; i < TW_COUNT(found) && rc == 0; i++)
         rc = tw_losses_add(&report->losses, found[i]);
     return rc;

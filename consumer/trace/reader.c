@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "common/wire/profile_fields.h"
+#include "common/wire/raw_sample_fields.h"
 #include "common/wire/reader.h"
 #include "proto/perfetto/trace_stats.pb.h"
 #include "proto/tracewire/samples.pb.h"
@@ -74,6 +75,7 @@ static inline void note_field(struct packet *packet, const struct tw_wire_field 
         break;
     case TW_PACKET_TRACK_EVENT:
     case TW_PACKET_PERF_SAMPLE:
+    case TW_PACKET_RAW_SAMPLES:
     case TW_PACKET_TRACK_DESCRIPTOR:
     case TW_PACKET_CLOCK_SNAPSHOT:
     case TW_PACKET_PROCESS_TREE:
@@ -210,6 +212,9 @@ static int read_other_payload(struct reader *reader, struct tw_sequence *sequenc
         return tw_kernel_read_stats(&reader->kernel, packet->machine, packet->payload);
     case TW_PACKET_PERF_SAMPLE:
         return read_sample(reader, sequence, packet);
+    case TW_PACKET_RAW_SAMPLES:
+        trace->samples.n_raw_packets++;
+        return 0;
     case TW_PACKET_TRACE_STATS:
         return keep_stats(trace, packet->machine, packet->payload);
     default:
@@ -222,7 +227,8 @@ static inline int read_payload(struct reader *reader, struct tw_sequence *sequen
     const bool is_event = packet->payload_field == TW_PACKET_TRACK_EVENT;
     /* Of its sequence's state a bundle needs only kernel symbols, which are not read here. */
     if (TW_UNLIKELY(!sequence->is_state_valid) && packet->flags & TW_SEQUENCE_NEEDS_STATE &&
-        packet->payload_field != TW_PACKET_FTRACE_EVENTS) {
+        packet->payload_field != TW_PACKET_FTRACE_EVENTS &&
+        packet->payload_field != TW_PACKET_RAW_SAMPLES) {
         reader->trace->n_undecodable_events +=
             is_event || packet->payload_field == TW_PACKET_PERF_SAMPLE;
         return 0;

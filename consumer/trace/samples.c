@@ -256,10 +256,13 @@ static bool has(const struct sample_fields *fields, enum tw_perf_sample_field nu
 static bool count_news(const struct sample_fields *fields, struct tw_sample_totals *totals) {
     const uint64_t reason = fields->values[TW_PERF_SAMPLE_SKIP_REASON];
     const bool is_skipped = has(fields, TW_PERF_SAMPLE_SKIP_REASON);
-    if (is_skipped && reason == TW_SKIP_QUEUE_FULL) {
-        const uint64_t n_lost =
-            tw_wire_find(fields->details, tracewire_SampleDetails_lost_samples_tag).value;
+    const uint64_t n_lost =
+        is_skipped ? tw_wire_find(fields->details, tracewire_SampleDetails_lost_samples_tag).value
+                   : 0;
+    if (reason == TW_SKIP_QUEUE_FULL) {
         totals->n_queue_losses += n_lost ? n_lost : 1;
+    } else if (reason == TW_SKIP_UNREAD && n_lost > 0) {
+        totals->n_agent_losses += n_lost;
     } else if (is_skipped && reason != TW_SKIP_OUT_OF_SCOPE) {
         totals->n_skipped++;
     }

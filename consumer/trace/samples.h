@@ -17,8 +17,10 @@ struct tw_trace_sample {
 struct tw_sample_totals {
     uint64_t n_ring_losses;  /* records that the kernel had no room for */
     uint64_t n_queue_losses; /* samples that the sampler had no room for */
+    uint64_t n_agent_losses; /* and the in-process agent */
     uint64_t n_skipped;      /* for any other reason of the sampler's */
     uint64_t n_switches;
+    uint64_t n_raw_packets; /* of the agent, which nothing has resolved */
 };
 
 /* All zeros is that of a sequence without samples. */

@@ -11,10 +11,12 @@
 #include "producer/probes/ftrace/ftrace.h"
 #include "producer/probes/host/host.h"
 #include "producer/probes/procfs/procfs.h"
+#include "producer/probes/resolve/filter.h"
 #include "producer/probes/sampler/sampler.h"
 
 enum {
     EXIT_USAGE = 2,
+    MAX_DEBUG_FOLDERS = 64,
     /* Sparse. A flush may empty the kernel's buffers into it in one go. */
     SHARED_MEMORY_BYTES = 128 << 20,
 };
@@ -38,6 +40,9 @@ static const char usage[] =
     "\n"
     "  --background        detach once running, and print the pid\n"
     "  --exit-with-parent  end when the process that started it does\n"
+    "  --resolve           instead, copy a trace from standard input to standard output, and\n"
+    "                      unwind and name the raw samples of the in-process agent in it\n"
+    "  --debug-folder DIR  with --resolve, look here for debug files first; may be repeated\n"
     "  --version, --help\n"
     "\n"
     "Environment:\n"
@@ -46,16 +51,27 @@ static const char usage[] =
     "\n"
     "Example:\n"
     "  sudo tracewire-probes &\n"
-    "  tracewire record -t 5s --system\n";
+    "  tracewire record -t 5s --system\n"
+    "  tracewire-probes --resolve < raw.pftrace > resolved.pftrace\n";
 
 struct flags {
-    bool goes_to_background, exits_with_parent;
+    bool goes_to_background, exits_with_parent, resolves;
+    const char *debug_folders[MAX_DEBUG_FOLDERS];
+    size_t n_debug_folders;
 };
+
+static _Noreturn void refuse(const char *word, const char *fault) {
+    fprintf(stderr, "tracewire-probes: '%s' %s; see tracewire-probes --help\n",
+            tw_printable(tw_span_of_text(word)).text, fault);
+    exit(EXIT_USAGE);
+}
 
 static struct flags parse_flags(int argc, char **argv) {
     static const struct option options[] = {
         {"background", no_argument, NULL, 'b'},
         {"exit-with-parent", no_argument, NULL, 'p'},
+        {"resolve", no_argument, NULL, 'r'},
+        {"debug-folder", required_argument, NULL, 'd'},
         {"version", no_argument, NULL, 'V'},
         {"help", no_argument, NULL, 'h'},
         {0},
@@ -70,13 +86,36 @@ static struct flags parse_flags(int argc, char **argv) {
         }
         flags.goes_to_background |= flag == 'b';
         flags.exits_with_parent |= flag == 'p';
+        flags.resolves |= flag == 'r';
+        if (flag == ':')
+            refuse(argv[at], "needs a folder");
+        if (flag == 'd' && flags.n_debug_folders == MAX_DEBUG_FOLDERS)
+            refuse(optarg, "is one debug folder too many");
+        if (flag == 'd')
+            flags.debug_folders[flags.n_debug_folders++] = optarg;
     }
-    if (at < argc) {
-        fprintf(stderr, "tracewire-probes: '%s' is not an option; see tracewire-probes --help\n",
-                tw_printable(tw_span_of_text(argv[at])).text);
-        exit(EXIT_USAGE);
-    }
+    if (at < argc)
+        refuse(argv[at], "is not an option");
+    if (flags.n_debug_folders > 0 && !flags.resolves)
+        refuse("--debug-folder", "goes only with --resolve");
+    if (flags.resolves && (flags.goes_to_background || flags.exits_with_parent))
+        refuse("--resolve", "ends with its input, and takes no option but --debug-folder");
+    if (flags.resolves && (isatty(STDIN_FILENO) || isatty(STDOUT_FILENO)))
+        refuse("--resolve", "needs a file or pipe as standard input and as standard output");
     return flags;
+}
+
+static int resolve(const struct flags *flags __attribute__((unused))) {
+    struct tw_error error = {.text = "this build has no profiler; use one with TRACEWIRE_PROFILER"};
+#ifdef TW_HAS_PROFILER
+    /* Ctrl-C ends the recording that feeds us, whose last samples are still to come. */
+    signal(SIGINT, SIG_IGN);
+    const struct tw_text_list folders = {flags->debug_folders, flags->n_debug_folders};
+    if (tw_resolve_stream(STDIN_FILENO, stdout, folders, &error) == 0)
+        return EXIT_SUCCESS;
+#endif
+    fprintf(stderr, "tracewire-probes: %s\n", error.text);
+    return EXIT_FAILURE;
 }
 
 static int connect_to_service(struct tw_error *error) {
@@ -95,6 +134,8 @@ static int connect_to_service(struct tw_error *error) {
 int main(int argc, char **argv) {
     tw_process_prepare();
     const struct flags flags = parse_flags(argc, argv);
+    if (flags.resolves)
+        return resolve(&flags);
     const int parent_fd = flags.goes_to_background ? tw_process_fork_to_background() : -1;
 
     /* Every thread inherits the mask, so these come only here. */

@@ -21,80 +21,107 @@ void tw_pen_deinit(struct tw_pen *pen) {
 /* ---- Packets ---- */
 
 /* Perfetto knows one trigger for a sequence, so it is told of the first. */
-static void describe_timebase(struct tw_packet *packet, const struct tw_sample_trigger *trigger) {
-    tw_packet_open(packet, TW_SAMPLE_DEFAULTS_TIMEBASE);
+static void describe_timebase(struct tw_bytes *out, const struct tw_sample_trigger *trigger) {
+    const size_t timebase = tw_wire_begin(out, TW_SAMPLE_DEFAULTS_TIMEBASE);
     if (trigger->frequency_hz)
-        tw_packet_varint(packet, TW_TIMEBASE_FREQUENCY, trigger->frequency_hz);
+        tw_wire_put_varint(out, TW_TIMEBASE_FREQUENCY, trigger->frequency_hz);
     else if (trigger->period)
-        tw_packet_varint(packet, TW_TIMEBASE_PERIOD, trigger->period);
+        tw_wire_put_varint(out, TW_TIMEBASE_PERIOD, trigger->period);
     if (trigger->event.perfetto_counter)
-        tw_packet_varint(packet, TW_TIMEBASE_COUNTER, trigger->event.perfetto_counter);
-    tw_packet_string(packet, TW_TIMEBASE_NAME, trigger->name);
-    tw_packet_close(packet);
+        tw_wire_put_varint(out, TW_TIMEBASE_COUNTER, trigger->event.perfetto_counter);
+    tw_wire_put_bytes(out, TW_TIMEBASE_NAME, tw_span_of_text(trigger->name));
+    tw_wire_end(out, timebase);
     for (size_t i = 0; i < trigger->action.n_counters; i++) {
         const struct tw_counter *counter = &trigger->action.counters[i];
-        tw_packet_open(packet, TW_SAMPLE_DEFAULTS_FOLLOWER);
+        const size_t follower = tw_wire_begin(out, TW_SAMPLE_DEFAULTS_FOLLOWER);
         if (counter->perfetto_counter)
-            tw_packet_varint(packet, TW_FOLLOWER_COUNTER, counter->perfetto_counter);
-        tw_packet_string(packet, TW_FOLLOWER_NAME, counter->name);
-        tw_packet_close(packet);
+            tw_wire_put_varint(out, TW_FOLLOWER_COUNTER, counter->perfetto_counter);
+        tw_wire_put_bytes(out, TW_FOLLOWER_NAME, tw_span_of_text(counter->name));
+        tw_wire_end(out, follower);
     }
 }
 
-static void describe_trigger(struct tw_packet *packet, const struct tw_sample_trigger *trigger) {
-    tw_packet_open(packet, tracewire_SamplerDescription_triggers_tag);
-    tw_packet_string(packet, tracewire_SampleTrigger_name_tag, trigger->name);
-    tw_packet_varint(packet, tracewire_SampleTrigger_kind_tag, trigger->kind);
-    tw_packet_varint(packet, tracewire_SampleTrigger_weighs_time_tag,
-                     trigger->kind != TW_TRIGGER_COUNTER && trigger->kind != TW_TRIGGER_EVENT);
+static void describe_trigger(struct tw_bytes *out, const struct tw_sample_trigger *trigger) {
+    const size_t begun = tw_wire_begin(out, tracewire_SamplerDescription_triggers_tag);
+    tw_wire_put_bytes(out, tracewire_SampleTrigger_name_tag, tw_span_of_text(trigger->name));
+    tw_wire_put_varint(out, tracewire_SampleTrigger_kind_tag, trigger->kind);
+    tw_wire_put_varint(out, tracewire_SampleTrigger_weighs_time_tag,
+                       trigger->kind != TW_TRIGGER_COUNTER && trigger->kind != TW_TRIGGER_EVENT);
     for (size_t i = 0; i < trigger->action.n_counters; i++)
-        tw_packet_string(packet, tracewire_SampleTrigger_counter_name_tag,
-                         trigger->action.counters[i].name);
-    tw_packet_close(packet);
+        tw_wire_put_bytes(out, tracewire_SampleTrigger_counter_name_tag,
+                          tw_span_of_text(trigger->action.counters[i].name));
+    tw_wire_end(out, begun);
 }
 
-static void write_defaults(struct tw_packet *packet, const struct tw_sample_plan *plan) {
-    tw_packet_open(packet, TW_PACKET_DEFAULTS);
-    tw_packet_varint(packet, TW_DEFAULTS_CLOCK_ID, TW_CLOCK_BOOTTIME);
-    tw_packet_open(packet, TW_DEFAULTS_PERF_SAMPLE);
+static void put_defaults(struct tw_bytes *out, const struct tw_sample_plan *plan) {
+    tw_wire_put_varint(out, TW_DEFAULTS_CLOCK_ID, TW_CLOCK_BOOTTIME);
+    const size_t defaults = tw_wire_begin(out, TW_DEFAULTS_PERF_SAMPLE);
     if (plan->n_triggers > 0)
-        describe_timebase(packet, &plan->triggers[0]);
-    tw_packet_open(packet, TW_PROFILE_EXTENSION);
-    tw_packet_varint(packet, tracewire_SamplerDescription_version_tag,
-                     tracewire_SamplerDescription_Version_CURRENT);
+        describe_timebase(out, &plan->triggers[0]);
+    const size_t ours = tw_wire_begin(out, TW_PROFILE_EXTENSION);
+    tw_wire_put_varint(out, tracewire_SamplerDescription_version_tag,
+                       tracewire_SamplerDescription_Version_CURRENT);
     for (size_t i = 0; i < plan->n_triggers; i++)
-        describe_trigger(packet, &plan->triggers[i]);
-    tw_packet_close(packet);
-    tw_packet_close(packet);
-    tw_packet_close(packet);
+        describe_trigger(out, &plan->triggers[i]);
+    tw_wire_end(out, ours);
+    tw_wire_end(out, defaults);
+}
+
+static void write_number(struct tw_pen *pen, uint32_t field, uint64_t value) {
+    if (pen->file)
+        tw_wire_put_varint(pen->file->records, field, value);
+    else
+        tw_packet_varint(pen->packet, field, value);
+}
+
+static void write_message(struct tw_pen *pen, uint32_t field, const struct tw_bytes *message) {
+    if (pen->file)
+        tw_wire_put_bytes(pen->file->records, field, tw_bytes_span(message));
+    else
+        tw_packet_bytes(pen->packet, field, message->data, message->size);
 }
 
 /* The payload is put together apart, where a nested message's length takes one byte, not four. */
-static struct tw_packet *begin_packet(struct tw_pen *pen, uint64_t boot_ns) {
-    struct tw_packet *packet = tw_probe_packet(pen->probe);
-    if (!packet)
-        return NULL;
-    const bool restarts = tw_packet_restarts(packet) || tw_dictionary_is_spent(&pen->dictionary);
-    tw_packet_varint(packet, TW_PACKET_TIMESTAMP, boot_ns);
-    tw_packet_varint(packet, TW_PACKET_SEQUENCE_FLAGS,
-                     TW_SEQUENCE_NEEDS_STATE | (restarts ? TW_SEQUENCE_STATE_CLEARED : 0));
-    if (restarts) {
-        tw_dictionary_clear(&pen->dictionary);
-        write_defaults(packet, pen->plan);
+static bool begin_packet(struct tw_pen *pen, uint64_t boot_ns) {
+    bool restarts = tw_dictionary_is_spent(&pen->dictionary);
+    if (pen->file) {
+        pen->record = tw_wire_begin(pen->file->records, TW_TRACE_PACKET);
+        restarts |= !pen->file->has_state;
+        pen->file->has_state = true;
+    } else {
+        pen->packet = tw_probe_packet(pen->probe);
+        if (!pen->packet)
+            return false;
+        restarts |= tw_packet_restarts(pen->packet);
     }
+    write_number(pen, TW_PACKET_TIMESTAMP, boot_ns);
+    write_number(pen, TW_PACKET_SEQUENCE_FLAGS,
+                 TW_SEQUENCE_NEEDS_STATE | (restarts ? TW_SEQUENCE_STATE_CLEARED : 0));
     tw_bytes_clear(&pen->dictionary.news);
     tw_bytes_clear(&pen->payload);
-    return packet;
+    if (restarts) {
+        tw_dictionary_clear(&pen->dictionary);
+        put_defaults(&pen->payload, pen->plan);
+        if (!pen->payload.failed)
+            write_message(pen, TW_PACKET_DEFAULTS, &pen->payload);
+        pen->payload.size = 0; /* a failure stays, so that the next packet restarts too */
+    }
+    return true;
 }
 
-static void end_packet(struct tw_pen *pen, struct tw_packet *packet, uint32_t payload_field) {
+static void end_packet(struct tw_pen *pen, uint32_t payload_field) {
     struct tw_bytes *news = &pen->dictionary.news;
     news->failed |= pen->payload.failed;
     if (!news->failed && news->size > 0)
-        tw_packet_bytes(packet, TW_PACKET_INTERNED_DATA, news->data, news->size);
+        write_message(pen, TW_PACKET_INTERNED_DATA, news);
     if (!news->failed)
-        tw_packet_bytes(packet, payload_field, pen->payload.data, pen->payload.size);
-    tw_packet_end(packet);
+        write_message(pen, payload_field, &pen->payload);
+    if (pen->file) {
+        tw_bytes_append(pen->file->records, pen->file->stamp.data, pen->file->stamp.size);
+        tw_wire_end(pen->file->records, pen->record);
+    } else {
+        tw_packet_end(pen->packet);
+    }
 }
 
 /* ---- Slices, for viewers ----
@@ -126,9 +153,8 @@ static struct tw_packet *begin_on_track(struct tw_pen *pen, uint32_t lane,
                                         const struct tw_switch *edge) {
     const uint64_t uuid = track_uuid(pen, lane, edge->tid);
     for (int n_described = 0;; n_described++) {
-        struct tw_packet *packet = begin_packet(pen, edge->boot_ns);
-        if (!packet || n_described == 2)
-            return packet;
+        if (!begin_packet(pen, edge->boot_ns) || n_described == 2)
+            return pen->packet;
         if (tw_dictionary_is_new_track(&pen->dictionary, group_uuid(pen))) {
             describe_track(pen, group_uuid(pen), "Sampled threads");
         } else if (tw_dictionary_is_new_track(&pen->dictionary, uuid)) {
@@ -137,9 +163,9 @@ static struct tw_packet *begin_on_track(struct tw_pen *pen, uint32_t lane,
                      lane_name(pen, lane));
             describe_track(pen, uuid, name);
         } else {
-            return packet;
+            return pen->packet;
         }
-        end_packet(pen, packet, TW_PACKET_TRACK_DESCRIPTOR);
+        end_packet(pen, TW_PACKET_TRACK_DESCRIPTOR);
     }
 }
 
@@ -162,7 +188,7 @@ static void write_edge(struct tw_pen *pen, uint32_t lane, const struct tw_switch
         tw_packet_varint(packet, tracewire_SamplerSlice_is_switch_tag, true);
     }
     tw_packet_close(packet);
-    end_packet(pen, packet, TW_PACKET_TRACK_EVENT);
+    end_packet(pen, TW_PACKET_TRACK_EVENT);
 }
 
 void tw_pen_write_switch(struct tw_pen *pen, const struct tw_switch *change) {
@@ -240,8 +266,7 @@ void tw_pen_write_sample(struct tw_pen *pen, const struct tw_sample *sample,
     const struct tw_sample_trigger *trigger = &pen->plan->triggers[sample->trigger];
     if (trigger->kind == TW_TRIGGER_LAZY_WAIT)
         write_wait(pen, sample);
-    struct tw_packet *packet = begin_packet(pen, sample->boot_ns);
-    if (!packet)
+    if (!begin_packet(pen, sample->boot_ns))
         return;
     struct tw_bytes *out = &pen->payload;
     tw_wire_put_varint(out, TW_PERF_SAMPLE_CPU, sample->cpu);
@@ -256,22 +281,22 @@ void tw_pen_write_sample(struct tw_pen *pen, const struct tw_sample *sample,
     if (stack->end != TW_STACK_COMPLETE)
         tw_wire_put_varint(out, TW_PERF_SAMPLE_UNWIND_ERROR, unwind_error(stack->end));
     put_details(out, sample, &trigger->action);
-    end_packet(pen, packet, TW_PACKET_PERF_SAMPLE);
+    end_packet(pen, TW_PACKET_PERF_SAMPLE);
 }
 
 void tw_pen_write_loss(struct tw_pen *pen, const struct tw_sample_loss *loss) {
-    struct tw_packet *packet = begin_packet(pen, loss->boot_ns);
-    if (!packet)
+    if (!begin_packet(pen, loss->boot_ns))
         return;
     struct tw_bytes *out = &pen->payload;
     tw_wire_put_varint(out, TW_PERF_SAMPLE_CPU, loss->cpu);
-    if (loss->is_of_ring) {
+    if (loss->place == TW_LOST_IN_RING) {
         tw_wire_put_varint(out, TW_PERF_SAMPLE_RECORDS_LOST, loss->count);
     } else {
-        tw_wire_put_varint(out, TW_PERF_SAMPLE_SKIP_REASON, TW_SKIP_QUEUE_FULL);
+        tw_wire_put_varint(out, TW_PERF_SAMPLE_SKIP_REASON,
+                           loss->place == TW_LOST_IN_AGENT ? TW_SKIP_UNREAD : TW_SKIP_QUEUE_FULL);
         const size_t details = tw_wire_begin(out, TW_PROFILE_EXTENSION);
         tw_wire_put_varint(out, tracewire_SampleDetails_lost_samples_tag, loss->count);
         tw_wire_end(out, details);
     }
-    end_packet(pen, packet, TW_PACKET_PERF_SAMPLE);
+    end_packet(pen, TW_PACKET_PERF_SAMPLE);
 }

@@ -1,12 +1,22 @@
-/* Writes one instance's packets, all from one thread and so on one sequence. Set `probe` and `plan`
- * and leave the rest zero. A packet that finds no room is counted by the SDK. */
+/* Writes the packets of one sequence, all from one thread. Set `plan`, and either `probe` or
+ * `file`, and leave the rest zero. A probe's packet that finds no room is counted by the SDK. */
 #pragma once
 
 #include "producer/probes/stacks/scribe/dictionary.h"
 #include "producer/probes/stacks/scribe/scribe.h"
 
+/* A sequence that goes straight into a trace file. It takes samples and losses, but no slices. */
+struct tw_pen_file {
+    struct tw_bytes *records;
+    struct tw_span stamp; /* the fields that a service would add to each packet */
+    bool has_state;       /* clear it to start the sequence afresh */
+};
+
 struct tw_pen {
     const struct tw_probe *probe;
+    struct tw_pen_file *file;
+    struct tw_packet *packet; /* the open one, of a probe */
+    size_t record;            /* and of a file */
     const struct tw_sample_plan *plan;
     struct tw_dictionary dictionary;
     struct tw_bytes payload;
@@ -21,10 +31,16 @@ struct tw_switch {
     bool is_on_cpu;
 };
 
+enum tw_loss_place {
+    TW_LOST_IN_QUEUE,
+    TW_LOST_IN_RING,
+    TW_LOST_IN_AGENT,
+};
+
 struct tw_sample_loss {
     uint64_t boot_ns, count;
     uint32_t cpu;
-    bool is_of_ring; /* else of the queue */
+    enum tw_loss_place place;
 };
 
 void tw_pen_deinit(struct tw_pen *pen);

@@ -2,13 +2,13 @@
  * hands them over in batches. */
 #include "producer/probes/stacks/scribe/scribe.h"
 
-#include <inttypes.h>
 #include <stdatomic.h>
 #include <utlist.h>
 
 #include "common/base/clock.h"
 #include "producer/probes/stacks/scribe/last_stacks.h"
 #include "producer/probes/stacks/scribe/pen.h"
+#include "producer/probes/stacks/scribe/tally.h"
 
 enum {
     /* A stop is a flush and then the end, and a session waits 5 s for it by default. */
@@ -16,7 +16,6 @@ enum {
     END_PATIENCE_MS = 1500,
     /* Beyond the limit, for the small jobs on which later samples' meaning depends. */
     RESERVE_BYTES = 16 * TW_MIB,
-    TOLERATED_INCOMPLETE_PERCENT = 1,
 };
 
 enum job_kind {
@@ -65,7 +64,7 @@ struct tw_scribe {
     struct tw_last_stacks last_stacks;
     struct tw_pen pen;
     struct tw_sample_loss abandoned;
-    uint64_t n_samples, n_by_end[TW_STACK_NO_MEMORY + 1];
+    struct tw_stack_tally tally;
 };
 
 static void count_loss(struct tw_sample_loss *loss, uint64_t boot_ns, uint64_t count) {
@@ -84,8 +83,7 @@ static void write_sample(struct tw_scribe *scribe, const struct tw_sample *sampl
         if (scribe->plan->triggers[sample->trigger].kind == TW_TRIGGER_EVERY_THREAD)
             tw_last_stacks_keep(&scribe->last_stacks, sample->trigger, sample->tid, &stack);
     }
-    scribe->n_samples++;
-    scribe->n_by_end[stack.end]++;
+    tw_stack_tally_add(&scribe->tally, stack.end);
     tw_pen_write_sample(&scribe->pen, sample, &stack);
 }
 
@@ -215,7 +213,7 @@ void tw_scribe_add_loss(struct tw_scribe *scribe, uint64_t boot_ns, uint32_t cpu
         return;
     struct job *job = add_job(scribe, JOB_LOSS, 0);
     if (job)
-        job->loss = (struct tw_sample_loss){boot_ns, count, cpu, .is_of_ring = true};
+        job->loss = (struct tw_sample_loss){boot_ns, count, cpu, TW_LOST_IN_RING};
     else
         count_loss(&scribe->refused, boot_ns, count);
     if (!scribe->has_told_of_ring)
@@ -291,16 +289,10 @@ static void tell_of_stacks(const struct tw_scribe *scribe) {
     const char *kernel_problem = tw_unwinder_kernel_problem(scribe->unwinder);
     if (kernel_problem)
         tw_probe_warn(scribe->probe, "the kernel's functions have no names: %s", kernel_problem);
-    const uint64_t n_incomplete = scribe->n_samples - scribe->n_by_end[TW_STACK_COMPLETE];
-    if (n_incomplete * 100 <= scribe->n_samples * TOLERATED_INCOMPLETE_PERCENT)
-        return;
-    enum tw_stack_end usual = TW_STACK_COPY_EXHAUSTED;
-    for (enum tw_stack_end end = usual; end < TW_COUNT(scribe->n_by_end); end++)
-        if (scribe->n_by_end[end] > scribe->n_by_end[usual])
-            usual = end;
-    tw_probe_warn(scribe->probe,
-                  "%" PRIu64 " of %" PRIu64 " stacks are incomplete (mostly: %s); %s", n_incomplete,
-                  scribe->n_samples, tw_stack_end_text(usual), remedy_for(usual));
+    const enum tw_stack_end usual = tw_stack_tally_fault(&scribe->tally);
+    if (usual != TW_STACK_COMPLETE)
+        tw_probe_warn(scribe->probe, "%s; %s", tw_stack_tally_text(&scribe->tally).text,
+                      remedy_for(usual));
 }
 
 static void release(struct tw_scribe *scribe) {
