@@ -1,0 +1,57 @@
+#include "tests/in_process/rig.h"
+
+#include <inttypes.h>
+
+void tw_assert_split(const char *trace) {
+    const json_t *profile = tw_profile_of(trace);
+    const double n_samples = (double)tw_json_number(profile, "samples");
+    ck_assert_double_ge(n_samples, 50); /* the slowest kernel ticks 60 times meanwhile */
+    ck_assert_double_eq_tol(tw_samples_under(profile, "three_parts") / n_samples, 0.75, 0.05);
+    ck_assert_double_eq_tol(tw_samples_under(profile, "one_part") / n_samples, 0.25, 0.05);
+    const double n_late = tw_samples_under(profile, "late_thread");
+    ck_assert_double_eq_tol(n_late / n_samples, 0.5, 0.1);
+    ck_assert_double_ge((tw_samples_under(profile, "main") + n_late) / n_samples, 0.95);
+}
+
+const char *tw_measure_split(struct tw_process work, pid_t pid, const char *flags) {
+    const struct tw_process cli =
+        tw_spawn("exec " TW_NO_PERF " tracewire profile -o trace -p %d %s", pid, flags);
+    TW_WAIT_UNTIL(tw_has_printed(cli, "Sampling to") || tw_has_printed(cli, "nothing was"));
+    kill(pid, SIGUSR1);
+    TW_ASSERT_STATUS(tw_wait(work), 0);
+    const struct tw_outcome outcome = TW_ASSERT_STATUS(tw_wait(cli), 0);
+    TW_ASSERT_CONTAINS(outcome.out, "three_parts");
+    tw_assert_split("trace");
+    return outcome.err;
+}
+
+struct tw_process tw_start_host(const char *mode) {
+    const struct tw_process host =
+        tw_spawn("TRACEWIRE_ATTACH=%s exec in_process_host " TW_SPLIT_TIMES " wait", mode);
+    TW_WAIT_UNTIL(tw_has_printed(host, "ready"));
+    return host;
+}
+
+void tw_require_plain_host(void) {
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+    tw_test_skip("an SDK without sanitizers, for the agent's host");
+#endif
+}
+
+void tw_require_injection(void) {
+    const long scope = strtol(tw_run("cat /proc/sys/kernel/yama/ptrace_scope").out, NULL, 10);
+    if (scope > (geteuid() == 0 ? 2 : 0))
+        tw_test_skip("a ptrace_scope that allows injection");
+}
+
+static uint64_t signal_mask(const char *status, const char *label) {
+    const uint64_t of_libc = UINT64_C(3) << 31; /* caught from the first thread on */
+    TW_ASSERT_CONTAINS(status, label);
+    return strtoull(strstr(status, label) + strlen(label), NULL, 16) & ~of_libc;
+}
+
+const char *tw_dispositions_of(pid_t pid) {
+    const char *status = tw_run_ok("cat /proc/%d/status", pid);
+    return tw_text("caught %" PRIx64 ", ignored %" PRIx64, signal_mask(status, "SigCgt:"),
+                   signal_mask(status, "SigIgn:"));
+}

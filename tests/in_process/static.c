@@ -1,0 +1,8 @@
+/* Linked statically. Waits for the end of its input. */
+#include <stdio.h>
+
+int main(void) {
+    while (getchar() != EOF)
+        continue;
+    return 0;
+}
