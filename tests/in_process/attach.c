@@ -22,8 +22,8 @@ TW_TEST_ROWS(bad_usage_is_named, TW_COUNT(bad_usages)) {
 }
 
 TW_TEST(a_pid_that_is_no_process_is_explained) {
-    TW_ASSERT_SAYS("tracewire attach 99999999", 1, "no process 99999999");
-    TW_ASSERT_SAYS("tracewire detach 99999999", 1, "no process 99999999");
+    TW_ASSERT_SAYS("tracewire attach 99999999", 1, "no running process 99999999");
+    TW_ASSERT_SAYS("tracewire detach 99999999", 1, "no running process 99999999");
 }
 
 static const char *outcomes_for(pid_t pid) {

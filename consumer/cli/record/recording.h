@@ -51,18 +51,18 @@ struct tw_recording {
     bool lost_probes; /* those that it started did not last */
 
     struct tw_consumer *consumer;
-    struct tw_probes probes;
     struct tw_resolver resolver; /* before the output, if the session has the agent */
     uint64_t agent_due_ms;       /* when its start must be acknowledged; 0 if it is not awaited */
-    bool has_loaded_agent;       /* into the watched process, so it detaches it too */
     char private_socket[48];     /* empty for the daemon */
     struct tw_held_command held;
+    struct tw_probes probes;
     pid_t watched_pid;
     int watched_fd; /* or -1 */
     int signal_fd;
     unsigned n_pending; /* operations begun and not done */
     unsigned n_queries; /* likewise, for statistics and state */
     bool has_command;
+    bool has_loaded_agent; /* into the watched process, so it detaches it too */
     bool has_watched_ended;
     bool has_service;
     bool is_live;
