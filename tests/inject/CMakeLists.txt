@@ -1,5 +1,6 @@
 add_executable(inject_driver driver.c)
 target_link_libraries(inject_driver PRIVATE tw_inject)
+target_link_options(inject_driver PRIVATE LINKER:--wrap=syscall)
 
 tw_add_test(messages.c LINK tw_inject)
 

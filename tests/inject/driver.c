@@ -1,15 +1,29 @@
 /* inject_driver PID LIBRARY ENTRY TIMEOUT_MS [SIGNAL DELAY_US]
  *
- * Injects, and prints the microseconds that it took. Can have itself signalled along the way. */
+ * Injects, and prints the microseconds that it took. Can have itself signalled along the way.
+ * With KILL_AT_REQUEST=N it is killed just before its Nth ptrace request. */
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/syscall.h>
 
 #include "common/base/clock.h"
 #include "consumer/inject/inject.h"
 
 static int number(const char *text) {
     return (int)strtol(text, NULL, 10);
+}
+
+long real_syscall(long call, ...) __asm__("__real_syscall");
+long counted_syscall(long call, long a, long b, long c, long d, long e,
+                     long f) __asm__("__wrap_syscall");
+
+long counted_syscall(long call, long a, long b, long c, long d, long e, long f) {
+    static int n_requests;
+    const char *last = call == SYS_ptrace ? getenv("KILL_AT_REQUEST") : NULL;
+    if (last && ++n_requests == number(last))
+        raise(SIGKILL);
+    return real_syscall(call, a, b, c, d, e, f);
 }
 
 static void signal_self_after(int signal_number, long delay_us) {

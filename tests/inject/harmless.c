@@ -47,6 +47,21 @@ TW_TEST_ROWS(the_injector_may_be_signalled_at_any_moment, TW_COUNT(fatal_signals
     }
 }
 
+TW_TEST(the_injector_may_be_killed_between_any_two_requests) {
+    const unsigned stride = 10 / tw_test_repetitions(10);
+    for (unsigned request = 1;; request += stride) {
+        const struct tw_process target = tw_start_blocked("inject_blocked read");
+        const struct tw_outcome injector =
+            tw_run("KILL_AT_REQUEST=%u exec %s", request, tw_injection(target.pid, "greet", 30000));
+        tw_assert_still_blocked(target);
+        if (injector.status == 0) {
+            ck_assert_uint_gt(request, 20);
+            return;
+        }
+        TW_ASSERT_STATUS(injector, 128 + SIGKILL);
+    }
+}
+
 static struct tw_process start_lingering(struct tw_process target) {
     const struct tw_process injector =
         tw_spawn("exec %s", tw_injection(target.pid, "linger", 30000));

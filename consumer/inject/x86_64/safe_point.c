@@ -7,7 +7,6 @@
 #include <sys/syscall.h>
 
 #include "consumer/inject/facts.h"
-#include "consumer/inject/job.h"
 
 enum {
     CODE_SEGMENT_64 = 0x33
@@ -47,7 +46,15 @@ static bool is_idle_call(uint64_t number, const uint64_t arguments[4]) {
     }
 }
 
-bool tw_is_worth_stopping(pid_t tid) {
+/* The SDK's and the agent's own threads look idle, but the entry point may wait for them. */
+static bool is_our_thread(pid_t tid) {
+    const struct tw_proc_text name = tw_proc_read(tid, "comm");
+    return strcmp(name.text, "tracewire\n") == 0 || strstr(name.text, "tracewire-") == name.text;
+}
+
+bool tw_is_worth_stopping(pid_t pid, pid_t tid) {
+    if (tid != pid && is_our_thread(tid))
+        return false;
     struct tw_proc_text call = tw_proc_read(tid, "syscall");
     char *at;
     const long number = strtol(call.text, &at, 10);
@@ -86,8 +93,8 @@ static bool is_in_restartable_sequence(const struct tw_thread *thread) {
 
 /* An allocator is known by exporting malloc, whatever its name, and even inside the program. */
 static bool is_runtime(const struct tw_image *image, const struct tw_mapping *code) {
-    static const char *const names[] = {"ld-*",     "libdl[.-]*",         "libpthread[.-]*",
-                                        "\\[vdso]", "*" TW_INJECTED_NAME, NULL};
+    static const char *const names[] = {"ld-*",     "libdl[.-]*",     "libpthread[.-]*",
+                                        "\\[vdso]", "*libtracewire*", NULL};
     return tw_mapping_is_named(code, names) || tw_image_function(image, code, "malloc");
 }
 

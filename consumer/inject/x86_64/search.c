@@ -68,7 +68,7 @@ static int try_each_thread(const struct tw_inject_job *job) {
     int rc = KEEP_LOOKING;
     for (const struct dirent *entry; rc == KEEP_LOOKING && (entry = readdir(threads));) {
         const pid_t tid = (pid_t)strtol(entry->d_name, NULL, 10);
-        if (tid > 0 && tw_is_worth_stopping(tid))
+        if (tid > 0 && tw_is_worth_stopping(job->pid, tid))
             rc = try_thread(job, tid);
     }
     closedir(threads);
