@@ -19,6 +19,10 @@ enum {
     OTHER_USER = 12345,
 };
 
+/* Weak, so that the compiler neither inlines them nor makes copies under other names. */
+__attribute__((weak)) void capture(size_t stack_bytes);
+__attribute__((weak)) void busy_caller(int n_samples);
+
 static struct tw_bytes trace, part, raw, extra;
 static int32_t pid;
 static uid_t uid;
@@ -83,7 +87,7 @@ static void end_sample(int32_t tid) {
 }
 
 /* The stack is read through the kernel, which a sanitizer does not mind. */
-__attribute__((noinline, noclone)) static void capture(size_t stack_bytes) {
+void capture(size_t stack_bytes) {
     static const int order[] = {REG_RAX, REG_RBX, REG_RCX, REG_RDX, REG_RSI, REG_RDI,
                                 REG_RBP, REG_RSP, REG_RIP, REG_R8,  REG_R9,  REG_R10,
                                 REG_R11, REG_R12, REG_R13, REG_R14, REG_R15};
@@ -101,7 +105,7 @@ __attribute__((noinline, noclone)) static void capture(size_t stack_bytes) {
     end_sample(pid);
 }
 
-__attribute__((noinline, noclone)) static void busy_caller(int n_samples) {
+void busy_caller(int n_samples) {
     for (int i = 0; i < n_samples; i++)
         capture(TW_RAW_MAX_STACK_BYTES);
 }
@@ -251,7 +255,7 @@ TW_TEST(garbage_spoils_nothing_after_it) {
             const struct tw_span parts = tw_wire_find(record.bytes, TW_PACKET_RAW_SAMPLES).bytes;
             tw_bytes_append(&raw, parts.data, parts.size);
         }
-        for (int j = 0; j < 8; j++)
+        for (int j = 0; j < 8 && raw.size > 0; j++)
             raw.data[(size_t)rand_r(&seed) % raw.size] = (uint8_t)rand_r(&seed);
         end_packet();
     }
