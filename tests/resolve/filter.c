@@ -161,9 +161,7 @@ TW_TEST_ROWS(raw_stacks_become_named_samples, 2) {
     tw_wire_put_varint(&extra, TW_PACKET_SEQUENCE_FLAGS, TW_SEQUENCE_STATE_CLEARED);
     for (int i = 0; i < 10; i++)
         capture(TW_RAW_MAX_STACK_BYTES);
-    ck_assert_str_eq(resolve(),
-                     "tracewire: warning: the agent sampled at 250 Hz, not 1000 Hz, since thread "
-                     "CPU timers fire only on the kernel's tick; times are still right\n");
+    ck_assert_str_eq(resolve(), "");
 
     const struct tw_reported report = tw_run_report("resolved");
     ck_assert_str_eq(json_string_value(json_object_get(profile_of(report), "trigger")),

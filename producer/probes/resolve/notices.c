@@ -6,10 +6,6 @@
 
 #include "producer/probes/stacks/symbols/module.h"
 
-enum {
-    TOLERATED_RATE_PERCENT = 80
-};
-
 void tw_resolve_warn(const char *format, ...) {
     char text[1024];
     va_list arguments;
@@ -67,11 +63,6 @@ void tw_resolve_notices_print(const struct tw_resolve_notices *notices) {
                             module->path.text, module->n_samples, notices->stacks.n_stacks,
                             module->problem.text);
     }
-    if ((uint64_t)notices->real_hz * 100 < (uint64_t)notices->asked_hz * TOLERATED_RATE_PERCENT)
-        tw_resolve_warn(
-            "the agent sampled at %" PRIu32 " Hz, not %" PRIu32
-            " Hz, since thread CPU timers fire only on the kernel's tick; times are still right",
-            notices->real_hz, notices->asked_hz);
     warn_of_count(
         notices->n_lost, "samples that the agent had no room for",
         "sample less often, or lower stack_kb in sampler_config (profile's --stack-size)");

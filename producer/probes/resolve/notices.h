@@ -13,7 +13,6 @@ struct tw_resolve_notices {
     struct tw_unnamed_module unnamed[32];
     size_t n_unnamed;
     uint64_t n_lost, n_malformed, n_newer, n_remote, n_compressed, n_stand_ins;
-    uint32_t asked_hz, real_hz; /* from the last description that has both */
 };
 
 void tw_resolve_warn(const char *format, ...) TW_PRINTF(1, 2);

@@ -154,13 +154,8 @@ static void describe(struct tw_resolver *resolver, struct sequence *sequence,
                  TW_SPAN_FORMAT(name));
         sequence->file.has_state = false;
     }
-    const uint32_t asked_hz = (uint32_t)number_in(description, TW_RAW_DESCRIPTION_ASKED_HZ);
-    const uint32_t real_hz = (uint32_t)number_in(description, TW_RAW_DESCRIPTION_REAL_HZ);
-    sequence->plan.triggers[0].frequency_hz = asked_hz;
-    if (real_hz > 0) {
-        resolver->notices.asked_hz = asked_hz;
-        resolver->notices.real_hz = real_hz;
-    }
+    sequence->plan.triggers[0].frequency_hz =
+        (uint32_t)number_in(description, TW_RAW_DESCRIPTION_ASKED_HZ);
     const struct tw_span process_name = name_in(description, TW_RAW_DESCRIPTION_PROCESS_NAME);
     if (process_name.size == 0)
         return;
