@@ -33,3 +33,8 @@ add_dependencies(tw_inject_rig inject_driver ${fixtures})
 foreach(test IN ITEMS harmless refusals)
   tw_add_test(${test}.c LINK tw_inject_rig)
 endforeach()
+
+if(TARGET tw_agent)
+  tw_add_test(attach.c LINK tw_inject_rig)
+  add_dependencies(inject_attach tw_agent tracewired)
+endif()

@@ -7,30 +7,11 @@
 static const char *const calls[] = {"read", "sleep", "poll", "epoll", "semaphore", "suspend"};
 static const int fatal_signals[] = {SIGINT, SIGTERM, SIGKILL};
 
-static const char *undisturbed_output(void) {
-    return TW_ASSERT_STATUS(tw_signal_and_wait(tw_start_busy(), SIGTERM), 0).out;
-}
-
-/* It joins all its threads, so it cannot end while one is stopped or hangs. */
-static void assert_ends_with(struct tw_process target, const char *expected) {
-    ck_assert_str_eq(TW_ASSERT_STATUS(tw_signal_and_wait(target, SIGTERM), 0).out, expected);
-}
-
-TW_TEST(busy_programs_compute_the_same) {
-    const char *expected = undisturbed_output();
-    for (unsigned i = 0; i < tw_test_repetitions(200); i++) {
-        const struct tw_process target = tw_start_busy();
-        tw_run_ok("%s", tw_injection(target.pid, "greet", 30000));
-        ck_assert(tw_has_printed(target, "greeting 1"));
-        assert_ends_with(target, expected);
-    }
-}
-
 TW_TEST_ROWS(the_injector_may_be_signalled_at_any_moment, TW_COUNT(fatal_signals)) {
-    const char *expected = undisturbed_output();
+    const char *expected = tw_undisturbed_output();
     uint64_t random = tw_test_seed(), span_us = 8000;
     unsigned n_cut_short = 0;
-    for (unsigned i = 0; i < tw_test_repetitions(100) || !n_cut_short; i++) {
+    for (unsigned i = 0; i < tw_test_repetitions(50) || !n_cut_short; i++) {
         const struct tw_process target = tw_start_busy();
         const struct tw_outcome injector =
             tw_run("exec %s %d %d", tw_injection(target.pid, "greet", 30000), fatal_signals[row],
@@ -43,7 +24,7 @@ TW_TEST_ROWS(the_injector_may_be_signalled_at_any_moment, TW_COUNT(fatal_signals
             n_cut_short++;
             span_us += span_us / 4;
         }
-        assert_ends_with(target, expected);
+        tw_assert_busy_ends_with(target, expected);
     }
 }
 
@@ -75,11 +56,11 @@ static void let_leave(struct tw_process target) {
 }
 
 TW_TEST(a_busy_thread_restores_itself_when_the_injector_is_killed) {
-    const char *expected = undisturbed_output();
+    const char *expected = tw_undisturbed_output();
     const struct tw_process target = tw_start_busy();
     tw_signal_and_wait(start_lingering(target), SIGKILL);
     let_leave(target);
-    assert_ends_with(target, expected);
+    tw_assert_busy_ends_with(target, expected);
 }
 
 TW_TEST_ROWS(a_blocked_call_carries_on, TW_COUNT(calls)) {

@@ -8,6 +8,14 @@ struct tw_process tw_start_busy(void) {
     return target;
 }
 
+const char *tw_undisturbed_output(void) {
+    return TW_ASSERT_STATUS(tw_signal_and_wait(tw_start_busy(), SIGTERM), 0).out;
+}
+
+void tw_assert_busy_ends_with(struct tw_process target, const char *expected) {
+    ck_assert_str_eq(TW_ASSERT_STATUS(tw_signal_and_wait(target, SIGTERM), 0).out, expected);
+}
+
 struct tw_process tw_start_blocked(const char *command) {
     const struct tw_process target = tw_spawn("exec %s", command);
     TW_WAIT_UNTIL(tw_has_printed(target, "ready") && tw_status_has(target.pid, "State:\tS"));

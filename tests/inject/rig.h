@@ -6,6 +6,12 @@
 /* Starts inject_busy, and waits until all its threads work. */
 struct tw_process tw_start_busy(void);
 
+/* What inject_busy prints when it is left alone. */
+const char *tw_undisturbed_output(void);
+
+/* It joins all its threads, so it cannot end while one is stopped or hangs. */
+void tw_assert_busy_ends_with(struct tw_process target, const char *expected);
+
 /* Starts a command that runs inject_blocked, and waits until that sleeps. */
 struct tw_process tw_start_blocked(const char *command);
 
