@@ -107,7 +107,7 @@ static void disconnect(struct tw_backend *backend) {
     const bool was_stolen = (connection->socket.is_set && !backend->is_absent) ||
                             (connection->origin.is_known && connection->memory_file.is_set &&
                              !tw_connection_has_files(connection));
-    backend->has_gap = was_stolen && backend->has_address && (was_recording || backend->has_gap);
+    backend->has_gap |= was_stolen && backend->has_address && was_recording;
     /* A service that would not have the old memory may well have new. */
     if (was_stolen || (atomic_load(&connection->is_carried) && !connection->is_lost)) {
         backend->is_absent = false;
