@@ -11,6 +11,7 @@
 #include "consumer/cli/support/service.h"
 
 enum {
+    ANSWER_MS = 3000,
     OPENING_MS = 1000, /* a server that is off never says so */
     KNOCK_PERIOD_MS = 5,
 };
@@ -49,7 +50,7 @@ int tw_agent_connect(const char *producer_socket) {
 }
 
 static int knock(pid_t pid, enum tw_attach_door door, struct tw_error *error) {
-    return tw_attach_get_version(pid, door, TW_ATTACH_PATIENCE_MS, NULL, error);
+    return tw_attach_get_version(pid, door, ANSWER_MS, NULL, error);
 }
 
 int tw_agent_look_for(pid_t pid, struct tw_error *error) {

@@ -5,6 +5,7 @@
 #include "consumer/cli/catalog/actions.h"
 #include "consumer/cli/catalog/entry.h"
 #include "consumer/cli/catalog/lookup.h"
+#include "consumer/cli/process/resolver.h"
 #include "consumer/cli/summary/summary.h"
 #include "consumer/cli/support/message.h"
 
@@ -57,6 +58,7 @@ static int copy(struct tw_consumer *consumer, int64_t session_id, int64_t trace_
     if (tw_consumer_read_stored_trace(consumer, session_id, trace_id, tw_output_sink, NULL,
                                       &output) < 0)
         return tw_service_fail_read(consumer, &output);
+    tw_resolver_rewrite(&output);
     if (tw_output_commit(&output, &error) < 0)
         return tw_fail("%s", error.text);
     if (trace_id == 0)

@@ -6,6 +6,7 @@
 #include "consumer/cli/catalog/lookup.h"
 #include "consumer/cli/commands.h"
 #include "consumer/cli/live/target.h"
+#include "consumer/cli/process/resolver.h"
 #include "consumer/cli/summary/sources.h"
 #include "consumer/cli/summary/summary.h"
 #include "consumer/cli/support/message.h"
@@ -89,6 +90,7 @@ static void review(struct collection *collection) {
 static int commit(struct collection *collection) {
     struct tw_output *output = &collection->output;
     struct tw_error error;
+    tw_resolver_rewrite(output);
     if (tw_output_commit(output, &error) < 0)
         return tw_fail("%s", error.text);
     tw_summary_print_totals(&collection->summary, "Wrote", output->name.text, output->size,

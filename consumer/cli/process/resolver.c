@@ -2,11 +2,16 @@
 
 #include <poll.h>
 #include <signal.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 
+#include "common/wire/raw_sample_fields.h"
+#include "common/wire/reader.h"
 #include "consumer/cli/process/probes.h"
 #include "consumer/cli/process/signals.h"
+#include "consumer/cli/support/message.h"
 
 enum {
     READ_BYTES = 64 * 1024,
@@ -94,4 +99,46 @@ void tw_resolver_deinit(struct tw_resolver *resolver) {
     tw_close_slot(&resolver->feed_fd);
     tw_close_slot(&resolver->result_fd);
     resolver->pid = 0;
+}
+
+static bool has_raw_samples(struct tw_span trace) {
+    struct tw_wire_reader reader = tw_wire_reader_of(trace);
+    for (struct tw_wire_field packet; tw_wire_next(&reader, &packet);)
+        if (tw_wire_find(packet.bytes, TW_PACKET_RAW_SAMPLES).number)
+            return true;
+    return false;
+}
+
+static int replace_with_resolved(struct tw_output *output, struct tw_span trace,
+                                 struct tw_error *error) {
+    TW_AUTO(tw_output_deinit) struct tw_output resolved;
+    TW_AUTO(tw_resolver_deinit) struct tw_resolver resolver = {0};
+    if (tw_output_open(&resolved, output->target, error) < 0 ||
+        tw_resolver_start(&resolver, (struct tw_span){0}, tw_output_sink, &resolved, error) < 0)
+        return error->code;
+    if (tw_resolver_feed(&resolver, trace) < 0 || tw_resolver_finish(&resolver) < 0)
+        return resolved.write_code ? tw_output_explain(output, resolved.write_code, error)
+                                   : tw_error_set(error, -EPIPE, "the resolver failed");
+    const struct tw_output raw = *output;
+    *output = resolved;
+    output->name = raw.name;
+    output->must_be_new = raw.must_be_new;
+    resolved = raw;
+    return 0;
+}
+
+void tw_resolver_rewrite(struct tw_output *output) {
+    struct stat status;
+    if (output->is_direct || fstat(output->fd, &status) < 0)
+        return;
+    const size_t size = (size_t)status.st_size;
+    void *content = mmap(NULL, size, PROT_READ, MAP_SHARED, output->fd, 0);
+    if (content == MAP_FAILED)
+        return;
+    const struct tw_span trace = tw_span_of(content, size);
+    struct tw_error error;
+    if (has_raw_samples(trace) && replace_with_resolved(output, trace, &error) < 0)
+        tw_warn("the agent's stacks stay raw until 'tracewire-probes --resolve' is run on %s: %s",
+                output->name.text, error.text);
+    munmap(content, size);
 }

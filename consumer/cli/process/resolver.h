@@ -5,6 +5,7 @@
 #include <tracewire-consumer.h>
 
 #include "common/base/error.h"
+#include "consumer/cli/support/output.h"
 #include "proto/span.h"
 
 struct tw_resolver {
@@ -29,3 +30,7 @@ int tw_resolver_finish(struct tw_resolver *resolver);
 
 /* Ends and reaps it, if there is one. */
 void tw_resolver_deinit(struct tw_resolver *resolver);
+
+/* For a trace that has been written but not committed: if it is a file with raw stacks, puts a
+ * resolved one in its place. A failure is a warning, and leaves it as it was. */
+void tw_resolver_rewrite(struct tw_output *output);

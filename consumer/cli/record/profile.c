@@ -25,7 +25,8 @@ enum {
 };
 
 enum {
-    DEFAULT_FREQUENCY_HZ = 1000
+    DEFAULT_FREQUENCY_HZ = 1000,
+    AGENT_FREQUENCY_HZ = 250, /* its timers fire on the kernel's tick, which is often this */
 };
 
 static const struct tw_foreign_flag perf_flags[] = {
@@ -51,7 +52,7 @@ static const struct tw_usage usage = {
         (const struct tw_flag[]){
             {'p', "pid", "PID", "Sample this running process"},
             {'o', "out", "FILE", "Write the trace here"},
-            {'F', "frequency", "HZ", "Samples per second of CPU time; the default is 1000"},
+            {'F', "frequency", "HZ", "Samples per CPU second; 1000, or 250 with the agent"},
             {'t', "time", "DURATION", "Stop after this long, such as 500ms, 10s or 5m"},
             {FLAG_IN_PROCESS, "in-process", NULL,
              "Sample with the agent, and not with perf events"},
@@ -189,11 +190,14 @@ static bool check_settings(const struct tw_config_request *config) {
     return !lack;
 }
 
-static void parse(struct tw_record_request *request, int argc, char **argv) {
+/* Returns whether the frequency was left to us. */
+static bool parse(struct tw_record_request *request, int argc, char **argv) {
     struct timer timer = {0};
     struct tw_arguments arguments = tw_arguments_of(&usage, argc, argv);
     for (int key; (key = tw_arguments_next(&arguments)) != TW_ARGUMENT_END;)
         apply(request, &timer, key, &arguments);
+    const bool has_default_rate =
+        !timer.frequency_hz && !tw_request_wants_samples(&request->config);
     add_timer(&request->config, timer);
     tw_record_request_take_command(request, &arguments);
     if (request->command && request->config.sampled_pid)
@@ -203,11 +207,11 @@ static void parse(struct tw_record_request *request, int argc, char **argv) {
         tw_usage_fail(&usage, "name what to profile: -p PID, or -- COMMAND");
     if (!request->command)
         request->config.default_name = "profile";
-    if (!request->output_path)
-        return;
-    if (tw_output_is_stdout(request->output_path))
+    if (request->output_path && tw_output_is_stdout(request->output_path))
         tw_usage_fail(&usage, "standard output gets the hottest functions; give -o a file");
-    tw_output_check_path(&usage, request->output_path);
+    if (request->output_path)
+        tw_output_check_path(&usage, request->output_path);
+    return has_default_rate;
 }
 
 /* Where the agent is no way out, the sampler is left to explain its refusal. */
@@ -228,7 +232,7 @@ static bool falls_back(const struct tw_record_request *request) {
 
 int tw_command_profile(int argc, char **argv) {
     TW_AUTO(tw_record_request_deinit) struct tw_record_request request = {.prints_profile = true};
-    parse(&request, argc, argv);
+    const bool has_default_rate = parse(&request, argc, argv);
     struct tw_config_request *config = &request.config;
     const bool suits_agent = check_settings(config);
     struct tw_error error;
@@ -236,5 +240,9 @@ int tw_command_profile(int argc, char **argv) {
         config->samples_in_process = suits_agent && falls_back(&request);
     else if (tw_agent_check_subject(request.command, config->sampled_pid, &error) < 0)
         return tw_fail("%s", error.text);
+    if (config->samples_in_process && has_default_rate) {
+        config->sample_form.size = 0;
+        add_timer(config, (struct timer){.frequency_hz = AGENT_FREQUENCY_HZ});
+    }
     return tw_record(&request);
 }

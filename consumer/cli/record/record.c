@@ -180,7 +180,7 @@ static bool may_have_probe_losses(const struct tw_recording *recording) {
 static bool is_probe_loss(enum tw_loss_cause cause) {
     return cause == TW_LOSS_KERNEL_OVERRUN || cause == TW_LOSS_KERNEL_GAPS ||
            cause == TW_LOSS_SAMPLE_RING_FULL || cause == TW_LOSS_SAMPLE_QUEUE_FULL ||
-           cause == TW_LOSS_SAMPLES_SKIPPED;
+           cause == TW_LOSS_SAMPLES_SKIPPED || cause == TW_LOSS_AGENT_FULL;
 }
 
 static void note_probe_losses(struct tw_summary *summary, const struct tw_report *report) {
