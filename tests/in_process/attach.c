@@ -79,10 +79,14 @@ TW_TEST_ROWS(the_daemons_sessions_can_ask_for_an_attached_agent, 2) {
                                     "data_sources { config { name: 'tracewire.agent' "
                                     "sampler_config { sample: 'timer:250hz=ustack' } } }",
                                     row));
+    tw_run_ok("grep -o 'data_sources.*' config >owned && tracewire start owned -c owned -b 32mb");
     const struct tw_process cli = tw_start_recording("-c config -o trace");
     TW_ASSERT_STATUS(tw_signal_and_wait(work, SIGUSR1), 0);
     TW_ASSERT_STATUS(tw_signal_and_wait(cli, SIGINT), 0);
     tw_assert_split("trace");
+    tw_run_ok("tracewire stop owned -o stopped && tracewire sessions get owned -o got");
+    tw_assert_split("stopped");
+    tw_assert_split("got");
     TW_WAIT_UNTIL(outcomes_for(work.pid)[0]);
     ck_assert_str_eq(outcomes_for(work.pid), row ? "injection|succeeded\n" : "server|succeeded\n");
 }

@@ -7,6 +7,7 @@ TW_TEST(with_perf_forbidden_a_command_is_measured_within_five_points) {
     const struct tw_outcome outcome = TW_ASSERT_STATUS(
         tw_run(TW_NO_PERF " tracewire profile -o trace -- profile_work " TW_SPLIT_TIMES), 0);
     TW_ASSERT_CONTAINS(outcome.err, FALLBACK_NOTE);
+    TW_ASSERT_CONTAINS(outcome.out, "timer:250hz");
     TW_ASSERT_CONTAINS(outcome.out, "three_parts");
     tw_assert_split("trace");
 }

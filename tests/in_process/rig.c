@@ -2,15 +2,22 @@
 
 #include <inttypes.h>
 
+/* By weight, as it is printed: on a busy machine one sample may stand for several ticks. */
+static double share_of(const json_t *profile, const char *function) {
+    const json_t *row = tw_profile_row(profile, "functions", function);
+    ck_assert_msg(row, "the profile lacks %s", function);
+    return (double)tw_json_number(row, "total") / (double)tw_json_number(profile, "total");
+}
+
 void tw_assert_split(const char *trace) {
     const json_t *profile = tw_profile_of(trace);
-    const double n_samples = (double)tw_json_number(profile, "samples");
-    ck_assert_double_ge(n_samples, 50); /* the slowest kernel ticks 60 times meanwhile */
-    ck_assert_double_eq_tol(tw_samples_under(profile, "three_parts") / n_samples, 0.75, 0.05);
-    ck_assert_double_eq_tol(tw_samples_under(profile, "one_part") / n_samples, 0.25, 0.05);
-    const double n_late = tw_samples_under(profile, "late_thread");
-    ck_assert_double_eq_tol(n_late / n_samples, 0.5, 0.1);
-    ck_assert_double_ge((tw_samples_under(profile, "main") + n_late) / n_samples, 0.95);
+    ck_assert_uint_ge(tw_json_number(profile, "samples"),
+                      50); /* the slowest kernel ticks 60 times */
+    ck_assert_double_eq_tol((double)tw_json_number(profile, "total"), 600e6, 90e6);
+    ck_assert_double_eq_tol(share_of(profile, "three_parts"), 0.75, 0.05);
+    ck_assert_double_eq_tol(share_of(profile, "one_part"), 0.25, 0.05);
+    ck_assert_double_eq_tol(share_of(profile, "late_thread"), 0.5, 0.1);
+    ck_assert_double_ge(share_of(profile, "main") + share_of(profile, "late_thread"), 0.95);
 }
 
 const char *tw_measure_split(struct tw_process work, pid_t pid, const char *flags) {
