@@ -12,8 +12,8 @@ static double share_of(const json_t *profile, const char *function) {
 void tw_assert_split(const char *trace) {
     const json_t *profile = tw_profile_of(trace);
     ck_assert_uint_ge(tw_json_number(profile, "samples"),
-                      50); /* the slowest kernel ticks 60 times */
-    ck_assert_double_eq_tol((double)tw_json_number(profile, "total"), 600e6, 90e6);
+                      50); /* the slowest kernel ticks 100 times */
+    ck_assert_double_eq_tol((double)tw_json_number(profile, "total"), 1000e6, 150e6);
     ck_assert_double_eq_tol(share_of(profile, "three_parts"), 0.75, 0.05);
     ck_assert_double_eq_tol(share_of(profile, "one_part"), 0.25, 0.05);
     ck_assert_double_eq_tol(share_of(profile, "late_thread"), 0.5, 0.1);

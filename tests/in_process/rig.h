@@ -4,7 +4,7 @@
 #include "tests/profile/rig.h"
 
 /* The arguments of profile_work for which tw_assert_split() holds. */
-#define TW_SPLIT_TIMES "300 300"
+#define TW_SPLIT_TIMES "500 500"
 
 #define TW_NO_PERF "in_process_no_perf deny"
 
