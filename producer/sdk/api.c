@@ -51,9 +51,9 @@ static void choose_shm_size(struct tw_runtime_settings *settings, uint64_t optio
 
 /* A program's own refusal is final. A slip in the variable may have been meant as "off". */
 static enum tw_attach_mode choose_attach_mode(struct tw_runtime_settings *settings) {
-    const enum tw_attach_mode option = (enum tw_attach_mode)settings->options.attach_mode;
-    if (is_private || option == TW_ATTACH_OFF)
+    if (is_private || settings->options.attach_mode == TW_ATTACH_OFF)
         return TW_ATTACH_OFF;
+    const enum tw_attach_mode option = (enum tw_attach_mode)settings->options.attach_mode;
     const char *text = secure_getenv(ATTACH_VARIABLE);
     if (!text || !*text) {
         const enum tw_attach_mode usual =
