@@ -59,6 +59,7 @@ static const struct {
     CALL(clock_nanosleep),
     CALL(connect),
     CALL(exit),
+    CALL(exit_group),
     CALL(ftruncate),
     CALL(getrandom),
     CALL(lseek),

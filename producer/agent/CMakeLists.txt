@@ -15,6 +15,7 @@ add_library(tw_agent SHARED
   door.c
   entry.c
   mappings.c
+  orphan.c
   packets.c
   sampler.c
   self.c

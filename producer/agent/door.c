@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <sys/prctl.h>
 
+#include "producer/agent/orphan.h"
 #include "producer/sdk/guest/descriptor.h"
 
 enum {
@@ -38,6 +39,8 @@ static void *serve(void *handler) {
     struct tw_attach_server server = {.handler = *(const struct tw_attach_handler *)handler};
     for (struct pollfd watched = {.events = POLLIN}; find_listener(&watched.fd);) {
         const int n_ready = poll(&watched, 1, CHECK_PERIOD_MS);
+        if (n_ready == 0)
+            tw_agent_exit_if_orphaned();
         if (n_ready == 0 || !find_listener(&watched.fd))
             continue;
         if (n_ready < 0 || tw_attach_serve(&server, watched.fd) < 0)

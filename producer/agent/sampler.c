@@ -22,6 +22,7 @@ enum {
     REST_FACTOR = 50, /* a chore rests this many times as long as it took */
     SNAPSHOTS_PER_CPU = 64,
     MIN_SAMPLES_FOR_RATE = 20,
+    SETTLED_SAMPLES = 500,
     GOOD_PERCENT = 75,
 };
 
@@ -70,15 +71,21 @@ static void tell(struct tw_own_sampler *sampler, enum notice notice, const char 
     tw_data_source_notice(sampler->writer.source, sampler->writer.instance, text, 0);
 }
 
-static void tell_shortfalls(struct tw_own_sampler *sampler) {
+/* The first few samples misjudge the rate, so it waits for many, or for a flush or the end. */
+static void tell_rate(struct tw_own_sampler *sampler, uint64_t min_samples) {
     const struct tw_raw_writer *writer = &sampler->writer;
     const uint32_t asked_hz = writer->trigger->frequency_hz, real_hz = tw_raw_real_hz(writer);
-    const bool has_enough = writer->n_samples >= MIN_SAMPLES_FOR_RATE;
-    if (has_enough && real_hz * 100 < asked_hz * GOOD_PERCENT)
+    if (writer->n_samples >= min_samples && real_hz * 100 < asked_hz * GOOD_PERCENT)
         tell(sampler, NOTICE_RATE,
              "the agent got about %u Hz of the %u Hz asked for, since CPU timers fire only at the "
              "kernel's tick; samples are weighted to match. For more, sample with perf events",
              real_hz, asked_hz);
+}
+
+static void tell_shortfalls(struct tw_own_sampler *sampler) {
+    const struct tw_raw_writer *writer = &sampler->writer;
+    const bool has_enough = writer->n_samples >= MIN_SAMPLES_FOR_RATE;
+    tell_rate(sampler, SETTLED_SAMPLES);
     if (has_enough && tw_raw_has_stacks(writer) && !sampler->has_stack)
         tell(sampler, NOTICE_STACK,
              "samples have no callers, since the program may use neither /proc/self/mem nor "
@@ -188,6 +195,7 @@ static bool await_request(struct tw_own_sampler *sampler) {
 static void deliver(struct tw_own_sampler *sampler) {
     sampler->mappings_rest_ns = 0;
     drain(sampler, tw_clock_ns(CLOCK_MONOTONIC));
+    tell_rate(sampler, MIN_SAMPLES_FOR_RATE);
     tw_raw_write_status(&sampler->writer, 0);
     tw_data_source_commit(sampler->writer.source);
 }

@@ -21,10 +21,25 @@ bool tw_signal_is_ours(int number) {
     return sigaction(number, NULL, &action) == 0 && action.sa_sigaction == tw_capture_on_signal;
 }
 
+static bool is_handled_on_alternate_stack(int number) {
+    const int flags = SA_SIGINFO | SA_ONSTACK;
+    struct sigaction action;
+    return sigaction(number, NULL, &action) == 0 && (action.sa_flags & flags) == flags &&
+           action.sa_sigaction != tw_capture_on_signal;
+}
+
+/* Go's stacks have no room for a handler, so it takes even routine signals on an alternate stack:
+ * SIGCHLD in a program, SIGURG in a library too. Other hosts' alternate stacks may be too small. */
+static int stack_flag(void) {
+    const bool is_needed =
+        is_handled_on_alternate_stack(SIGCHLD) || is_handled_on_alternate_stack(SIGURG);
+    return is_needed ? SA_ONSTACK : 0;
+}
+
 /* The full mask keeps a handler of the host's from jumping out of ours. */
 static bool try_borrow(int number, uint64_t awaited) {
     struct sigaction current, ours = {.sa_sigaction = tw_capture_on_signal,
-                                      .sa_flags = SA_SIGINFO | SA_RESTART | SA_ONSTACK};
+                                      .sa_flags = SA_SIGINFO | SA_RESTART | stack_flag()};
     sigfillset(&ours.sa_mask);
     if ((awaited & tw_signal_bit(number)) || sigaction(number, NULL, &current) < 0)
         return false;

@@ -9,7 +9,7 @@
 #include "common/base/error.h"
 
 static inline uint64_t tw_signal_bit(int number) {
-    return UINT64_C(1) << (number - 1);
+    return number > 0 && number < NSIG ? UINT64_C(1) << (number - 1) : 0;
 }
 
 /* Whether a thread with this mask keeps signals out in general, rather than waiting for some. */

@@ -6,6 +6,8 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <stdbool.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/wait.h>
 
@@ -165,15 +167,49 @@ static void detacher(void) {
     REQUIRE(n_caught == 0);
 }
 
+static void *outlive_main(void *unused) {
+    poll(NULL, 0, 1200);   /* past the agent's first check */
+    printf("worker done"); /* only exit() flushes it */
+    return unused;
+}
+
+static void leaver(void) {
+    pthread_t thread;
+    REQUIRE(pthread_create(&thread, NULL, outlive_main, NULL) == 0);
+    pthread_exit(NULL);
+}
+
+static bool work_touches_alternate_stack(void) {
+    static char stack[1 << 16];
+    static const char blank[sizeof stack];
+    REQUIRE(sigaltstack(&(stack_t){.ss_sp = stack, .ss_size = sizeof stack}, NULL) == 0);
+    work();
+    return memcmp(stack, blank, sizeof stack) != 0;
+}
+
+static void stacker(void) {
+    REQUIRE(!work_touches_alternate_stack());
+}
+
+static void gopher(void) {
+    const struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_SIGINFO | SA_ONSTACK};
+    signal(SIGRTMAX, on_signal);
+    sigaction(SIGCHLD, &action, NULL);
+    signal(SIGURG, on_signal);
+    await_other_signal();
+    REQUIRE(work_touches_alternate_stack());
+}
+
 int main(int argc, char **argv) {
     static const struct {
         const char *name;
         void (*play)(void);
-    } scenes[] = {{"work", work},           {"both", both},        {"brief", brief},
-                  {"loader", loader},       {"plugin", plugin},    {"signals", signals},
-                  {"greedy", greedy},       {"reset", reset},      {"blocker", blocker},
-                  {"sleeper", sleeper},     {"forker", forker},    {"execer", execer},
-                  {"unblocker", unblocker}, {"detacher", detacher}};
+    } scenes[] = {{"work", work},           {"both", both},         {"brief", brief},
+                  {"loader", loader},       {"plugin", plugin},     {"signals", signals},
+                  {"greedy", greedy},       {"reset", reset},       {"blocker", blocker},
+                  {"sleeper", sleeper},     {"forker", forker},     {"execer", execer},
+                  {"unblocker", unblocker}, {"detacher", detacher}, {"leaver", leaver},
+                  {"stacker", stacker},     {"gopher", gopher}};
     REQUIRE(argc == 3);
     duration_us = strtol(argv[2], NULL, 10) * 1000;
     for (size_t i = 0; i < TW_COUNT(scenes); i++) {

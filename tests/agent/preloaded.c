@@ -62,7 +62,8 @@ static void count_part(struct tally *tally, struct tw_wire_field part) {
     }
 }
 
-/* `tracewire record` would resolve the packets, so the daemon keeps the session. */
+/* The CLI resolves packets on their way to a file, so the daemon keeps them and a pipe gets them.
+ */
 static void start_session(const char *sampler) {
     tw_write_file("config", tw_text("buffers { size_kb: 16384 } data_sources { config {"
                                     " name: 'tracewire.agent' sampler_config { %s } } }",
@@ -72,7 +73,7 @@ static void start_session(const char *sampler) {
 }
 
 static struct tally count(void) {
-    tw_run_ok("tracewire snapshot agent -o trace");
+    tw_run_ok("tracewire snapshot agent -o - | cat > trace");
     struct tally tally = {.said = tw_run_ok("tr -cd '[:print:]' < trace")};
     size_t size;
     const char *trace = tw_read_file("trace", &size);
@@ -115,7 +116,8 @@ TW_TEST(says_what_rate_it_got) {
     const struct tally tally = record_with("sample: 'timer:10000hz'", "work 400");
     ck_assert_uint_le(tally.real_hz, 1500);
     assert_about(tally.n_samples * 1000 / tally.real_hz, 400);
-    TW_ASSERT_CONTAINS(tally.said, "of the 10000 Hz asked for");
+    TW_ASSERT_CONTAINS(tally.said,
+                       tw_text("about %u Hz of the 10000 Hz asked for", (unsigned)tally.real_hz));
 }
 
 TW_TEST(brief_threads_count) {
@@ -183,6 +185,20 @@ TW_TEST(exec_leaves_no_signal_behind) {
 
 TW_TEST(detaching_delivers_and_restores_the_signal) {
     assert_about(record("detacher 150").all_ms, 150);
+}
+
+TW_TEST(the_process_ends_with_the_hosts_last_thread) {
+    start_session("sample: 'timer:250hz'");
+    ck_assert_str_eq(tw_run_ok("timeout -s KILL 10 " PRELOAD " agent_host leaver 0"),
+                     "worker done");
+}
+
+TW_TEST(leaves_the_alternate_stack_alone) {
+    ck_assert_uint_gt(record("stacker 100").n_samples, 0);
+}
+
+TW_TEST(uses_the_alternate_stack_of_a_host_like_go) {
+    ck_assert_uint_gt(record("gopher 100").n_samples, 0);
 }
 
 TW_TEST(refuses_what_only_perf_can_do) {
