@@ -21,7 +21,7 @@ struct call {
 static int fail_for_silence(pid_t pid, uint32_t timeout_ms, struct tw_error *error) {
     return tw_error_set(error, -ETIMEDOUT,
                         "process %d did not answer within %u ms; see whether it is stopped or "
-                        "still loading a profiler, or allow more time",
+                        "still loading a profiler, and try again",
                         (int)pid, timeout_ms);
 }
 

@@ -45,12 +45,26 @@ TW_TEST(an_injected_agent_needs_no_daemon_restores_the_signal_and_can_come_back)
     ck_assert_str_ne(tw_dispositions_of(work.pid), before);
     tw_run_ok("tracewire detach %d", work.pid);
     ck_assert_str_eq(tw_dispositions_of(work.pid), before);
-    TW_ASSERT_STATUS(tw_signal_and_wait(cli, SIGINT), 0);
+    const char *said = TW_ASSERT_STATUS(tw_signal_and_wait(cli, SIGINT), 0).err;
+    TW_ASSERT_CONTAINS(said, "the agent was detached");
+    TW_ASSERT_CONTAINS(said, "cut short");
     TW_ASSERT_SAYS(tw_text("tracewire detach %d", work.pid), 1, "nothing is attached");
 
     TW_ASSERT_SAYS(attach, 0, tw_text("tracewire profile --in-process -p %d", work.pid));
     tw_measure_split(work, work.pid, "--in-process");
     ck_assert_str_eq(outcomes_for(work.pid), "injection|succeeded\ninjection|succeeded\n");
+}
+
+TW_TEST(an_exec_during_a_profile_is_told) {
+    tw_require_injection();
+    tw_run_ok("mkfifo gate");
+    const struct tw_process target = tw_spawn("echo ready >&2; read line <>gate; exec sleep 600");
+    TW_WAIT_UNTIL(tw_has_printed(target, "ready"));
+    tw_run_ok("tracewire attach %d", target.pid);
+    const struct tw_process cli = tw_start_profile("", target.pid, "--in-process -o trace");
+    tw_run_ok("echo >gate");
+    TW_WAIT_UNTIL(strstr(tw_run_ok("cat /proc/%d/comm", target.pid), "sleep"));
+    TW_ASSERT_CONTAINS(TW_ASSERT_STATUS(tw_signal_and_wait(cli, SIGINT), 0).err, "called exec");
 }
 
 TW_TEST(a_failed_injection_is_in_the_catalog) {

@@ -9,7 +9,21 @@ TW_TEST(with_perf_forbidden_a_command_is_measured_within_five_points) {
     TW_ASSERT_CONTAINS(outcome.err, FALLBACK_NOTE);
     TW_ASSERT_CONTAINS(outcome.out, "timer:250hz");
     TW_ASSERT_CONTAINS(outcome.out, "three_parts");
+    ck_assert_ptr_null(strstr(outcome.err, "were sampled"));
     tw_assert_split("trace");
+}
+
+TW_TEST(a_killed_command_and_an_empty_trace_get_the_agents_advice) {
+    TW_ASSERT_SAYS("tracewire profile --in-process -o trace -- sh -c 'kill -USR1 $$'",
+                   128 + SIGUSR1, tw_text("killed by signal %d", SIGUSR1));
+    TW_ASSERT_SAYS("tracewire profile --in-process -F 1 -o trace -- true", 0,
+                   "the agent took no sample");
+}
+
+TW_TEST(cpu_time_that_the_agent_missed_is_told) {
+    TW_ASSERT_SAYS(
+        "tracewire profile --in-process -o trace -- sh -c 'LD_PRELOAD= profile_work 150 150; true'",
+        0, "of CPU time were sampled");
 }
 
 TW_TEST(a_filter_that_kills_is_survived_and_descendants_are_sampled) {
@@ -39,7 +53,8 @@ TW_TEST(the_daemon_opens_one_on_demand_and_the_agent_is_detached_afterwards) {
     const struct tw_process host = tw_start_host("on-demand");
     tw_await_producers(1);
     const char *before = tw_dispositions_of(host.pid);
-    tw_run_ok("tracewire profile --in-process -o idle -t 50ms -p %d", host.pid);
+    TW_ASSERT_SAYS(tw_text("tracewire profile --in-process -o idle -t 50ms -p %d", host.pid), 0,
+                   "nothing lost");
     ck_assert_str_eq(tw_dispositions_of(host.pid), before);
     TW_ASSERT_SAYS(tw_text("tracewire detach %d", host.pid), 1, "nothing is attached");
     tw_measure_split(host, host.pid, "--in-process");

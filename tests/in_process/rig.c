@@ -28,6 +28,7 @@ const char *tw_measure_split(struct tw_process work, pid_t pid, const char *flag
     TW_ASSERT_STATUS(tw_wait(work), 0);
     const struct tw_outcome outcome = TW_ASSERT_STATUS(tw_wait(cli), 0);
     TW_ASSERT_CONTAINS(outcome.out, "three_parts");
+    ck_assert_ptr_null(strstr(outcome.err, "was detached"));
     tw_assert_split("trace");
     return outcome.err;
 }

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <signal.h>
 #include <sys/eventfd.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 
 #include "common/base/clock.h"
@@ -19,6 +20,7 @@ static const int other_forwarded_signals[] = {SIGQUIT, SIGUSR1, SIGUSR2};
 static int wake_fd = -1;
 static volatile sig_atomic_t child_pid;
 static volatile sig_atomic_t stop_signal;
+static volatile sig_atomic_t last_signal;
 static volatile sig_atomic_t wants_to_give_up;
 static uint64_t stop_asked_at_ms; /* the handler's alone */
 
@@ -38,6 +40,7 @@ static void on_signal(int number, siginfo_t *info, void *context) {
     const bool means_stop = number == SIGINT || number == SIGTERM || number == SIGHUP;
     /* Some servers tell their parent that they are ready with a signal that would kill them. */
     const bool is_for_us = !means_stop && info->si_pid == child_pid;
+    last_signal = number;
     if (child_pid == 0 && means_stop)
         ask_to_stop(number);
     else if (child_pid != 0 && !is_from_keyboard && !is_for_us)
@@ -139,7 +142,11 @@ int tw_child_start(struct tw_held_command *held, struct tw_error *error) {
     return TW_MIN(pid, 0);
 }
 
-bool tw_child_reap(bool waits, int *status) {
+static uint64_t ns_of(struct timeval time) {
+    return ((uint64_t)time.tv_sec * 1000000 + (uint64_t)time.tv_usec) * 1000;
+}
+
+bool tw_child_reap(bool waits, struct tw_child_end *end) {
     const pid_t pid = child_pid;
     siginfo_t info = {0};
     /* It stays a zombie until no handler can signal its pid, which might otherwise be reused. */
@@ -147,7 +154,13 @@ bool tw_child_reap(bool waits, int *status) {
     if (info.si_pid == 0)
         return false;
     child_pid = 0;
-    waitpid(pid, NULL, 0);
-    *status = info.si_code == CLD_EXITED ? info.si_status : 128 + info.si_status;
+    struct rusage usage = {0};
+    wait4(pid, NULL, 0, &usage);
+    const bool was_killed = info.si_code != CLD_EXITED;
+    *end = (struct tw_child_end){
+        .status = was_killed ? 128 + info.si_status : info.si_status,
+        .signal = was_killed && info.si_status != last_signal ? info.si_status : 0,
+        .cpu_ns = ns_of(usage.ru_utime) + ns_of(usage.ru_stime),
+    };
     return true;
 }

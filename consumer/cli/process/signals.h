@@ -6,6 +6,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 
 #include "consumer/cli/process/held.h"
 
@@ -27,5 +28,11 @@ char **tw_environment_with(char *const *settings);
 /* Releases the command, which signals are for from then on. */
 int tw_child_start(struct tw_held_command *held, struct tw_error *error);
 
-/* Whether the command has ended, waiting for that if asked to. Sets `*status` as a shell would. */
-bool tw_child_reap(bool waits, int *status);
+struct tw_child_end {
+    int status;      /* as a shell would give it */
+    int signal;      /* that killed it; 0 if none did, or if it was sent to us too */
+    uint64_t cpu_ns; /* with that of the descendants that were waited for */
+};
+
+/* Whether the command has ended, waiting for that if asked to. */
+bool tw_child_reap(bool waits, struct tw_child_end *end);

@@ -8,6 +8,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
+#include "common/base/clock.h"
 #include "common/base/units.h"
 #include "common/wire/reader.h"
 #include "consumer/cli/catalog/lookup.h"
@@ -19,7 +20,8 @@
 #include "consumer/report/report.h"
 
 enum {
-    N_HOTTEST_FUNCTIONS = 15
+    N_HOTTEST_FUNCTIONS = 15,
+    MIN_JUDGED_CPU_MS = 200,
 };
 
 /* ---- The file ---- */
@@ -191,10 +193,49 @@ static void note_probe_losses(struct tw_summary *summary, const struct tw_report
     }
 }
 
-static void print_profile(const struct tw_report *report) {
+/* Returns whether it warned. The agent has only a timer, so its weights are CPU time. */
+static bool warn_of_unsampled_time(const struct tw_recording *recording,
+                                   const struct tw_report *report) {
+    const uint64_t used_ms = recording->command_end.cpu_ns / TW_NS_PER_MS;
+    uint64_t sampled_ns = 0;
+    TW_REPORT_FOREACH_PROFILE(profile, report)
+    sampled_ns += profile->root.total.value;
+    const uint64_t sampled_ms = sampled_ns / TW_NS_PER_MS;
+    if (!recording->has_outlasted_command || used_ms < MIN_JUDGED_CPU_MS ||
+        2 * sampled_ms >= used_ms)
+        return false;
+    tw_warn("only %" PRIu64 " ms of the command's %" PRIu64
+            " ms of CPU time were sampled: the agent misses brief processes and threads, and "
+            "programs that it is not preloaded into; profile a long-lived one by itself, or use "
+            "perf events, without --in-process, where they are allowed",
+            sampled_ms, used_ms);
+    return true;
+}
+
+static void explain_agent_samples(const struct tw_recording *recording,
+                                  const struct tw_report *report) {
+    if (warn_of_unsampled_time(recording, report) || recording->command_end.signal ||
+        recording->lost_agent)
+        return;
+    if (report->n_samples == 0)
+        tw_warn("the agent took no sample: it samples only threads that use CPU time, at most once "
+                "a kernel tick; give the program more work, or record for longer");
+}
+
+static void warn_of_kill(const struct tw_recording *recording) {
+    const int number = recording->command_end.signal;
+    if (recording->needs_agent && number)
+        tw_warn("the command was killed by signal %d (%s); if it runs well alone, the manual's "
+                "page on the agent (agent.md) lists what the agent can upset",
+                number, strsignal(number));
+}
+
+static void print_profile(const struct tw_recording *recording, const struct tw_report *report) {
     tw_report_print_hottest(report, N_HOTTEST_FUNCTIONS, stdout);
     fflush(stdout);
-    if (report->n_samples == 0)
+    if (recording->needs_agent)
+        explain_agent_samples(recording, report);
+    else if (report->n_samples == 0)
         tw_warn("no trigger fired, and a timer samples only threads that run; "
                 "for a brief program raise -F, and for one that waits use --sample threads:100hz "
                 "as root");
@@ -247,7 +288,7 @@ static int keep_trace(struct tw_recording *recording) {
     if (was_read)
         note_probe_losses(&recording->summary, &report);
     if (was_read && recording->prints_profile)
-        print_profile(&report);
+        print_profile(recording, &report);
     tw_summary_print_totals(&recording->summary, "Wrote", output->name.text, output_size(recording),
                             recording->elapsed_ms);
     if (recording->prints_profile && !was_read)
@@ -274,10 +315,16 @@ static int conclude_snapshots(struct tw_recording *recording) {
 }
 
 static int conclude(struct tw_recording *recording) {
+    warn_of_kill(recording);
     if (recording->outcome == TW_RECORDING_FAILED)
         return tw_fail("%s", recording->error.text);
     tw_summary_note_removed(&recording->summary, recording->parts.removed_parts);
     tw_summary_print_problems(&recording->summary);
+    recording->summary.lacks_end = recording->lost_agent;
+    if (recording->lost_agent)
+        tw_warn("the agent was detached, or process %d called exec, so the samples end there; run "
+                "'tracewire attach %d' and profile again for more",
+                recording->watched_pid, recording->watched_pid);
     const enum tw_config_triggers triggers = recording->config.triggers;
     if (triggers == TW_CONFIG_SNAPSHOT_TRIGGERS)
         return conclude_snapshots(recording);
@@ -346,9 +393,10 @@ int tw_record(struct tw_record_request *request) {
     tw_output_deinit(&recording.output);
     if (recording.is_command_running) {
         tw_say("The recording is over; waiting for the command to end.");
-        tw_child_reap(true, &recording.command_status);
+        tw_child_reap(true, &recording.command_end);
+        warn_of_kill(&recording);
     }
-    return recording.command_status != 0 ? recording.command_status : status;
+    return recording.command_end.status != 0 ? recording.command_end.status : status;
 }
 
 int tw_command_record(int argc, char **argv) {

@@ -16,11 +16,14 @@
 #include "consumer/cli/record/outage.h"
 #include "consumer/cli/support/message.h"
 #include "consumer/cli/support/service.h"
+#include "proto/perfetto/data_source_descriptor.pb.h"
+#include "proto/perfetto/service_state.pb.h"
 #include "proto/tracewire/ports.pb.h"
 
 enum {
     TICK_MS = 250,
     AGENT_START_MS = 3000,
+    EXIT_TICKS = 4, /* how long a process that exits may outlive its agent */
     STATUS_CANNOT_EXECUTE = 126,
     STATUS_NOT_FOUND = 127,
 };
@@ -40,8 +43,14 @@ static void give_up(struct tw_recording *recording) {
 }
 
 static void check_on_command(struct tw_recording *recording) {
-    if (recording->is_command_running)
-        recording->is_command_running = !tw_child_reap(false, &recording->command_status);
+    if (!recording->is_command_running || !tw_child_reap(false, &recording->command_end))
+        return;
+    recording->is_command_running = false;
+    recording->has_outlasted_command = recording->is_live;
+}
+
+static bool is_watched_alive(const struct tw_recording *recording) {
+    return poll(&(struct pollfd){.fd = recording->watched_fd, .events = POLLIN}, 1, 0) <= 0;
 }
 
 /* ---- Callbacks ---- */
@@ -189,6 +198,26 @@ static void on_state(void *user, const struct tw_consumer_result *result) {
     tw_categories_note_state(&recording->categories, tw_result_span(result));
 }
 
+static bool lists_agent(struct tw_span state) {
+    struct tw_wire_reader reader = tw_wire_reader_of(state);
+    for (perfetto_DataSourceState entry; TW_NEXT_ENTRY(
+             &reader, perfetto_ServiceState_data_sources_tag, perfetto_DataSourceState, &entry);)
+        if (tw_span_is(
+                tw_wire_find(entry.ds_descriptor, perfetto_DataSourceDescriptor_name_tag).bytes,
+                TW_AGENT_SOURCE))
+            return true;
+    return false;
+}
+
+static void on_agent_state(void *user, const struct tw_consumer_result *result) {
+    struct tw_recording *recording = user;
+    recording->n_queries--;
+    if (result->code < 0 || lists_agent(tw_result_span(result)) || !is_watched_alive(recording))
+        return;
+    if (++recording->n_agent_absences > EXIT_TICKS || !recording->is_live)
+        recording->lost_agent = true;
+}
+
 /* Blocks, which is the back-pressure on the service. */
 static int write_output(void *user, const void *data, size_t size) {
     struct tw_recording *recording = user;
@@ -262,6 +291,12 @@ static void ask_about_absent_names(struct tw_recording *recording) {
               tw_consumer_get_state(recording->consumer, on_state, recording));
 }
 
+static void ask_about_agent(struct tw_recording *recording) {
+    if (recording->needs_agent && !recording->has_command && !recording->lost_agent)
+        track(recording, &recording->n_queries,
+              tw_consumer_get_state(recording->consumer, on_agent_state, recording));
+}
+
 static void tick(struct tw_recording *recording) {
     const uint64_t now_ms = tw_monotonic_ms();
     if (now_ms < recording->tick_at_ms || recording->n_queries > 0)
@@ -269,6 +304,7 @@ static void tick(struct tw_recording *recording) {
     recording->tick_at_ms = now_ms + TICK_MS;
     if (shows_progress(recording))
         ask_for_stats(recording);
+    ask_about_agent(recording);
     /* A command's producers, and the names that they had, are gone by the end. */
     if (recording->has_command)
         ask_about_absent_names(recording);
@@ -538,9 +574,7 @@ static void dismiss_agent(struct tw_recording *recording) {
         return;
     struct tw_error error;
     const int rc = tw_profiler_remove(recording->watched_pid, &error);
-    const bool has_ended =
-        poll(&(struct pollfd){.fd = recording->watched_fd, .events = POLLIN}, 1, 0) > 0;
-    if (rc < 0 && rc != -ENOENT && !has_ended)
+    if (rc < 0 && rc != -ENOENT && is_watched_alive(recording))
         tw_warn("the agent is still attached, until 'tracewire detach %d': %s",
                 recording->watched_pid, error.text);
 }
@@ -554,7 +588,7 @@ static bool start_subject(struct tw_recording *recording) {
     recording->is_command_running = rc == 0;
     if (rc < 0) {
         recording->outcome = TW_RECORDING_FAILED;
-        recording->command_status = rc == -ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_EXECUTE;
+        recording->command_end.status = rc == -ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_EXECUTE;
     }
     return rc == 0;
 }
@@ -652,6 +686,7 @@ void tw_recording_run(struct tw_recording *recording) {
         record_across_restarts(recording)) {
         ask_for_stats(recording);
         ask_about_absent_names(recording);
+        ask_about_agent(recording);
         if (tw_recording_is_private(recording))
             check_catalog(recording);
         finish_operations(recording);

@@ -10,6 +10,7 @@
 #include "consumer/cli/process/held.h"
 #include "consumer/cli/process/probes.h"
 #include "consumer/cli/process/resolver.h"
+#include "consumer/cli/process/signals.h"
 #include "consumer/cli/record/snapshots.h"
 #include "consumer/cli/summary/categories.h"
 #include "consumer/cli/summary/sources.h"
@@ -46,8 +47,10 @@ struct tw_recording {
     bool was_cut_off;               /* from a daemon that has not given the session back */
     tracewire_CatalogSession parts; /* the entry of a rotated session, without its texts */
     uint64_t elapsed_ms;
+    struct tw_child_end command_end;
     bool is_command_running;
-    int command_status;
+    bool has_outlasted_command;
+    bool lost_agent;  /* it left the watched process, which lived on */
     bool lost_probes; /* those that it started did not last */
 
     struct tw_consumer *consumer;
@@ -59,8 +62,9 @@ struct tw_recording {
     pid_t watched_pid;
     int watched_fd; /* or -1 */
     int signal_fd;
-    unsigned n_pending; /* operations begun and not done */
-    unsigned n_queries; /* likewise, for statistics and state */
+    unsigned n_pending;        /* operations begun and not done */
+    unsigned n_queries;        /* likewise, for statistics and state */
+    unsigned n_agent_absences; /* answers of the service that no longer list it */
     bool has_command;
     bool has_loaded_agent; /* into the watched process, so it detaches it too */
     bool has_watched_ended;

@@ -66,6 +66,7 @@ static struct phrase describe_losses(const struct tw_summary *summary) {
     /* Perfetto's service does not hear of the events that producers drop. */
     const char *verdict = out.size                     ? "lost"
                           : losses->count              ? "some data lost"
+                          : summary->lacks_end         ? "cut short"
                           : summary->stats.has_summary ? "nothing lost"
                           : summary->is_known          ? "no loss reported"
                                                        : "losses unknown";

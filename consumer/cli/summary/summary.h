@@ -11,6 +11,7 @@ struct tw_summary {
     bool is_known;
     bool is_outdated; /* the session went on after these figures, and left no others */
     bool lacks_traces;
+    bool lacks_end;        /* its producer left early, which no statistic counts */
     size_t n_notices_told; /* a session only ever adds to them */
 };
 
