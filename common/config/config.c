@@ -76,3 +76,16 @@ int tw_config_load(struct tw_span content, const char *name, struct tw_bytes *bi
         return deliver(content, tw_printable(tw_span_of_text(name)).text, binary, error);
     return tw_config_load_text(content, name, binary, warnings, error);
 }
+
+int tw_config_read(int fd, struct tw_bytes *content) {
+    while (content->size <= TW_CONFIG_MAX_TEXT_BYTES) {
+        uint8_t *room = tw_bytes_reserve(content, 64 * TW_KIB);
+        if (!room)
+            return -ENOMEM;
+        const ssize_t got = read(fd, room, 64 * TW_KIB);
+        if (got <= 0)
+            return got < 0 ? -errno : 0;
+        content->size += (size_t)got;
+    }
+    return 0;
+}

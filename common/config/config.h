@@ -14,6 +14,9 @@ enum {
     TW_CONFIG_MAX_DEPTH = 32,
 };
 
+/* Reads a file. Stops just past the limit on text, for the next functions to refuse it. */
+int tw_config_read(int fd, struct tw_bytes *content);
+
 /* Takes a TraceConfig as text or binary; binary passes through untouched. Warnings are whole
  * lines, followed by a terminator if there are any. `warnings` may be NULL. An error in a text is
  * three lines: "NAME:LINE:COLUMN: cause and remedy", the line itself, and a caret. */

@@ -14,10 +14,6 @@
 #include "proto/perfetto/config/trace_config.pb.h"
 #include "service/recorder/owned_config.h"
 
-enum {
-    READ_BYTES = 64 * 1024
-};
-
 static const char *nonempty_variable(const char *name) {
     const char *value = secure_getenv(name);
     return value && *value ? value : NULL;
@@ -49,21 +45,9 @@ static int is_meant_as_config(const struct dirent *entry) {
     return true;
 }
 
-/* Stops just past the parser's limit, which then refuses the file. */
 static int read_file(const char *path, struct tw_bytes *content) {
     TW_AUTO_CLOSE int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
-    if (fd < 0)
-        return -errno;
-    while (content->size <= TW_CONFIG_MAX_TEXT_BYTES) {
-        uint8_t *room = tw_bytes_reserve(content, READ_BYTES);
-        if (!room)
-            return -ENOMEM;
-        const ssize_t got = read(fd, room, READ_BYTES);
-        if (got <= 0)
-            return got < 0 ? -errno : 0;
-        content->size += (size_t)got;
-    }
-    return 0;
+    return fd < 0 ? -errno : tw_config_read(fd, content);
 }
 
 static struct tw_span name_in(struct tw_span config) {

@@ -9,25 +9,9 @@
 #include "common/wire/writer.h"
 #include "consumer/cli/support/fields.h"
 
-enum {
-    READ_BYTES = 64 * 1024
-};
-
-/* Stops just past the parser's limit, which then refuses the file. */
 static int read_file(const char *path, struct tw_bytes *content) {
     TW_AUTO_CLOSE int fd = strcmp(path, "-") == 0 ? dup(STDIN_FILENO) : open(path, O_RDONLY);
-    if (fd < 0)
-        return -errno;
-    while (content->size <= TW_CONFIG_MAX_TEXT_BYTES) {
-        uint8_t *room = tw_bytes_reserve(content, READ_BYTES);
-        if (!room)
-            return -ENOMEM;
-        const ssize_t got = read(fd, room, READ_BYTES);
-        if (got <= 0)
-            return got < 0 ? -errno : 0;
-        content->size += (size_t)got;
-    }
-    return 0;
+    return fd < 0 ? -errno : tw_config_read(fd, content);
 }
 
 int tw_config_file_load(const char *path, bool is_text, struct tw_bytes *binary,

@@ -96,7 +96,7 @@ int tw_inject_job_run(const struct tw_inject_job *job) {
     return tw_error_set(job->error, -ETIMEDOUT,
                         "no safe point came in process %d within %u ms: every thread stayed inside "
                         "libc, the loader, an "
-                        "allocator or a coroutine. It is unchanged; allow more time, or use "
+                        "allocator or a coroutine. It is unchanged; try again, or use "
                         "`tracewire profile -p %d`",
                         job->pid, job->timeout_ms, job->pid);
 }
