@@ -110,7 +110,8 @@ static struct tw_process start_traced_probes(struct tw_tracefs_instance *instanc
     return probes;
 }
 
-/* The time on a CPU comes first, since each instance stamps its events itself. */
+/* The time on a CPU comes first, since each instance stamps its events itself. Memory counts as
+ * the thread itself reported it: the reader guesses whose the rest is, from ids that are reused. */
 static const char *tables_of(const char *trace, long pid) {
     return tw_query(
         trace,
@@ -121,7 +122,9 @@ static const char *tables_of(const char *trace, long pid) {
                 " (SELECT t.name || is_main_thread || ':' || p.pid || ':' || parent.pid FROM t"
                 "  JOIN process p USING (upid) JOIN process parent ON parent.upid = p.parent_upid),"
                 " (SELECT count(*) || ':' || sum(value) FROM counter JOIN process_counter_track k"
-                "  ON k.id = track_id JOIN t USING (upid) WHERE k.name = 'mem.rss.anon'),"
+                "  ON k.id = track_id JOIN t USING (upid) WHERE k.name = 'mem.rss.anon'"
+                "  AND ts IN (SELECT ts FROM ftrace_event e JOIN t USING (utid)"
+                "   WHERE e.name = 'rss_stat' AND extract_arg(e.arg_set_id, 'curr') = 1)),"
                 " (SELECT 'total:' || max(value) FROM counter JOIN track ON track.id = track_id"
                 "  WHERE name = 'MemTotal')",
                 pid));

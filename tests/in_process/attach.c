@@ -75,9 +75,11 @@ TW_TEST(a_failed_injection_is_in_the_catalog) {
     ck_assert_str_eq(outcomes_for(target.pid), "injection|failed\n");
 }
 
+#ifndef TW_IS_SANITIZED
 /* In the second row the service writes the file. */
 TW_TEST_ROWS(the_daemons_sessions_can_ask_for_an_attached_agent, 2) {
-    (row ? tw_require_injection : tw_require_plain_host)();
+    if (row)
+        tw_require_injection();
     tw_start_daemon("");
     const struct tw_process work =
         row ? tw_start_work("", TW_SPLIT_TIMES) : tw_start_host("on-demand");
@@ -104,6 +106,7 @@ TW_TEST_ROWS(the_daemons_sessions_can_ask_for_an_attached_agent, 2) {
     TW_WAIT_UNTIL(outcomes_for(work.pid)[0]);
     ck_assert_str_eq(outcomes_for(work.pid), row ? "injection|succeeded\n" : "server|succeeded\n");
 }
+#endif
 
 TW_TEST(a_library_of_the_users_gets_its_data_and_is_never_injected) {
     const struct tw_process host = tw_start_host("always");

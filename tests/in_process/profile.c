@@ -41,14 +41,15 @@ TW_TEST(what_the_agent_cannot_serve_stays_refused) {
     tw_run_ok("test ! -e ran");
 }
 
+#ifndef TW_IS_SANITIZED
 TW_TEST(a_server_that_always_listens_lets_the_fallback_in) {
-    tw_require_plain_host();
     const struct tw_process host = tw_start_host("always");
     TW_ASSERT_CONTAINS(tw_measure_split(host, host.pid, ""), FALLBACK_NOTE);
 }
+#endif
 
+#ifndef TW_IS_SANITIZED
 TW_TEST(the_daemon_opens_one_on_demand_and_the_agent_is_detached_afterwards) {
-    tw_require_plain_host();
     tw_start_daemon("");
     const struct tw_process host = tw_start_host("on-demand");
     tw_await_producers(1);
@@ -59,6 +60,7 @@ TW_TEST(the_daemon_opens_one_on_demand_and_the_agent_is_detached_afterwards) {
     TW_ASSERT_SAYS(tw_text("tracewire detach %d", host.pid), 1, "nothing is attached");
     tw_measure_split(host, host.pid, "--in-process");
 }
+#endif
 
 TW_TEST_ROWS(a_profile_never_injects, 2) {
     const struct tw_process work = tw_start_work("", "0 0");
@@ -68,13 +70,14 @@ TW_TEST_ROWS(a_profile_never_injects, 2) {
     ck_assert_ptr_null(strstr(tw_run_ok("cat /proc/%d/maps", work.pid), "tracewire-agent"));
 }
 
+#ifndef TW_IS_SANITIZED
 TW_TEST(the_users_preloaded_libraries_stay) {
-    tw_require_plain_host(); /* a sanitizer in the CLI insists on being loaded first */
     const char *printed = tw_run_ok(
         "LD_PRELOAD=libm.so.6 tracewire profile --in-process -o trace -- cat /proc/self/maps");
     TW_ASSERT_CONTAINS(printed, "/libm.so.6");
     TW_ASSERT_CONTAINS(printed, "/libtracewire-agent.so");
 }
+#endif
 
 TW_TEST(a_command_that_takes_no_preload_is_explained) {
     TW_ASSERT_SAYS("tracewire profile --in-process -- in_process_static", 1, "statically linked");

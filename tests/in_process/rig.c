@@ -40,12 +40,6 @@ struct tw_process tw_start_host(const char *mode) {
     return host;
 }
 
-void tw_require_plain_host(void) {
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-    tw_test_skip("an SDK without sanitizers, for the agent's host");
-#endif
-}
-
 void tw_require_injection(void) {
     const long scope = strtol(tw_run("cat /proc/sys/kernel/yama/ptrace_scope").out, NULL, 10);
     if (scope > (geteuid() == 0 ? 2 : 0))

@@ -19,11 +19,14 @@ const char *tw_measure_split(struct tw_process work, pid_t pid, const char *flag
 /* Starts in_process_host with that TRACEWIRE_ATTACH, and waits until it is ready for SIGUSR1. */
 struct tw_process tw_start_host(const char *mode);
 
-/* Skips the test in a build whose SDK, and so each of its hosts, has a sanitizer. */
-void tw_require_plain_host(void);
-
 /* Skips the test unless we may trace a process that is not our descendant. */
 void tw_require_injection(void);
 
 /* The signals that the process catches and ignores, but for those that are libc's own. */
 const char *tw_dispositions_of(pid_t pid);
+
+/* A sanitizer takes over the signals and the loading of libraries, so the tests that put the agent
+ * in a program of this build run only in the plain one. */
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define TW_IS_SANITIZED
+#endif
