@@ -34,6 +34,7 @@ struct chunk {
     size_t used;
     uint16_t count, flags;
     bool is_committed, is_end_stored;
+    bool has_bare_end; /* its end came with no packet, in a record of its own */
     uint32_t patch_offset;
     uint8_t patch[TW_PATCH_BYTES];
 };
@@ -92,6 +93,7 @@ static void store(struct world *world, struct writer *writer, uint32_t index) {
                            .is_complete = is_complete,
                            .payload = tw_span_of(chunk->payload, sizeof chunk->payload)});
     chunk->is_end_stored |= is_complete && stored.sequence_id != 0;
+    chunk->has_bare_end |= chunk->is_end_stored && stored.sequence_id != 0 && stored.bytes == 0;
 }
 
 static void write_packet(struct world *world, struct writer *writer) {
@@ -232,6 +234,9 @@ static void crash(struct world *world) {
         struct writer *writer = &world->writers[i];
         writer->next_wanted = world->safe_next_wanted[i];
         writer->n_delivered = world->safe_n_delivered[i];
+        /* A full buffer may have reused such a record before its reading was safe. */
+        for (uint32_t index = 0; index < writer->open && !world->is_roomy; index++)
+            writer->chunks[index].is_end_stored &= !writer->chunks[index].has_bare_end;
         writer->producer.producer_id += N_WRITERS;
         tw_buffer_reunite(world->buffer, &writer->producer);
     }
