@@ -14,20 +14,15 @@
 #include "proto/perfetto/config/trace_config.pb.h"
 #include "service/recorder/owned_config.h"
 
-static const char *nonempty_variable(const char *name) {
-    const char *value = secure_getenv(name);
-    return value && *value ? value : NULL;
-}
-
 struct tw_path tw_config_folder(const char *chosen) {
-    if (chosen || (chosen = nonempty_variable("TRACEWIRE_CONFIG_DIR")))
+    if (chosen || (chosen = tw_nonempty_variable("TRACEWIRE_CONFIG_DIR")))
         return tw_path_of("%s", chosen);
-    if (nonempty_variable(TW_STATE_VARIABLE))
+    if (tw_nonempty_variable(TW_STATE_VARIABLE))
         return tw_path_of("%s/sessions.d", tw_state_folder().text);
     if (geteuid() == 0)
         return tw_path_of("/etc/tracewire/sessions.d");
-    const char *config_home = nonempty_variable("XDG_CONFIG_HOME");
-    const char *home = nonempty_variable("HOME");
+    const char *config_home = tw_nonempty_variable("XDG_CONFIG_HOME");
+    const char *home = tw_nonempty_variable("HOME");
     if (config_home)
         return tw_path_of("%s/tracewire/sessions.d", config_home);
     return home ? tw_path_of("%s/.config/tracewire/sessions.d", home) : (struct tw_path){0};

@@ -15,6 +15,9 @@ struct tw_path {
 /* Empty, which names nothing, if it would be too long. */
 struct tw_path tw_path_of(const char *format, ...) TW_PRINTF(1, 2);
 
+/* NULL if it is unset or empty. */
+const char *tw_nonempty_variable(const char *name);
+
 /* On disk: the catalog and stored traces. Empty if the environment names none. */
 struct tw_path tw_state_folder(void);
 
