@@ -4,6 +4,7 @@ project(tracewire VERSION 0.1.0 LANGUAGES C
 
 option(BUILD_TESTING "Build the tests and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(TRACEWIRE_PROFILER "Build the sampler into the probes; it needs libdw" ON)
+option(TRACEWIRE_TLS "Serve and reach remote consumers over TLS; it needs OpenSSL" ON)
 option(TRACEWIRE_WERROR "Treat compiler warnings as errors" OFF)
 set(TRACEWIRE_SANITIZE "" CACHE STRING "Sanitizers to build with: address,undefined or thread")
 
@@ -22,6 +23,10 @@ pkg_check_modules(nettle REQUIRED IMPORTED_TARGET nettle)
 pkg_check_modules(zlib REQUIRED IMPORTED_TARGET zlib)
 pkg_check_modules(zstd REQUIRED IMPORTED_TARGET libzstd)
 pkg_check_modules(jansson REQUIRED IMPORTED_TARGET jansson)
+if(TRACEWIRE_TLS)
+  pkg_check_modules(openssl REQUIRED IMPORTED_TARGET openssl>=3.0)
+endif()
+add_compile_definitions(TW_HAS_TLS=$<BOOL:${TRACEWIRE_TLS}>)
 
 add_subdirectory(proto)
 add_subdirectory(common)

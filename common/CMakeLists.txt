@@ -22,3 +22,4 @@ target_link_libraries(tw_common PUBLIC tw_proto)
 
 add_subdirectory(config)
 add_subdirectory(attach)
+add_subdirectory(tls)

@@ -65,7 +65,10 @@ add_library(tw_service STATIC
 target_link_libraries(tw_service PUBLIC tw_common PkgConfig::libuv
   PkgConfig::zlib PkgConfig::zstd Threads::Threads)
 
+add_subdirectory(access)
 add_subdirectory(catalog)
+add_subdirectory(relay)
+add_subdirectory(remote)
 add_subdirectory(daemon)
 
 tw_add_public_library(tw_embed NAME tracewire-embed

@@ -348,6 +348,7 @@ bool tw_connection_open(struct tw_connection *connection, const struct tw_role *
         return false;
     }
     connection->uid = peer.uid;
+    connection->principal = tw_principal_of_uid(peer.uid);
     connection->pid = peer.pid;
     set_passes_credentials(fd, role->may_be_handed_over);
     tw_timer_init(&connection->turn, loop, on_turn);

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "common/ipc/frame.h"
+#include "service/access/principal.h"
 #include "service/loop/loop.h"
 
 enum {
@@ -49,6 +50,7 @@ struct tw_connection {
     const struct tw_role *role;
     struct tw_loop *loop;
     int fd;
+    struct tw_principal principal;
     uint32_t uid;
     int32_t pid;          /* 0 if the peer is outside our pid namespace */
     struct ucred speaker; /* the process that it was handed to, or all zeros */
