@@ -11,6 +11,7 @@ add_library(tw_service STATIC
   clients/attach.c
   clients/consumer.c
   clients/producer.c
+  clients/resume.c
   config/history.c
   config/pattern.c
   config/plan.c
@@ -60,6 +61,7 @@ add_library(tw_service STATIC
   transport/listener.c
   transport/named_calls.c
   transport/producer_port.c
+  transport/stream_calls.c
   transport/trace_frames.c
 )
 target_link_libraries(tw_service PUBLIC tw_common PkgConfig::libuv

@@ -6,9 +6,6 @@
 /* Destroys its session, unless that was detached, and abandons a clone in progress. */
 void tw_client_free_session(struct tw_client *consumer);
 
-/* The same, unless the daemon owns the session, and nothing is answered any more. */
-void tw_client_close(struct tw_client *consumer);
-
 /* `*file_fd` is taken over if the session writes into it. */
 int tw_client_enable(struct tw_client *consumer, struct tw_span config, int *file_fd,
                      struct tw_error *error);
@@ -23,22 +20,9 @@ int tw_client_change_config(struct tw_client *consumer, struct tw_span config,
 void tw_client_flush(struct tw_client *consumer, struct tw_session *session,
                      const perfetto_FlushRequest *request, uint64_t token);
 
-/* False if there is nothing for it to read, in which case the stream is left alone. */
-bool tw_client_read(struct tw_client *consumer, enum tw_read_kind kind, struct tw_stream *stream);
-
-/* Call when the stream has room again. */
-void tw_client_resume_read(struct tw_client *consumer);
-
 bool tw_client_detach(struct tw_client *consumer, struct tw_span key);
 
 bool tw_client_attach(struct tw_client *consumer, struct tw_span key);
-
-/* Has its session wait for it after a restart, for as long as the process `pid` lives. */
-int tw_client_keep(struct tw_client *consumer, int32_t pid, struct tw_error *error);
-
-/* Takes back such a session. */
-int tw_client_resume(struct tw_client *consumer, uint64_t key, uint64_t least_offset, int32_t pid,
-                     struct tw_error *error);
 
 /* `types` is a mask of perfetto_EventType. Instance states are replayed. */
 void tw_client_observe(struct tw_client *consumer, uint32_t types);

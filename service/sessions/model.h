@@ -20,6 +20,7 @@
 #include "service/output/machine.h"
 #include "service/output/pump.h"
 #include "service/output/tally.h"
+#include "service/sessions/keeping/grace.h"
 #include "service/shm/memory.h"
 #include "service/state/value.h"
 #include "service/state/vault.h"
@@ -261,6 +262,7 @@ struct tw_session {
     struct tw_throttle throttle;
     struct tw_saved saved;
     struct tw_absence absence;
+    struct tw_grace grace;
     struct tw_storing store;
     struct tw_timer deadline, stop_timeout, slow_start;
     struct tw_timer flush_tick, write_tick, clear_tick, snapshot_tick;
@@ -302,6 +304,11 @@ static inline struct tw_span tw_session_name(const struct tw_session *session) {
 static inline struct tw_client *tw_session_observer(const struct tw_session *session,
                                                     perfetto_EventType type) {
     return session->consumer && session->consumer->observed & type ? session->consumer : NULL;
+}
+
+static inline bool tw_client_owns(const struct tw_client *consumer,
+                                  const struct tw_session *session) {
+    return session->owner_uid == consumer->uid;
 }
 
 static inline bool tw_uid_may_access(uint32_t uid, const struct tw_session *session) {

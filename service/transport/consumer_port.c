@@ -6,7 +6,7 @@
 #include "service/transport/catalog_calls.h"
 #include "service/transport/named_calls.h"
 #include "service/transport/ports.h"
-#include "service/transport/trace_frames.h"
+#include "service/transport/stream_calls.h"
 
 enum {
     MAX_PUSHED_BYTES = 8 << 20
@@ -17,11 +17,7 @@ struct port {
     struct tw_client consumer;
     struct tw_ticket enabling, observing, cloning;
 
-    struct tw_stream stream;
-    struct tw_ticket reading;
-    bool reads_records; /* ReadTrace rather than ReadBuffers */
-    bool awaits_room;
-
+    struct tw_stream_calls stream_calls;
     struct tw_catalog_calls catalog_calls;
     struct tw_named_calls named_calls;
 };
@@ -126,29 +122,6 @@ static bool attach(struct port *port, const struct tw_call *call) {
     return ANSWER(perfetto_ConfigHolder, response);
 }
 
-static bool keep_or_resume(struct port *port, const struct tw_call *call) {
-    tracewire_ResumeRequest request = {0};
-    if (!DECODE(tracewire_ResumeRequest, request))
-        return false;
-    struct tw_error error;
-    const int32_t pid = port->connection.pid;
-    const int rc =
-        call->method == TW_RPC_KEEP_SESSION
-            ? tw_client_keep(&port->consumer, pid, &error)
-            : tw_client_resume(&port->consumer, request.key, request.least_offset, pid, &error);
-    const struct tw_session *session = port->consumer.session;
-    TW_AUTO_BYTES struct tw_bytes config = {0};
-    tracewire_ResumeResponse response = {.error = tw_span_of_text(rc < 0 ? error.text : NULL)};
-    if (session)
-        TW_SET(response, key, session->key);
-    if (session && rc == 0 && call->method == TW_RPC_RESUME_SESSION) {
-        tw_plan_write_config(&session->plan, &config);
-        response.trace_config = tw_bytes_span(&config);
-        TW_SET(response, offset, session->readback.safe_bytes);
-    }
-    return ANSWER(tracewire_ResumeResponse, response);
-}
-
 static void on_cloned(struct tw_client *consumer, const perfetto_CloneSessionResponse *response) {
     struct port *port = PORT_OF(consumer, consumer);
     tw_reply(&port->connection, &port->cloning, TW_REPLY_LAST,
@@ -170,53 +143,6 @@ static bool save_for_bugreport(struct port *port, const struct tw_call *call) {
         .has_success = true,
         .msg = tw_span_of_text("SaveTraceForBugreport is obsolete; use CloneSession")};
     return ANSWER(perfetto_SaveTraceForBugreportResponse, response);
-}
-
-/* ---- Reading the trace ---- */
-
-static bool stream_has_room(struct tw_stream *stream) {
-    struct port *port = PORT_OF(stream, stream);
-    port->awaits_room = !tw_connection_has_room(&port->connection);
-    return !port->awaits_room;
-}
-
-/* What the kernel has taken reaches the consumer even if we die. */
-static bool stream_is_drained(struct tw_stream *stream) {
-    struct port *port = PORT_OF(stream, stream);
-    port->awaits_room = !tw_connection_is_drained(&port->connection) || port->connection.is_deaf;
-    return !port->awaits_room;
-}
-
-static void stream_deliver(struct tw_stream *stream, struct tw_span records) {
-    struct port *port = PORT_OF(stream, stream);
-    (port->reads_records ? tw_frame_records : tw_frame_packets)(&port->connection.output,
-                                                                port->reading.request_id, records);
-    tw_connection_queued(&port->connection);
-}
-
-/* Perfetto's client ignores a failed ReadBuffers, and would wait for ever. */
-static void stream_close(struct tw_stream *stream, bool has_failed) {
-    struct port *port = PORT_OF(stream, stream);
-    tw_reply(&port->connection, &port->reading,
-             has_failed && port->reads_records ? TW_REPLY_FAILED : TW_REPLY_LAST, TW_NO_MESSAGE);
-    tw_connection_pause(&port->connection, false);
-}
-
-static bool read_trace(struct port *port, const struct tw_call *call) {
-    tracewire_ReadTraceRequest request = {0};
-    const bool reads_records = call->method == TW_RPC_READ_TRACE;
-    if (reads_records && !DECODE(tracewire_ReadTraceRequest, request))
-        return false;
-    if (!call->wants_reply ||
-        !tw_client_read(&port->consumer, request.follow ? TW_READ_FOLLOW : TW_READ_ONCE,
-                        &port->stream))
-        return done(port, call);
-    port->reading = tw_ticket_for(call);
-    port->reads_records = reads_records;
-    /* Requests take effect in order: a FreeBuffers sent right behind must not cut the read short.
-     */
-    tw_connection_pause(&port->connection, !request.follow);
-    return true;
 }
 
 /* ---- Queries ---- */
@@ -306,6 +232,10 @@ static bool record_attach(struct port *port, const struct tw_call *call) {
     return done(port, call);
 }
 
+static bool use_stream(struct port *port, const struct tw_call *call) {
+    return tw_stream_calls_handle(&port->stream_calls, call);
+}
+
 static bool use_catalog(struct port *port, const struct tw_call *call) {
     return tw_catalog_calls_handle(&port->catalog_calls, call);
 }
@@ -325,12 +255,12 @@ static bool (*const handlers[TW_N_METHODS])(struct port *, const struct tw_call 
     [TW_RPC_FLUSH] = flush,
     [TW_RPC_DETACH] = detach,
     [TW_RPC_ATTACH] = attach,
-    [TW_RPC_KEEP_SESSION] = keep_or_resume,
-    [TW_RPC_RESUME_SESSION] = keep_or_resume,
+    [TW_RPC_KEEP_SESSION] = use_stream,
+    [TW_RPC_RESUME_SESSION] = use_stream,
     [TW_RPC_CLONE_SESSION] = clone_session,
     [TW_RPC_SAVE_TRACE_FOR_BUGREPORT] = save_for_bugreport,
-    [TW_RPC_READ_BUFFERS] = read_trace,
-    [TW_RPC_READ_TRACE] = read_trace,
+    [TW_RPC_READ_BUFFERS] = use_stream,
+    [TW_RPC_READ_TRACE] = use_stream,
     [TW_RPC_GET_TRACE_STATS] = get_stats,
     [TW_RPC_OBSERVE_EVENTS] = observe,
     [TW_RPC_QUERY_SERVICE_STATE] = query_state,
@@ -350,22 +280,20 @@ static bool (*const handlers[TW_N_METHODS])(struct port *, const struct tw_call 
 
 static bool handle(struct tw_connection *connection, const struct tw_call *call) {
     struct port *port = PORT_OF(connection, connection);
-    port->consumer.uid = connection->uid;
+    port->consumer.uid = connection->principal.uid;
     return handlers[call->method] && handlers[call->method](port, call);
 }
 
 static void on_room(struct tw_connection *connection) {
     struct port *port = PORT_OF(connection, connection);
-    if (port->awaits_room)
-        tw_client_resume_read(&port->consumer);
-    port->awaits_room = false;
+    tw_stream_calls_resume(&port->stream_calls);
     tw_catalog_calls_resume(&port->catalog_calls);
 }
 
 static void on_end(struct tw_connection *connection) {
     struct port *port = PORT_OF(connection, connection);
     tw_named_calls_end(&port->named_calls);
-    tw_client_close(&port->consumer);
+    tw_stream_calls_end(&port->stream_calls);
     tw_catalog_calls_end(&port->catalog_calls);
 }
 
@@ -392,9 +320,9 @@ void tw_serve_consumer(struct tw_broker *broker, struct tw_connections *clients,
     }
     *port = (struct port){
         .consumer = {.broker = broker, .events = &events},
-        .stream = {stream_has_room, stream_is_drained, stream_deliver, stream_close},
         .catalog_calls = {.connection = &port->connection, .broker = broker},
         .named_calls = {.connection = &port->connection, .consumer = &port->consumer}};
+    tw_stream_calls_init(&port->stream_calls, &port->connection, &port->consumer);
     if (tw_connection_open(&port->connection, &role, broker->loop, clients, fd) &&
         broker->is_recovering)
         tw_connection_pause(&port->connection, true);
