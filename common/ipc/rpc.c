@@ -5,6 +5,7 @@ static const char *const port_names[TW_N_PORTS] = {
     [TW_PORT_CONSUMER] = "ConsumerPort",
     [TW_PORT_OWN_PRODUCER] = "TracewireProducerPort",
     [TW_PORT_OWN_CONSUMER] = "TracewireConsumerPort",
+    [TW_PORT_RELAY] = "RelayPort",
 };
 
 static const struct {
@@ -56,6 +57,12 @@ static const struct {
     [TW_RPC_REPORT_ATTACH] = {TW_PORT_OWN_PRODUCER, "ReportAttach"},
     [TW_RPC_OPEN_ATTACH_SERVER] = {TW_PORT_OWN_CONSUMER, "OpenAttachServer"},
     [TW_RPC_RECORD_ATTACH] = {TW_PORT_OWN_CONSUMER, "RecordAttach"},
+    [TW_RPC_INIT_RELAY] = {TW_PORT_RELAY, "InitRelay"},
+    [TW_RPC_SYNC_CLOCK] = {TW_PORT_RELAY, "SyncClock"},
+    [TW_RPC_PING] = {TW_PORT_OWN_CONSUMER, "Ping"},
+    [TW_RPC_FIRE_TRIGGERS] = {TW_PORT_OWN_CONSUMER, "FireTriggers"},
+    [TW_RPC_ACKNOWLEDGE_TRACE] = {TW_PORT_OWN_CONSUMER, "AcknowledgeTrace"},
+    [TW_RPC_LIST_AUDIT] = {TW_PORT_OWN_CONSUMER, "ListAudit"},
 };
 
 const char *tw_port_name(enum tw_port port) {

@@ -9,6 +9,7 @@ enum tw_port {
     TW_PORT_CONSUMER,
     TW_PORT_OWN_PRODUCER, /* the two that only tracewire serves */
     TW_PORT_OWN_CONSUMER,
+    TW_PORT_RELAY, /* for producers on other machines */
     TW_N_PORTS,
 };
 
@@ -62,6 +63,12 @@ enum tw_method {
     TW_RPC_REPORT_ATTACH,
     TW_RPC_OPEN_ATTACH_SERVER,
     TW_RPC_RECORD_ATTACH,
+    TW_RPC_INIT_RELAY,
+    TW_RPC_SYNC_CLOCK,
+    TW_RPC_PING,
+    TW_RPC_FIRE_TRIGGERS,
+    TW_RPC_ACKNOWLEDGE_TRACE,
+    TW_RPC_LIST_AUDIT,
     TW_N_METHODS,
 };
 
