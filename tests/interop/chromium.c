@@ -105,9 +105,11 @@ TW_TEST(chromium_records_as_it_does_through_traced) {
     ck_assert_uint_eq(tw_reported_count(tw_run_report("ours"), "task"), N_TASKS);
 }
 
+/* What Chromium writes between the ring's turn and its hearing of it cannot be decoded, so the ring
+ * is long beside any delay in scheduling. */
 TW_TEST(a_ring_that_chromium_wrapped_still_decodes) {
     require_chromium();
-    record(tw_start_daemon(""), "ring", "2048", 4 * N_TASKS);
+    record(tw_start_daemon(""), "ring", "4096", 8 * N_TASKS);
     const struct tw_reported report = tw_run_report("ring");
     ck_assert_uint_gt(tw_reported_loss(report, "buffer_overwritten"), 1024);
     ck_assert_uint_gt(report.events, 3 * report.undecodable_events);

@@ -106,6 +106,20 @@ TW_TEST(periodic_clears_go_only_to_instances_that_asked) {
     end_scenario(scene.daemon);
 }
 
+TW_TEST(a_writer_that_fills_chunks_and_commits_none_is_still_asked_to_clear) {
+    const struct scene scene = scene_with("buffers { size_kb: 128 }" WANT_SOURCE, -1);
+    struct producer *hoarder = producer_with_source("hoarder", TAKES_CLEARS);
+    struct writer *writer = producer_started_writer(hoarder);
+    ASSERT_COMMANDS(hoarder, "");
+    for (int i = 0; i < 3; i++) { /* over a sixteenth of the ring */
+        struct chunk chunk = chunk_open(writer, 0);
+        chunk_append(&chunk, packet_of("event", 3000));
+        chunk_complete(&chunk, 0);
+    }
+    ck_assert_uint_eq(count_in(producer_next(hoarder, CLEAR), 1), 1);
+    end_scenario(scene.daemon);
+}
+
 /* The writer answers each clear as Perfetto's would, by describing itself again. */
 TW_TEST_ROWS(a_ring_that_turns_keeps_a_fresh_description_and_a_discard_buffer_needs_none, 2) {
     const struct scene scene =
