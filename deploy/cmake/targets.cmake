@@ -25,7 +25,7 @@ if(TRACEWIRE_WERROR)
 endif()
 if(TRACEWIRE_SANITIZE)
   add_compile_options(-fsanitize=${TRACEWIRE_SANITIZE} -fno-sanitize-recover=all
-    -fno-omit-frame-pointer)
+    -fno-omit-frame-pointer -g1) # their reports need only line numbers
   add_link_options(-fsanitize=${TRACEWIRE_SANITIZE})
 endif()
 
