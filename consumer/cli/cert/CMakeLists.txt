@@ -1,0 +1,6 @@
+if(TRACEWIRE_TLS)
+  target_sources(tracewire PRIVATE authority.c certificate.c command.c folder.c issue.c)
+  target_link_libraries(tracewire PRIVATE PkgConfig::openssl)
+else()
+  target_sources(tracewire PRIVATE absent.c)
+endif()
