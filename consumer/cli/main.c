@@ -28,6 +28,7 @@ static const struct command {
     {"stats", tw_command_stats, "Show what a session has recorded and lost so far"},
     {"trigger", tw_command_trigger, "Tell the daemon's sessions that something has happened"},
     {"config", tw_command_config, "Explain a config, or write its binary form"},
+    {"cert", tw_command_cert, "Make an authority, and issue or revoke credentials"},
 };
 
 enum {
