@@ -8,6 +8,7 @@ add_library(tw_common STATIC
   base/text.c
   base/units.c
   ipc/frame.c
+  ipc/network.c
   ipc/rpc.c
   ipc/socket.c
   sampling/counters.c

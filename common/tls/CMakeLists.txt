@@ -1,0 +1,7 @@
+if(TRACEWIRE_TLS)
+  add_library(tw_tls STATIC credentials.c failure.c identity.c stream.c)
+  target_link_libraries(tw_tls PUBLIC tw_common PRIVATE PkgConfig::openssl)
+else()
+  add_library(tw_tls STATIC absent.c)
+  target_link_libraries(tw_tls PUBLIC tw_common)
+endif()
