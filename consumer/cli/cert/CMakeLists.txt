@@ -1,6 +1,8 @@
 if(TRACEWIRE_TLS)
-  target_sources(tracewire PRIVATE authority.c certificate.c command.c folder.c issue.c)
-  target_link_libraries(tracewire PRIVATE PkgConfig::openssl)
+  target_sources(tracewire PRIVATE authority.c certificate.c command.c folder.c issue.c
+    revocations.c revoke.c show.c)
+  target_link_libraries(tracewire PRIVATE tw_tls PkgConfig::openssl)
 else()
   target_sources(tracewire PRIVATE absent.c)
 endif()
+target_sources(tw_common PRIVATE ${PROJECT_SOURCE_DIR}/common/base/path.c)

@@ -6,3 +6,7 @@ int tw_command_cert(int argc, char **argv);
 int tw_cert_new_ca(int argc, char **argv);
 
 int tw_cert_issue(int argc, char **argv);
+
+int tw_cert_revoke(int argc, char **argv);
+
+int tw_cert_show(int argc, char **argv);

@@ -30,3 +30,11 @@ void tw_authority_deinit(struct tw_authority *authority);
 int tw_authority_issue(const struct tw_authority *authority, const struct tw_subject *subject,
                        uint64_t lifetime_s, const char *folder, struct tw_identity *issued,
                        struct tw_error *error);
+
+/* All that it has issued, oldest first. This takes neither the key nor the lock. `*out` is the
+ * caller's even after a failure. */
+int tw_authority_list(const char *folder, STACK_OF(X509) * *out, struct tw_error *error);
+
+/* Adds them to its list. None may be on it yet. */
+int tw_authority_revoke(struct tw_authority *authority, const STACK_OF(X509) * certificates,
+                        struct tw_error *error);

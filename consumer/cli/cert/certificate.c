@@ -23,6 +23,7 @@ void tw_subject_deinit(struct tw_subject *subject) {
     GENERAL_NAMES_free(subject->hosts);
 }
 
+/* At the front, as a name runs from the general to the particular. */
 static bool add_to_name(X509_NAME *name, int nid, const char *text) {
     return X509_NAME_add_entry_by_NID(name, nid, MBSTRING_UTF8, (const uint8_t *)text, -1, 0, 0);
 }

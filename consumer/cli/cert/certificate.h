@@ -47,6 +47,12 @@ void tw_identity_deinit(struct tw_identity *identity);
 int tw_identity_init(struct tw_identity *identity, const struct tw_subject *subject,
                      const struct tw_identity *issuer, uint64_t lifetime_s, struct tw_error *error);
 
+#define TW_AUTO_CERTIFICATES TW_AUTO(tw_certificates_drop)
+
+static inline void tw_certificates_drop(STACK_OF(X509) * *slot) {
+    sk_X509_pop_free(*slot, X509_free);
+}
+
 /* Lives until the end of the full expression. */
 struct tw_certificate_text {
     char text[64];

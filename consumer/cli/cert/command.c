@@ -10,6 +10,8 @@ static const struct action {
 } actions[] = {
     {"new-ca", tw_cert_new_ca, "Make an authority"},
     {"issue", tw_cert_issue, "Make the credentials of a daemon or a consumer"},
+    {"revoke", tw_cert_revoke, "Put credentials on the revocation list"},
+    {"show", tw_cert_show, "List what an authority has issued, or describe credentials"},
 };
 
 static void list_actions(FILE *out) {

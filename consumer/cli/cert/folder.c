@@ -2,26 +2,12 @@
 
 #include <sys/stat.h>
 
+#include "common/tls/tls.h"
 #include "consumer/cli/support/output.h"
 
 struct tw_path tw_path_in(const char *folder, const char *name) {
-    struct tw_path path;
     const bool has_slash = folder[0] && folder[strlen(folder) - 1] == '/';
-    snprintf(path.text, sizeof path.text, "%s%s%s", folder, has_slash ? "" : "/", name);
-    return path;
-}
-
-int tw_folder_make(const char *folder, struct tw_error *error) {
-    struct tw_path path = tw_path_in(folder, "");
-    for (char *slash = path.text; (slash = strchr(slash + 1, '/'));) {
-        const bool is_last = !slash[strspn(slash, "/")];
-        *slash = '\0';
-        if (mkdir(path.text, is_last ? 0700 : 0777) < 0 && errno != EEXIST)
-            return tw_error_set(error, -errno, "cannot make the folder %s: %s; choose another",
-                                tw_path_printable(path.text).text, strerror(errno));
-        *slash = '/';
-    }
-    return 0;
+    return tw_path_of("%s%s%s", folder, has_slash ? "" : "/", name);
 }
 
 bool tw_folder_has(const char *folder, const char *name) {
@@ -52,6 +38,18 @@ int tw_folder_read_certificate(const char *folder, const char *name, X509 **out,
                         tw_path_printable(tw_path_in(folder, name).text).text);
 }
 
+int tw_folder_read_revocations(const char *folder, X509_CRL **out, struct tw_error *error) {
+    if (!tw_folder_has(folder, TW_REVOCATIONS_FILE))
+        return 0;
+    TW_AUTO_BIO BIO *file = NULL;
+    const int rc = tw_folder_read(folder, TW_REVOCATIONS_FILE, &file, error);
+    if (rc < 0 || (*out = PEM_read_bio_X509_CRL(file, NULL, NULL, NULL)))
+        return rc;
+    return tw_error_set(error, -EBADMSG,
+                        "%s holds no revocation list in PEM form; restore the file",
+                        tw_path_printable(tw_path_in(folder, TW_REVOCATIONS_FILE).text).text);
+}
+
 static bool encode(const struct tw_pem_file *file, BIO *out) {
     if (file->key)
         return PEM_write_bio_PrivateKey(out, file->key, NULL, NULL, 0, NULL, NULL);
@@ -77,9 +75,13 @@ static int write_file(const char *path, const struct tw_pem_file *file) {
 
 int tw_folder_write(const char *folder, const struct tw_pem_file *files, size_t n_files,
                     struct tw_error *error) {
+    int rc = tw_make_folder(folder);
+    if (rc < 0)
+        return tw_error_set(error, rc, "cannot make the folder %s: %s; choose another",
+                            tw_path_printable(folder).text, strerror(-rc));
     for (size_t i = 0; i < n_files; i++) {
         const struct tw_path path = tw_path_in(folder, files[i].name);
-        const int rc = write_file(path.text, &files[i]);
+        rc = write_file(path.text, &files[i]);
         if (rc == 0)
             continue;
         while (i-- > 0)
