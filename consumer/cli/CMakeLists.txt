@@ -16,6 +16,7 @@ add_executable(tracewire
   config/flags.c
   config/request.c
   config/system.c
+  live/bridge.c
   live/collect.c
   live/running.c
   live/start.c

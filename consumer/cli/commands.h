@@ -3,6 +3,8 @@
 
 int tw_command_attach(int argc, char **argv);
 
+int tw_command_bridge(int argc, char **argv);
+
 int tw_command_cert(int argc, char **argv);
 
 int tw_command_config(int argc, char **argv);

@@ -7,32 +7,44 @@
 #include "common/base/text.h"
 #include "consumer/cli/commands.h"
 #include "consumer/cli/support/message.h"
+#include "consumer/cli/support/service.h"
 #include "consumer/cli/support/usage.h"
+
+#define ON_A_PROCESS "acts on a process of this machine; run it on the other one, as through ssh"
+#define ON_FILES "works on files, and talks to no daemon"
 
 static const struct command {
     const char *name;
     int (*run)(int argc, char **argv);
     const char *summary;
+    const char *why_local; /* NULL if it goes with --remote */
 } commands[] = {
-    {"record", tw_command_record, "Record a trace of a command, or from the daemon"},
-    {"profile", tw_command_profile, "Sample a program's stacks, and show its hottest functions"},
-    {"attach", tw_command_attach, "Load the sampling agent into a running process"},
-    {"detach", tw_command_detach, "Stop the agent in a process"},
-    {"report", tw_command_report, "Show where the time went in a trace"},
-    {"start", tw_command_start, "Start a session that the daemon owns"},
-    {"snapshot", tw_command_snapshot, "Copy what a session holds, and leave it running"},
-    {"stop", tw_command_stop, "End a session that the daemon owns"},
-    {"status", tw_command_status, "Show the daemon's producers, data sources and sessions"},
-    {"sessions", tw_command_sessions, "List, show, get or remove past and present recordings"},
-    {"flush", tw_command_flush, "Make a session's producers hand over their events"},
-    {"stats", tw_command_stats, "Show what a session has recorded and lost so far"},
-    {"trigger", tw_command_trigger, "Tell the daemon's sessions that something has happened"},
-    {"config", tw_command_config, "Explain a config, or write its binary form"},
-    {"cert", tw_command_cert, "Make an authority, and issue or revoke credentials"},
+    {"record", tw_command_record, "Record a trace of a command, or from the daemon", NULL},
+    {"profile", tw_command_profile, "Sample a program's stacks, and show its hottest functions",
+     NULL},
+    {"attach", tw_command_attach, "Load the sampling agent into a running process", ON_A_PROCESS},
+    {"detach", tw_command_detach, "Stop the agent in a process", ON_A_PROCESS},
+    {"report", tw_command_report, "Show where the time went in a trace", ON_FILES},
+    {"start", tw_command_start, "Start a session that the daemon owns", NULL},
+    {"snapshot", tw_command_snapshot, "Copy what a session holds, and leave it running", NULL},
+    {"stop", tw_command_stop, "End a session that the daemon owns", NULL},
+    {"status", tw_command_status, "Show the daemon's producers, data sources and sessions", NULL},
+    {"sessions", tw_command_sessions, "List, show, get or remove past and present recordings",
+     NULL},
+    {"flush", tw_command_flush, "Make a session's producers hand over their events", NULL},
+    {"stats", tw_command_stats, "Show what a session has recorded and lost so far", NULL},
+    {"trigger", tw_command_trigger, "Tell the daemon's sessions that something has happened", NULL},
+    {"config", tw_command_config, "Explain a config, or write its binary form", ON_FILES},
+    {"cert", tw_command_cert, "Make an authority, and issue or revoke credentials", ON_FILES},
+    {"bridge", tw_command_bridge, "Join standard input and output to the daemon, for ssh",
+     "is the far end of a remote link, and serves only this machine's daemon"},
 };
 
 enum {
-    FLAG_VERSION = 'V'
+    FLAG_VERSION = 'V',
+    FLAG_REMOTE = TW_FLAG_LONG_ONLY,
+    FLAG_CREDENTIALS,
+    FLAG_LINK_TIMEOUT,
 };
 
 static void list_commands(FILE *out) {
@@ -42,13 +54,22 @@ static void list_commands(FILE *out) {
 }
 
 static const struct tw_usage usage = {
-    .synopsis = "SUBCOMMAND [ARGUMENT...]",
+    .synopsis = "[FLAG...] SUBCOMMAND [ARGUMENT...]",
     .about = "Records what programs are doing as one timeline, and shows where the time went.",
     .print_more = list_commands,
-    .flags = (const struct tw_flag[]){{FLAG_VERSION, "version", NULL, "Print the version"}, {0}},
+    .flags =
+        (const struct tw_flag[]){
+            {FLAG_REMOTE, "remote", "ADDRESS", "Use the daemon at HOST:PORT or ssh://HOST"},
+            {FLAG_CREDENTIALS, "credentials", "DIR", "For HOST:PORT: a folder from 'cert issue'"},
+            {FLAG_LINK_TIMEOUT, "link-timeout", "DURATION",
+             "Take this much silence for a lost link (15s)"},
+            {FLAG_VERSION, "version", NULL, "Print the version"},
+            {0},
+        },
     .examples = "  tracewire record -o app.pftrace -- ./app\n"
                 "  tracewire report app.pftrace\n"
                 "  tracewire profile -- ./app\n"
+                "  tracewire --remote ssh://db1 record --system -t 10s\n"
                 "  tracewire record --help\n",
 };
 
@@ -72,21 +93,45 @@ static int run_help(int argc, char **argv) {
     return TW_EXIT_SUCCESS;
 }
 
+static int run_command(struct tw_service_choice choice, int argc, char **argv) {
+    if (strcmp(argv[0], "help") == 0)
+        return run_help(argc, argv);
+    const struct command *command = find_command(argv[0]);
+    if (!choice.remote && (choice.credentials || choice.link_timeout_ms))
+        tw_usage_fail(&usage, "%s is for a daemon on another machine; name that with --remote",
+                      choice.credentials ? "--credentials" : "--link-timeout");
+    if (choice.remote && command->why_local)
+        tw_usage_fail(&usage, "--remote cannot go with '%s', which %s", command->name,
+                      command->why_local);
+    tw_service_choose(choice);
+    return command->run(argc, argv);
+}
+
 static int run(int argc, char **argv) {
+    struct tw_service_choice choice = {0};
     struct tw_arguments arguments = tw_arguments_of(&usage, argc, argv);
-    switch (tw_arguments_next(&arguments)) {
-    case FLAG_VERSION:
-        puts("tracewire " TW_VERSION);
-        return TW_EXIT_SUCCESS;
-    case TW_ARGUMENT_OPERAND:
-        argc -= arguments.index - 1;
-        argv += arguments.index - 1;
-        return strcmp(argv[0], "help") == 0 ? run_help(argc, argv)
-                                            : find_command(argv[0])->run(argc, argv);
-    default:
-        tw_usage_print(&usage, stderr);
-        return TW_EXIT_USAGE;
+    for (int key; (key = tw_arguments_next(&arguments)) != TW_ARGUMENT_END;) {
+        switch (key) {
+        case FLAG_REMOTE:
+            choice.remote = arguments.value;
+            break;
+        case FLAG_CREDENTIALS:
+            choice.credentials = arguments.value;
+            break;
+        case FLAG_LINK_TIMEOUT:
+            choice.link_timeout_ms = tw_arguments_duration_ms(&arguments, "--link-timeout");
+            if (choice.link_timeout_ms == 0)
+                tw_usage_fail(&usage, "--link-timeout must be above 0");
+            break;
+        case FLAG_VERSION:
+            puts("tracewire " TW_VERSION);
+            return TW_EXIT_SUCCESS;
+        default:
+            return run_command(choice, argc - arguments.index + 1, argv + arguments.index - 1);
+        }
     }
+    tw_usage_print(&usage, stderr);
+    return TW_EXIT_USAGE;
 }
 
 /* Were a standard stream closed, the trace could take its number and receive our messages. The

@@ -6,10 +6,13 @@
 #include "common/ipc/socket.h"
 #include "consumer/client/in_process.h"
 #include "consumer/client/operation.h"
+#include "consumer/client/remote/route.h"
 #include "service/include/tracewire-embed.h"
 
 enum {
     DEFAULT_CONNECT_TIMEOUT_MS = 10000,
+    SSH_CONNECT_TIMEOUT_MS = 120000, /* it may ask for a password */
+    DEFAULT_SILENCE_MS = 15000,
     KNOWN_FLAGS = TW_CONSUMER_AWAIT_DAEMON | TW_CONSUMER_CATALOG | TW_CONSUMER_IN_PROCESS,
 };
 
@@ -34,6 +37,16 @@ static void connect_private(struct tw_consumer *consumer, const char *producer_s
         tw_link_adopt(&consumer->link, fd);
 }
 
+static uint64_t connect_timeout_ms(const struct tw_consumer_options *options) {
+    if (options->connect_timeout_ms)
+        return options->connect_timeout_ms;
+    struct tw_route route;
+    struct tw_error ignored;
+    const bool is_ssh = options->remote && tw_route_parse(&route, options->remote, &ignored) == 0 &&
+                        route.kind == TW_ROUTE_SSH;
+    return is_ssh ? SSH_CONNECT_TIMEOUT_MS : DEFAULT_CONNECT_TIMEOUT_MS;
+}
+
 int tw_consumer_new(struct tw_consumer **out, const struct tw_consumer_options *options) {
     struct tw_consumer_options ours;
     int rc = tw_options_import(&ours, sizeof ours, options);
@@ -41,6 +54,8 @@ int tw_consumer_new(struct tw_consumer **out, const struct tw_consumer_options *
         return rc;
     if (ours.backend > TW_CONSUMER_PRIVATE || (ours.flags & ~(uint64_t)KNOWN_FLAGS))
         return -ENOTSUP;
+    if (ours.remote ? ours.backend != TW_CONSUMER_SYSTEM || ours.address : ours.credentials != NULL)
+        return -EINVAL;
     const bool is_in_process = ours.flags & TW_CONSUMER_IN_PROCESS;
     if (is_in_process && ours.backend != TW_CONSUMER_PRIVATE)
         return -EINVAL;
@@ -50,17 +65,20 @@ int tw_consumer_new(struct tw_consumer **out, const struct tw_consumer_options *
     if (!consumer)
         return -ENOMEM;
     consumer->producer_fd = -1;
-    rc = tw_link_init(&consumer->link, ours.connect_timeout_ms ? ours.connect_timeout_ms
-                                                               : DEFAULT_CONNECT_TIMEOUT_MS);
+    rc = tw_link_init(&consumer->link, connect_timeout_ms(&ours));
     if (rc < 0) {
         tw_consumer_free(consumer);
         return rc;
     }
     consumer->options = ours;
-    consumer->options.address = NULL;
+    consumer->options.address = consumer->options.remote = consumer->options.credentials = NULL;
     consumer->last_result.message = "";
     if (ours.backend == TW_CONSUMER_PRIVATE)
         connect_private(consumer, ours.address);
+    else if (ours.remote)
+        tw_link_dial_remote(&consumer->link, ours.remote, ours.credentials,
+                            ours.silence_timeout_ms ? ours.silence_timeout_ms : DEFAULT_SILENCE_MS,
+                            ours.flags & TW_CONSUMER_AWAIT_DAEMON);
     else
         tw_link_dial(&consumer->link, ours.address ? ours.address : tw_consumer_socket_name(),
                      ours.flags & TW_CONSUMER_AWAIT_DAEMON);

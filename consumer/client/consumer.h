@@ -20,12 +20,13 @@ struct tw_client_session {
     bool is_being_read;
     bool is_followed;        /* by the latest read */
     uint64_t end_request_id; /* of the call that is answered when it ends */
+    uint64_t trace_offset;   /* of the next piece of a held session's trace */
     struct tw_kept_events events;
     struct tw_error ending; /* the code is 0 unless it was refused or cut short */
 };
 
 struct tw_consumer {
-    struct tw_consumer_options options; /* without the address */
+    struct tw_consumer_options options; /* without its strings */
     struct tw_embed *private_service;
     int producer_fd; /* a copy of the SDK's socket to that service, or -1 */
     struct tw_link link;

@@ -11,6 +11,9 @@
 #include "common/base/text.h"
 #include "common/base/units.h"
 #include "common/ipc/socket.h"
+#include "common/wire/reader.h"
+#include "consumer/client/remote/remote.h"
+#include "proto/tracewire/catalog.pb.h"
 
 enum {
     RECEIVE_BYTES = 4 * TW_FRAME_MAX_BYTES,
@@ -52,6 +55,7 @@ void tw_link_deinit(struct tw_link *link) {
     struct tw_call *call, *next;
     DL_FOREACH_SAFE(link->calls, call, next)
         free(call);
+    tw_remote_free(link->remote);
     tw_close_slot(&link->passed_fd);
     tw_close_slot(&link->socket_fd);
     tw_close_slot(&link->timer_fd);
@@ -74,41 +78,67 @@ void tw_link_fail(struct tw_link *link, int code, const char *format, ...) {
     va_end(arguments);
     /* Closing alone would leave it watched if a forked child holds a copy. */
     watch(link, EPOLL_CTL_DEL, link->socket_fd, 0);
+    if (link->remote)
+        tw_remote_hang_up(link->remote);
     tw_close_slot(&link->socket_fd);
     tw_link_wake_at(link, 0);
+}
+
+static void fail_with(struct tw_link *link, const struct tw_error *error) {
+    tw_link_fail(link, error->code, "%s", error->text);
 }
 
 void tw_link_fail_no_memory(struct tw_link *link) {
     struct tw_error error;
     tw_error_no_memory(&error);
-    tw_link_fail(link, error.code, "%s", error.text);
+    fail_with(link, &error);
 }
 
 static struct tw_printable where(const struct tw_link *link) {
     return tw_printable(tw_span_of_text(link->address ? link->address : "(private)"));
 }
 
+/* What the user would change to reach another service. */
+static const char *setting(const struct tw_link *link) {
+    return link->is_remote ? "--remote" : TW_CONSUMER_SOCKET_VARIABLE;
+}
+
+static void fail_lost(struct tw_link *link) {
+    struct tw_error error;
+    if (link->remote)
+        tw_remote_explain_loss(link->remote, where(link).text, link->state == TW_LINK_UP, &error);
+    else
+        tw_error_set(&error, -ECONNRESET,
+                     "lost the connection to the service at %s; see its log for why, and restart "
+                     "it if it has died",
+                     where(link).text);
+    fail_with(link, &error);
+}
+
 void tw_link_fail_malformed(struct tw_link *link, const char *what) {
     tw_link_fail(link, -EPROTO,
-                 "the service at %s sent a malformed %s; check that " TW_CONSUMER_SOCKET_VARIABLE
-                 " names the consumer socket of tracewired or traced",
-                 where(link).text, what);
+                 "the service at %s sent a malformed %s; check that %s names the consumer "
+                 "socket of tracewired or traced%s",
+                 where(link).text, what, setting(link),
+                 link->remote && link->remote->route.kind == TW_ROUTE_SSH
+                     ? ", and that the shell's start-up files there print nothing"
+                     : "");
 }
 
 static void fail_to_dial(struct tw_link *link, int code) {
     if (code == -ECONNREFUSED)
         tw_link_fail(link, code,
                      "no tracing daemon is listening at %s; start tracewired, or set "
-                     "" TW_CONSUMER_SOCKET_VARIABLE " to its consumer socket",
-                     where(link).text);
+                     "%s to its consumer socket",
+                     where(link).text, setting(link));
     else if (code == -EACCES)
         tw_link_fail(link, code,
                      "permission denied on the daemon's socket %s; run as a user who may write to "
                      "it, such as the one who started the daemon",
                      where(link).text);
     else
-        tw_link_fail(link, code, "cannot connect to %s: %s; check " TW_CONSUMER_SOCKET_VARIABLE,
-                     where(link).text, strerror(-code));
+        tw_link_fail(link, code, "cannot connect to %s: %s; check %s", where(link).text,
+                     strerror(-code), setting(link));
 }
 
 /* ---- Time ---- */
@@ -147,7 +177,30 @@ void tw_link_adopt(struct tw_link *link, int socket_fd) {
     tw_link_wake_at(link, 0);
 }
 
+static void redial_later(struct tw_link *link, uint64_t now_ms) {
+    link->redial_at_ms = TW_MIN(now_ms + tw_backoff_next_ms(&link->backoff), link->give_up_at_ms);
+}
+
+static void try_remote(struct tw_link *link, uint64_t now_ms) {
+    struct tw_error error;
+    const int fd = tw_remote_connect(link->remote, &error);
+    if (fd >= 0) {
+        tw_link_adopt(link, fd);
+    } else if (fd == -EAGAIN) {
+        tw_link_wake_at(link, link->remote->dial.move_on_at_ms);
+    } else if (fd == -ECONNREFUSED && link->awaits_daemon && now_ms < link->give_up_at_ms) {
+        tw_remote_hang_up(link->remote);
+        redial_later(link, now_ms);
+    } else {
+        fail_with(link, &error);
+    }
+}
+
 static void try_to_connect(struct tw_link *link, uint64_t now_ms) {
+    if (link->remote && link->remote->route.kind != TW_ROUTE_SOCKET) {
+        try_remote(link, now_ms);
+        return;
+    }
     struct tw_address address;
     const int rc = tw_address_parse(&address, link->address);
     if (rc < 0) {
@@ -160,8 +213,7 @@ static void try_to_connect(struct tw_link *link, uint64_t now_ms) {
     if (fd >= 0)
         tw_link_adopt(link, fd);
     else if (fd == -EAGAIN || (is_absent && link->awaits_daemon && now_ms < link->give_up_at_ms))
-        link->redial_at_ms =
-            TW_MIN(now_ms + tw_backoff_next_ms(&link->backoff), link->give_up_at_ms);
+        redial_later(link, now_ms);
     else
         fail_to_dial(link, is_absent ? -ECONNREFUSED : fd);
 }
@@ -174,15 +226,27 @@ void tw_link_dial(struct tw_link *link, const char *address, bool awaits_daemon)
     tw_link_wake_at(link, 0);
 }
 
+void tw_link_dial_remote(struct tw_link *link, const char *name, const char *credentials,
+                         uint64_t silence_ms, bool awaits_daemon) {
+    link->is_remote = true;
+    link->keepalive = (struct tw_keepalive){.period_ms = TW_MIN(silence_ms, UINT32_MAX) / 3 + 1,
+                                            .give_up_at_ms = UINT64_MAX};
+    tw_link_dial(link, name, awaits_daemon);
+    struct tw_error error;
+    if (tw_remote_new(&link->remote, name, credentials, link->poll_fd, &error) < 0)
+        fail_with(link, &error);
+}
+
 static void keep_deadline(struct tw_link *link, uint64_t now_ms) {
+    const bool awaits_redial = link->state == TW_LINK_DIALING && link->redial_at_ms > now_ms;
     if (now_ms >= link->give_up_at_ms)
         tw_link_fail(link, -ETIMEDOUT,
-                     "the service at %s did not answer within %s; check whether it is stopped or "
-                     "overloaded, or restart it",
-                     where(link).text, tw_format_duration(link->timeout_ms * TW_NS_PER_MS).text);
+                     "the service at %s did not answer within %s; check %swhether it is stopped "
+                     "or overloaded, or restart it",
+                     where(link).text, tw_format_duration(link->timeout_ms * TW_NS_PER_MS).text,
+                     link->is_remote ? "the network, and " : "");
     else
-        tw_link_wake_at(link,
-                        link->state == TW_LINK_DIALING ? link->redial_at_ms : link->give_up_at_ms);
+        tw_link_wake_at(link, awaits_redial ? link->redial_at_ms : link->give_up_at_ms);
 }
 
 static void handle_binding(struct tw_link *link, const perfetto_Frame *frame) {
@@ -195,8 +259,8 @@ static void handle_binding(struct tw_link *link, const perfetto_Frame *frame) {
     if (!tw_binding_has(&link->binding, TW_RPC_ENABLE_TRACING))
         tw_link_fail(link, -EPROTO,
                      "the service at %s does not serve consumers; check that "
-                     "" TW_CONSUMER_SOCKET_VARIABLE " does not name its producer socket",
-                     where(link).text);
+                     "%s does not name its producer socket",
+                     where(link).text, setting(link));
     else if (--link->n_ports_unbound == 0)
         link->state = TW_LINK_UP;
 }
@@ -236,9 +300,13 @@ static bool send_piece(struct tw_link *link) {
     const bool precedes_fd = link->passed_fd >= 0 && link->passed_at > 0;
     if (precedes_fd)
         piece.size = link->passed_at;
-    const ssize_t sent = tw_socket_send(link->socket_fd, piece, precedes_fd ? -1 : link->passed_fd);
+    const ssize_t sent =
+        link->remote ? tw_remote_send(link->remote, link->socket_fd, piece)
+                     : tw_socket_send(link->socket_fd, piece, precedes_fd ? -1 : link->passed_fd);
     if (sent == -EPIPE || sent == -ECONNRESET)
         link->output.size = 0; /* what the service sent before it left is still to be read */
+    else if (sent < 0 && sent != -EAGAIN && link->remote)
+        fail_lost(link);
     else if (sent < 0 && sent != -EAGAIN)
         tw_link_fail(link, (int)sent, "cannot send to the service at %s: %s", where(link).text,
                      strerror((int)-sent));
@@ -257,10 +325,22 @@ void tw_link_send(struct tw_link *link) {
         tw_link_fail_no_memory(link);
     while (link->socket_fd >= 0 && link->output.size > 0 && send_piece(link))
         continue;
-    const bool has_more = link->output.size > 0;
+    const bool has_more =
+        link->output.size > 0 && (!link->remote || tw_remote_awaits_room(link->remote));
     if (link->socket_fd >= 0 && has_more != link->watches_output)
         watch(link, EPOLL_CTL_MOD, link->socket_fd, EPOLLIN | (has_more ? EPOLLOUT : 0));
     link->watches_output = has_more;
+}
+
+static void note_refusal(struct tw_link *link, struct tw_span reply) {
+    const int32_t code = (int32_t)tw_wire_find(reply, 1).value;
+    const struct tw_span reason = tw_wire_find(reply, 2).bytes;
+    if (reason.size == 0)
+        return;
+    TW_AUTO_BYTES struct tw_bytes text = {0};
+    tw_text_append_printable(&text, reason);
+    tw_error_set(&link->refusal, code == -EDQUOT ? -EDQUOT : -EACCES, "%.*s",
+                 TW_SPAN_FORMAT(tw_bytes_span(&text)));
 }
 
 static void handle_reply(struct tw_link *link, const perfetto_Frame *frame) {
@@ -272,7 +352,13 @@ static void handle_reply(struct tw_link *link, const perfetto_Frame *frame) {
     const enum tw_reply_kind kind = !reply->success   ? TW_REPLY_FAILED
                                     : reply->has_more ? TW_REPLY_MORE
                                                       : TW_REPLY_LAST;
-    call->handler(call->context, kind, reply->reply_proto);
+    if (kind == TW_REPLY_FAILED)
+        note_refusal(link, reply->reply_proto);
+    call->handler(call->context, kind,
+                  link->refusal.code < 0 ? (struct tw_span){0} : reply->reply_proto);
+    if (link->refusal.code < 0)
+        fail_with(link, &link->refusal);
+    link->refusal.code = 0;
     if (kind != TW_REPLY_MORE) {
         DL_DELETE(link->calls, call);
         free(call);
@@ -312,16 +398,41 @@ static void receive(struct tw_link *link) {
         tw_link_fail_no_memory(link);
         return;
     }
-    const ssize_t received = tw_socket_receive(link->socket_fd, room, RECEIVE_BYTES, NULL);
+    const ssize_t received =
+        link->remote ? tw_remote_receive(link->remote, link->socket_fd, room, RECEIVE_BYTES)
+                     : tw_socket_receive(link->socket_fd, room, RECEIVE_BYTES, NULL);
     if (received > 0) {
         link->input.size += (size_t)received;
+        tw_keepalive_note_input(&link->keepalive);
         handle_input(link);
+        if (link->remote && tw_remote_has_input(link->remote))
+            tw_link_wake_at(link, 0);
     } else if (received != -EAGAIN) {
-        tw_link_fail(link, -ECONNRESET,
-                     "lost the connection to the service at %s; see its log for why, and restart "
-                     "it if it has died",
-                     where(link).text);
+        fail_lost(link);
     }
+}
+
+/* Nothing waits for the reply: any input will do. Perfetto's service has no Ping. */
+static void ping(struct tw_link *link) {
+    const enum tw_method method =
+        tw_binding_has(&link->binding, TW_RPC_PING) ? TW_RPC_PING : TW_RPC_QUERY_CAPABILITIES;
+    tw_frame_put_call(&link->output, &link->binding, ++link->last_request_id, method,
+                      TW_NO_MESSAGE);
+    tw_link_send(link);
+    tw_keepalive_note_ping(&link->keepalive, tw_monotonic_ms());
+}
+
+/* `now_ms` is from before the latest look for input. */
+static void keep_alive(struct tw_link *link, uint64_t now_ms) {
+    const struct tw_keepalive *keepalive = &link->keepalive;
+    if (now_ms >= keepalive->give_up_at_ms)
+        tw_link_fail(link, -ECONNRESET,
+                     "the daemon at %s has fallen silent; check the network, and whether the "
+                     "daemon is stopped",
+                     where(link).text);
+    else if (now_ms >= keepalive->ping_at_ms)
+        ping(link);
+    tw_link_wake_at(link, TW_MIN(keepalive->ping_at_ms, keepalive->give_up_at_ms));
 }
 
 void tw_link_step(struct tw_link *link) {
@@ -338,4 +449,6 @@ void tw_link_step(struct tw_link *link) {
         receive(link);
     if (link->state == TW_LINK_DIALING || link->state == TW_LINK_BINDING)
         keep_deadline(link, now_ms);
+    else if (link->state == TW_LINK_UP && link->is_remote)
+        keep_alive(link, now_ms);
 }

@@ -8,6 +8,7 @@
 #include "common/base/backoff.h"
 #include "common/base/error.h"
 #include "common/ipc/frame.h"
+#include "consumer/client/remote/keepalive.h"
 
 enum tw_link_state {
     TW_LINK_DIALING,
@@ -23,6 +24,9 @@ struct tw_link {
     enum tw_link_state state;
     struct tw_error error; /* why it failed */
     char *address;         /* NULL for a socket that was handed over */
+    bool is_remote;        /* so it is pinged, and carries no descriptors */
+    struct tw_remote *remote;
+    struct tw_keepalive keepalive;
     bool awaits_daemon;
     uint64_t timeout_ms;
     uint64_t give_up_at_ms;
@@ -39,6 +43,9 @@ struct tw_link {
     unsigned n_ports_unbound;
     uint64_t last_request_id;
     struct tw_call *calls;
+    /* While a handler runs: why the service denied that call. Whoever reports it clears the code,
+     * or else the link fails with it. */
+    struct tw_error refusal;
     struct tw_bytes input;
     struct tw_bytes output;
     int passed_fd; /* goes with the byte of `output` at `passed_at` */
@@ -51,6 +58,10 @@ int tw_link_init(struct tw_link *link, uint64_t timeout_ms);
 void tw_link_deinit(struct tw_link *link);
 
 void tw_link_dial(struct tw_link *link, const char *address, bool awaits_daemon);
+
+/* `name` is as for tw_route_parse(). `credentials` may be NULL. */
+void tw_link_dial_remote(struct tw_link *link, const char *name, const char *credentials,
+                         uint64_t silence_ms, bool awaits_daemon);
 
 /* Takes over a connected socket. */
 void tw_link_adopt(struct tw_link *link, int socket_fd);

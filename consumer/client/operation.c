@@ -59,6 +59,9 @@ int tw_operation_submit(struct tw_consumer *consumer, struct tw_operation *reque
 void tw_operation_finish(struct tw_operation *operation) {
     struct tw_consumer *consumer = operation->consumer;
     DL_DELETE(consumer->active, operation);
+    if (consumer->link.refusal.code < 0)
+        operation->error = consumer->link.refusal;
+    consumer->link.refusal.code = 0;
     if (operation->result.failed)
         tw_error_no_memory(&operation->error);
     if (operation->error.code < 0 && !operation->gives_on_failure)
@@ -175,6 +178,10 @@ static void begin(struct tw_operation *operation) {
     const bool has_session = operation->consumer->session.phase != TW_PHASE_NONE;
     if (operation->error.code < 0)
         tw_operation_finish(operation);
+    else if (operation->has_fd && operation->consumer->link.is_remote)
+        tw_operation_fail(operation, -ENOTSUP,
+                          "a remote daemon cannot write into a file of this machine; read the "
+                          "trace instead, without write_into_file");
     else if (operation->needs_session && !has_session)
         tw_operation_fail(operation, -ENOENT, "there is no session; set one up first");
     else if (operation->needs_no_session && has_session)

@@ -9,7 +9,8 @@
  *   - Otherwise it returns 0 at once, and `done` is called exactly once. If it returns a negative
  *     errno instead, which takes running out of memory, `done` is not called.
  *
- * Operations take effect in the order of the calls, and wait until the connection is up.
+ * Operations take effect in the order of the calls, and wait until the connection is up. Any of
+ * them may fail with -EACCES if the daemon does not allow it, or -EDQUOT if it would pass a quota.
  *
  * A consumer has no thread. It works, and runs callbacks, only inside tw_consumer_dispatch(), a
  * blocking operation or tw_consumer_free(). Use it from one thread at a time. A callback may begin
@@ -83,7 +84,7 @@ struct tw_consumer_options {
     /* A path or "@name". For a daemon, its consumer socket; NULL finds it as Perfetto does. For a
      * private service, where it listens for producers; NULL for nowhere. */
     const char *address;
-    uint64_t connect_timeout_ms; /* 0 for 10 seconds */
+    uint64_t connect_timeout_ms; /* 0 for 10 seconds, or through ssh 2 minutes */
 
     /* Any of these may be NULL. */
     void *user;
@@ -91,12 +92,25 @@ struct tw_consumer_options {
     tw_consumer_callback *on_stop;   /* the session is over; a failure says what cut it short */
     tw_consumer_callback *on_error;  /* the connection failed, and so will every operation */
     tw_consumer_callback *on_events; /* gives ObservableEvents of every kind, as they come */
+
+    /* A daemon on another machine, in place of `address`; NULL for none. One of:
+     *
+     *   HOST:PORT                     mutual TLS; the first dispatch waits for HOST to be resolved
+     *   ssh://[USER@]HOST[:PORT]      starts a child process: $TRACEWIRE_SSH, or else ssh
+     *   unencrypted://127.0.0.1:PORT  a forwarded port, on loopback only
+     *   a path or "@name"             a forwarded socket
+     *
+     * Any operation with an `output_fd` then fails with -ENOTSUP. */
+    const char *remote;
+    const char *credentials; /* for TLS: a folder with ca.pem, cert.pem and key.pem */
+    /* The connection fails if a remote daemon is silent for this long; 0 for 15 seconds. */
+    uint64_t silence_timeout_ms;
 };
 
 /* Begins to connect; `options` may be NULL. Fails only for bad options (-EINVAL, -ENOTSUP) or for
  * want of memory or descriptors. A failure to connect goes to `on_error` and to each operation:
  * -ECONNREFUSED if no daemon is there, -EACCES, -ETIMEDOUT, -EPROTO if it breaks the protocol,
- * and -ECONNRESET if it goes away later. */
+ * -EINVAL for a malformed `remote`, and -ECONNRESET if it goes away or falls silent later. */
 int tw_consumer_new(struct tw_consumer **out, const struct tw_consumer_options *options);
 
 /* Disconnects, which discards the session unless it was detached. Unfinished operations fail with

@@ -2,9 +2,25 @@
 
 #include "consumer/cli/support/message.h"
 
+static struct tw_service_choice chosen;
+
+void tw_service_choose(struct tw_service_choice choice) {
+    chosen = choice;
+}
+
+bool tw_service_is_remote(void) {
+    return chosen.remote != NULL;
+}
+
 int tw_service_open(struct tw_consumer **out, struct tw_consumer_options options,
                     struct tw_error *error) {
     options.size = sizeof options;
+    if (chosen.remote && options.backend == TW_CONSUMER_PRIVATE)
+        return tw_error_set(error, -EINVAL,
+                            "this needs a service on this machine, and so cannot go with --remote");
+    options.remote = chosen.remote;
+    options.credentials = chosen.credentials;
+    options.silence_timeout_ms = chosen.link_timeout_ms;
     const int rc = tw_consumer_new(out, &options);
     if (rc < 0)
         tw_error_set(error, rc,

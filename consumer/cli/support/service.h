@@ -15,7 +15,20 @@ static inline void tw_consumer_drop(struct tw_consumer **slot) {
     *slot = NULL;
 }
 
-/* `options.size` is filled in. A failure to connect shows in the first operation. */
+/* The flags before the subcommand. */
+struct tw_service_choice {
+    const char *remote; /* NULL for this machine's daemon */
+    const char *credentials;
+    uint32_t link_timeout_ms;
+};
+
+void tw_service_choose(struct tw_service_choice choice);
+
+/* If so, nothing of this machine may stand in for the daemon's: no catalog, probes or process. */
+bool tw_service_is_remote(void);
+
+/* `options.size` and the chosen daemon are filled in. A failure to connect shows in the first
+ * operation. */
 int tw_service_open(struct tw_consumer **out, struct tw_consumer_options options,
                     struct tw_error *error);
 

@@ -122,6 +122,11 @@ static _Noreturn void fail_unknown_flag(const struct tw_usage *usage, const char
     for (const struct tw_foreign_flag *flag = usage->foreign_flags; flag && flag->name; flag++)
         if (tw_span_is(name_in(word), flag->name))
             tw_usage_fail(usage, "there is no '%s' here; %s", typed.text, flag->advice);
+    if (usage->name &&
+        (tw_span_is(name_in(word), "remote") || tw_span_is(name_in(word), "credentials") ||
+         tw_span_is(name_in(word), "link-timeout")))
+        tw_usage_fail(usage, "'%s' goes before the subcommand: tracewire %s ... %s", typed.text,
+                      typed.text, usage->name);
     struct tw_suggestion suggestion = tw_suggestion_for(name_in(word));
     for (const struct tw_flag *flag = NULL; (flag = next_flag(usage, flag));)
         tw_suggestion_offer(&suggestion, tw_span_of_text(flag->name));
