@@ -32,6 +32,13 @@ TW_TEST(a_name_loses_every_certificate_so_far_and_can_have_a_new_one) {
     tw_run_ok("cmp ca/crl.pem third/crl.pem");
 }
 
+TW_TEST(issuing_keeps_a_list_that_is_already_in_the_folder) {
+    issue("lost", "lost");
+    tw_run_ok("tracewire cert revoke ca lost && mkdir db1 && echo lists >db1/crl.pem");
+    issue("db1", "db1");
+    ck_assert_str_eq(tw_read_file("db1/crl.pem", NULL), "lists\n");
+}
+
 TW_TEST(a_serial_revokes_one_certificate_once) {
     issue("laptop", "old");
     issue("laptop", "new");

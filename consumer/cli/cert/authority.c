@@ -91,7 +91,8 @@ static bool trusts_already(const char *folder, const X509 *authority) {
     return is_same;
 }
 
-/* The list comes along, so that a new daemon refuses what was revoked before its time. */
+/* The list comes along, so that a new daemon refuses what was revoked before its time. One that
+ * is there already may hold other authorities' lists too, and stays. */
 static int write_credentials(const struct tw_authority *authority, const struct tw_identity *issued,
                              const char *folder, struct tw_error *error) {
     struct tw_pem_file files[4] = {
@@ -102,7 +103,7 @@ static int write_credentials(const struct tw_authority *authority, const struct 
     X509 *own = authority->identity.certificate;
     if (!trusts_already(folder, own))
         files[n_files++] = (struct tw_pem_file){TW_AUTHORITY_FILE, .certificate = own};
-    if (authority->revocations)
+    if (authority->revocations && !tw_folder_has(folder, TW_REVOCATIONS_FILE))
         files[n_files++] =
             (struct tw_pem_file){TW_REVOCATIONS_FILE, .revocations = authority->revocations};
     return tw_folder_write(folder, files, n_files, error);
