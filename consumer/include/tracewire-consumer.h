@@ -313,6 +313,11 @@ int tw_consumer_report_attach(struct tw_consumer *consumer, int32_t pid, const c
 
 /* ---- The service ---- */
 
+/* Activates these triggers, as a producer would, and is done once the service has acted on them.
+ * Fails with -ENOTSUP against traced. */
+int tw_consumer_fire_triggers(struct tw_consumer *consumer, const char *const *names,
+                              size_t n_names, tw_consumer_callback *done, void *user);
+
 /* Gives TracingServiceCapabilities. */
 int tw_consumer_get_capabilities(struct tw_consumer *consumer, tw_consumer_callback *done,
                                  void *user);

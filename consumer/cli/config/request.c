@@ -7,6 +7,7 @@
 #include "common/wire/writer.h"
 #include "consumer/cli/config/system.h"
 #include "consumer/cli/support/fields.h"
+#include "consumer/cli/support/service.h"
 
 enum {
     DEFAULT_BUFFER_KIB = 64 * 1024,
@@ -49,8 +50,10 @@ static void copy_with_buffer(struct tw_bytes *out, struct tw_span base, uint32_t
 }
 
 /* Each producer can get a whole shared memory ahead of the file before it is slowed, and there may
- * be hundreds. */
+ * be hundreds. Another machine's memory is not ours to judge. */
 static void allow_backlog(struct tw_bytes *out) {
+    if (tw_service_is_remote())
+        return;
     const uint64_t memory_kib =
         (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)getpagesize() / TW_KIB;
     const size_t options = tw_wire_begin(out, perfetto_TraceConfig_tracewire_tag);
@@ -178,6 +181,23 @@ static void note_extras(struct tw_session_config *config, struct tw_span base,
             config->extras[count++] = extras[i];
 }
 
+/* A remote daemon cannot write our file, so we do, as the trace comes. */
+static int stream_in_place_of_file(struct tw_session_config *config, struct tw_error *error) {
+    const struct tw_span encoded = tw_bytes_span(&config->encoded);
+    if (tw_wire_find(encoded, perfetto_TraceConfig_output_path_tag).bytes.size > 0)
+        return tw_error_set(error, -EINVAL,
+                            "output_path names a file on the daemon's machine, which --remote "
+                            "cannot; remove that field, and name a file here with -o");
+    if (tw_wire_find(encoded, perfetto_TraceConfig_max_file_size_bytes_tag).value > 0)
+        return tw_error_set(error, -EINVAL,
+                            "-s and max_file_size_bytes limit a file that the daemon writes, and "
+                            "with --remote it writes none; limit the trace with -t or -b instead");
+    tw_wire_put_varint(&config->encoded, perfetto_TraceConfig_write_into_file_tag, false);
+    config->service_writes = false;
+    config->is_streamed = config->triggers != TW_CONFIG_SNAPSHOT_TRIGGERS;
+    return config->encoded.failed ? tw_error_no_memory(error) : 0;
+}
+
 int tw_session_config_build(struct tw_session_config *config,
                             const struct tw_config_request *request, struct tw_error *error) {
     TW_AUTO_BYTES struct tw_bytes base = {0};
@@ -208,6 +228,9 @@ int tw_session_config_build(struct tw_session_config *config,
                      tracewire_SessionOptions_rotation_tag)
             .bytes.size > 0;
     config->is_streamed = !request->path && !request->buffer_kib && !config->service_writes;
+    if (config->service_writes && tw_service_is_remote() && !request->is_owned &&
+        !config->is_rotated)
+        return stream_in_place_of_file(config, error);
     if (config->service_writes)
         config->own_path = tw_wire_find(encoded, perfetto_TraceConfig_output_path_tag).bytes;
     return 0;

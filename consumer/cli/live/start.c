@@ -148,8 +148,8 @@ static void check_for_probes(struct tw_consumer *consumer, struct tw_span config
         return;
     tw_sources_note_state(&sources, tw_result_span(tw_consumer_last_result(consumer)));
     if (tw_sources_lack_probes(&sources))
-        tw_warn(
-            "kernel events, samples and system statistics have no producer yet; " TW_RUN_PROBES);
+        tw_warn("kernel events, samples and system statistics have no producer yet; %s",
+                tw_service_is_remote() ? TW_RUN_PROBES_THERE : TW_RUN_PROBES);
 }
 
 static int start(const char *name, const struct tw_session_config *config) {

@@ -213,7 +213,9 @@ static const char *remedy_for_absence(struct tw_span name, bool is_private) {
         return is_private ? "it is one of Perfetto's, so record from a daemon that has its producer"
                           : "it is one of Perfetto's, so start the program of theirs that has it";
     if (is_of_probes(name))
-        return is_private ? "it takes tracewire-probes, installed beside tracewire" : TW_RUN_PROBES;
+        return is_private               ? "it takes tracewire-probes, installed beside tracewire"
+               : tw_service_is_remote() ? TW_RUN_PROBES_THERE
+                                        : TW_RUN_PROBES;
     if (tw_span_is(name, "track_event"))
         return is_private ? "the command must be instrumented with the SDK and call tw_init()"
                           : "start a program that is instrumented with the SDK; one that was "

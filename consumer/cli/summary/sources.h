@@ -5,6 +5,7 @@
 #include "proto/tracewire/summary.pb.h"
 
 #define TW_RUN_PROBES "run 'sudo tracewire-probes --background', which joins running sessions"
+#define TW_RUN_PROBES_THERE "on the daemon's machine, " TW_RUN_PROBES
 
 struct tw_source {
     struct tw_span name; /* borrowed from the config */

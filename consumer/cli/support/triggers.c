@@ -6,6 +6,7 @@
 #include "common/ipc/frame.h"
 #include "common/ipc/socket.h"
 #include "consumer/cli/support/fields.h"
+#include "consumer/cli/support/service.h"
 #include "proto/perfetto/producer_port.pb.h"
 
 /* Perfetto's name, which a config's producer_name_regex may be written for. */
@@ -128,11 +129,28 @@ static const char *remedy_for(int code) {
     }
 }
 
+static int send_to_remote(struct tw_span message, uint32_t number, struct tw_error *error) {
+    TW_AUTO_CONSUMER struct tw_consumer *consumer = NULL;
+    if (tw_service_open(&consumer, (struct tw_consumer_options){0}, error) < 0)
+        return error->code;
+    TW_FOR_EACH_FIELD(name, message, number) {
+        TW_AUTO_FREE char *text = tw_span_to_text(name);
+        if (!text)
+            return tw_error_no_memory(error);
+        const int rc = tw_consumer_fire_triggers(consumer, &(const char *){text}, 1, NULL, NULL);
+        if (rc < 0)
+            return tw_error_set(error, rc, "%s", tw_consumer_last_result(consumer)->message);
+    }
+    return 0;
+}
+
 int tw_triggers_send(struct tw_span message, uint32_t number, struct tw_error *error) {
     TW_FOR_EACH_FIELD(name, message, number)
         if (name.size == 0 || name.size > MAX_NAME_BYTES)
             return tw_error_set(error, -EINVAL, "a trigger's name has %zu bytes; use 1 to %d",
                                 name.size, MAX_NAME_BYTES);
+    if (tw_service_is_remote())
+        return send_to_remote(message, number, error);
     const char *socket_name = tw_producer_socket_name();
     const struct tw_printable shown = tw_printable(tw_span_of_text(socket_name));
     struct tw_address address;

@@ -1,4 +1,4 @@
-/* Sends triggers to the daemon, which takes them only from a producer. */
+/* Sends triggers to the daemon: as a producer, which anybody here may be, or else over --remote. */
 #pragma once
 
 #include "common/base/error.h"
