@@ -26,6 +26,7 @@ struct tw_operation {
     bool has_fd;
     int fd;
     tw_consumer_sink *sink;
+    struct tw_consumer_download *download; /* the caller's */
 
     struct tw_consumer *consumer;
     tw_step *resume; /* tried after each step of the link; clears itself when it moves on */
