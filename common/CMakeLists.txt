@@ -3,6 +3,7 @@ add_library(tw_common STATIC
   base/bytes.c
   base/error.c
   base/options.c
+  base/path.c
   base/process.c
   base/suggest.c
   base/text.c

@@ -18,28 +18,78 @@ static void on_catalog_failure(struct tw_loop *loop, const struct tw_error *fail
         failure->text);
 }
 
-void tw_service_adopt(struct tw_service *service, enum tw_peer_kind kind, int fd) {
+static bool has_room(struct tw_service *service, bool is_producer) {
     const struct tw_limits *limits = &service->broker.limits;
-    const bool is_producer = kind == TW_PEER_PRODUCER;
-    struct tw_connections *clients = is_producer ? &service->producers : &service->consumers;
+    const size_t count = is_producer ? service->producers.count : service->consumers.count;
     const size_t limit = is_producer ? limits->max_producers : 2 * (size_t)limits->max_sessions;
-    if (clients->count >= limit + SPARE_CONNECTIONS) {
-        tw_log(&service->loop, "refused a connection, as %zu are open; raise %s", clients->count,
-               is_producer ? "--max-producers" : "--max-sessions");
-        close(fd);
-    } else if (is_producer) {
-        tw_serve_producer(&service->broker, clients, fd);
-    } else {
-        tw_serve_consumer(&service->broker, clients, fd);
-    }
+    if (count < limit + SPARE_CONNECTIONS)
+        return true;
+    tw_log(&service->loop, "refused a connection, as %zu are open; raise %s", count,
+           is_producer ? "--max-producers" : "--max-sessions");
+    return false;
 }
 
-static void accept_producer(void *service, int fd) {
-    tw_service_adopt(service, TW_PEER_PRODUCER, fd);
+static void serve_consumer(struct tw_service *service, struct tw_peer *peer) {
+    service->consumers.arriving = peer;
+    if (has_room(service, false))
+        tw_serve_consumer(
+            &service->broker, &service->consumers,
+            _Generic(&tw_serve_consumer, void (*)(struct tw_broker *, struct tw_connections *, int)
+                     : peer->fd, default
+                     : peer));
+    else
+        tw_peer_close(peer);
+    service->consumers.arriving = NULL;
+}
+
+static void admit_remote_consumer(struct tw_lobby *lobby, struct tw_peer *peer) {
+    serve_consumer(TW_CONTAINER_OF(lobby, struct tw_service, lobby), peer);
+}
+
+int tw_service_open_lobby(struct tw_service *service, struct tw_lobby_options options,
+                          struct tw_error *error) {
+    return tw_lobby_open(&service->lobby, &service->broker, options, &service->consumers,
+                         admit_remote_consumer, error);
+}
+
+static void accept_producer(void *context, int fd) {
+    struct tw_service *service = context;
+    if (has_room(service, true))
+        tw_serve_producer(&service->broker, &service->producers, fd);
+    else
+        close(fd);
+}
+
+static void accept_remote_producer(void *context, int fd) {
+    struct tw_service *service = context;
+    if (has_room(service, true))
+        tw_serve_producer(&service->broker, &service->producers, fd);
+    else
+        close(fd);
 }
 
 static void accept_consumer(void *service, int fd) {
-    tw_service_adopt(service, TW_PEER_CONSUMER, fd);
+    struct tw_peer peer = tw_peer_of_socket(fd);
+    serve_consumer(service, &peer);
+}
+
+static void accept_remote_consumer(void *service, int fd) {
+    tw_handshake_begin(&((struct tw_service *)service)->lobby, fd);
+}
+
+static void (*const acceptors[TW_N_PEER_KINDS])(void *service, int fd) = {
+    [TW_PEER_PRODUCER] = accept_producer,
+    [TW_PEER_CONSUMER] = accept_consumer,
+    [TW_PEER_REMOTE_PRODUCER] = accept_remote_producer,
+    [TW_PEER_REMOTE_CONSUMER] = accept_remote_consumer,
+};
+
+void tw_service_adopt(struct tw_service *service, enum tw_peer_kind kind, int fd) {
+    acceptors[kind](service, fd);
+}
+
+static bool free_descriptor(void *service) {
+    return tw_handshake_evict(&((struct tw_service *)service)->lobby);
 }
 
 int tw_service_listen(struct tw_service *service, enum tw_peer_kind kind,
@@ -47,9 +97,12 @@ int tw_service_listen(struct tw_service *service, enum tw_peer_kind kind,
     if (service->n_listeners == TW_MAX_LISTENERS)
         return tw_error_set(error, -E2BIG, "there are too many sockets; name at most %d",
                             TW_MAX_LISTENERS);
-    const int rc = tw_listener_new(
-        &service->listeners[service->n_listeners], &service->loop, endpoint,
-        kind == TW_PEER_PRODUCER ? accept_producer : accept_consumer, service, error);
+    struct tw_listener **slot = &service->listeners[service->n_listeners];
+    const struct tw_listener_events events = {acceptors[kind], free_descriptor};
+    const int rc = kind == TW_PEER_REMOTE_PRODUCER || kind == TW_PEER_REMOTE_CONSUMER
+                       ? tw_listener_new_on_network(slot, &service->loop, endpoint->name, events,
+                                                    service, error)
+                       : tw_listener_new(slot, &service->loop, endpoint, events, service, error);
     service->n_listeners += rc == 0;
     return rc;
 }
@@ -66,6 +119,7 @@ static void on_closing(struct tw_timer *timer) {
     if (!service->broker.is_closing) {
         while (service->n_listeners > 0)
             tw_listener_close(service->listeners[--service->n_listeners]);
+        tw_lobby_close(&service->lobby);
         tw_recovery_stop(&service->recovery);
         tw_broker_close(&service->broker);
         service->closing_deadline_ms = tw_monotonic_ms() + CLOSING_GRACE_MS;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "service/recovery/recovery.h"
+#include "service/remote/lobby.h"
 #include "service/transport/listener.h"
 #include "service/transport/ports.h"
 
@@ -14,7 +15,10 @@ enum {
 
 enum tw_peer_kind {
     TW_PEER_PRODUCER,
-    TW_PEER_CONSUMER
+    TW_PEER_CONSUMER,
+    TW_PEER_REMOTE_PRODUCER, /* over plain TCP */
+    TW_PEER_REMOTE_CONSUMER, /* over TLS, once the lobby is open */
+    TW_N_PEER_KINDS,
 };
 
 struct tw_service_options {
@@ -28,6 +32,7 @@ struct tw_service {
     struct tw_loop loop;
     struct tw_broker broker;
     struct tw_recovery recovery; /* a daemon's */
+    struct tw_lobby lobby;
     struct tw_listener *listeners[TW_MAX_LISTENERS];
     size_t n_listeners;
     struct tw_connections producers, consumers;
@@ -38,6 +43,9 @@ struct tw_service {
 /* After a success, tw_service_stop() and tw_service_run() must both be called, in either order. */
 int tw_service_init(struct tw_service *service, const struct tw_service_options *options,
                     struct tw_error *error);
+
+int tw_service_open_lobby(struct tw_service *service, struct tw_lobby_options options,
+                          struct tw_error *error);
 
 int tw_service_listen(struct tw_service *service, enum tw_peer_kind kind,
                       const struct tw_endpoint *endpoint, struct tw_error *error);

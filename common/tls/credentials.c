@@ -21,14 +21,20 @@ static bool is_revoked(X509_STORE_CTX *check, X509 *certificate) {
 /* Called for each certificate of the peer's chain. */
 static int judge(int is_sound, X509_STORE_CTX *check) {
     X509 *certificate = X509_STORE_CTX_get_current_cert(check);
-    if (is_sound && !is_revoked(check, certificate))
-        return true;
-    if (is_sound)
-        X509_STORE_CTX_set_error(check, X509_V_ERR_CERT_REVOKED);
     const SSL *ssl = X509_STORE_CTX_get_ex_data(check, SSL_get_ex_data_X509_STORE_CTX_idx());
-    if (ssl)
-        ((struct tw_tls *)SSL_get_app_data(ssl))->subject =
-            tw_certificate_label(X509_STORE_CTX_get0_cert(check));
+    struct tw_tls *tls = ssl ? SSL_get_app_data(ssl) : NULL;
+    const bool names_consumer =
+        tls && tls->side == TW_TLS_DAEMON && X509_STORE_CTX_get_error_depth(check) == 0;
+    struct tw_tls_identity identity;
+    if (is_sound && is_revoked(check, certificate))
+        X509_STORE_CTX_set_error(check, X509_V_ERR_CERT_REVOKED);
+    else if (is_sound && names_consumer &&
+             tw_certificate_identify(certificate, &identity, &tls->failure) < 0)
+        X509_STORE_CTX_set_error(check, X509_V_ERR_CERT_REJECTED);
+    else if (is_sound)
+        return true;
+    if (tls)
+        tls->subject = tw_certificate_label(X509_STORE_CTX_get0_cert(check));
     return false;
 }
 

@@ -117,9 +117,7 @@ static void read_folder(struct tw_job *job) {
         tw_drop_in_add_sampler(&drop_ins->found, drop_ins->sample);
 }
 
-static void on_hangup(uv_signal_t *handle, int signal_number) {
-    (void)signal_number;
-    struct tw_drop_ins *drop_ins = TW_CONTAINER_OF(handle, struct tw_drop_ins, hangup);
+void tw_drop_ins_reload(struct tw_drop_ins *drop_ins) {
     drop_ins->must_read_again = drop_ins->is_reading;
     if (drop_ins->is_reading)
         return;
@@ -147,7 +145,7 @@ static void on_read(struct tw_job *job) {
     if (was_read)
         tw_log(drop_ins->broker->loop, "reloaded the configs in %s", drop_ins->folder.text);
     if (drop_ins->must_read_again)
-        on_hangup(&drop_ins->hangup, SIGHUP);
+        tw_drop_ins_reload(drop_ins);
 }
 
 void tw_drop_ins_init(struct tw_drop_ins *drop_ins, struct tw_broker *broker,
@@ -157,8 +155,6 @@ void tw_drop_ins_init(struct tw_drop_ins *drop_ins, struct tw_broker *broker,
                                      .sample = sample,
                                      .reading = {.run = read_folder, .done = on_read}};
     tw_timer_init(&drop_ins->retry, broker->loop, start_wanted);
-    uv_signal_init(&broker->loop->uv, &drop_ins->hangup);
-    uv_signal_start(&drop_ins->hangup, on_hangup, SIGHUP);
     if (chosen_folder && access(chosen_folder, F_OK) < 0)
         tw_log(broker->loop, "there is no config folder %s; make it and send SIGHUP",
                chosen_folder);
@@ -171,8 +167,6 @@ void tw_drop_ins_start(struct tw_drop_ins *drop_ins) {
 
 void tw_drop_ins_close(struct tw_drop_ins *drop_ins) {
     drop_ins->is_closed = true;
-    uv_close((uv_handle_t *)&drop_ins->hangup, NULL);
-    signal(SIGHUP, SIG_IGN); /* closing restored the default, which would cut the shutdown short */
     tw_timer_stop(&drop_ins->retry);
     tw_bytes_deinit(&drop_ins->stopped_ids);
     tw_drop_in_free_all(&drop_ins->wanted);

@@ -12,7 +12,6 @@ struct tw_drop_ins {
     struct tw_broker *broker;
     struct tw_path folder;
     const char *sample; /* the value of --sample, which counts as one more file; or NULL */
-    uv_signal_t hangup;
 
     struct tw_drop_in *wanted;
     struct tw_bytes stopped_ids; /* of the sessions that may still be flushing */
@@ -24,12 +23,14 @@ struct tw_drop_ins {
     bool is_reading, must_read_again, is_closed;
 };
 
-/* Listens for SIGHUP, which is acted on once the loop runs. */
 void tw_drop_ins_init(struct tw_drop_ins *drop_ins, struct tw_broker *broker,
                       const char *chosen_folder, const char *sample);
 
 /* Reads the folder on this thread, and so is for before the loop runs. */
 void tw_drop_ins_start(struct tw_drop_ins *drop_ins);
+
+/* Reads it again, off the loop. */
+void tw_drop_ins_reload(struct tw_drop_ins *drop_ins);
 
 /* Leaves the sessions as they are. */
 void tw_drop_ins_close(struct tw_drop_ins *drop_ins);

@@ -12,7 +12,8 @@
 #include "common/sampling/plan.h"
 
 enum {
-    MAX_LIMIT = 1000000
+    MAX_LIMIT = 1000000,
+    MAX_HANDSHAKE_MS = 3600 * 1000,
 };
 
 enum flag {
@@ -20,7 +21,12 @@ enum flag {
     FLAG_BACKGROUND = 256,
     FLAG_VERSION,
     FLAG_PERMISSIONS,
+    FLAG_CONSUMER_GROUP,
+    FLAG_LISTEN,
+    FLAG_CREDENTIALS,
+    FLAG_HANDSHAKE_TIMEOUT,
     FLAG_RELAY,
+    FLAG_RELAY_ON,
     FLAG_MAX_SESSIONS,
     FLAG_MAX_PRODUCERS,
     FLAG_CONFIG_DIR,
@@ -36,7 +42,11 @@ static const struct option options[] = {
     {"background", no_argument, NULL, FLAG_BACKGROUND},
     {"set-socket-permissions", required_argument, NULL, FLAG_PERMISSIONS},
     {"enable-relay-endpoint", no_argument, NULL, FLAG_RELAY},
-    {"enable-relay-endpoint-on", required_argument, NULL, FLAG_RELAY},
+    {"enable-relay-endpoint-on", required_argument, NULL, FLAG_RELAY_ON},
+    {"consumer-group", required_argument, NULL, FLAG_CONSUMER_GROUP},
+    {"listen", required_argument, NULL, FLAG_LISTEN},
+    {"credentials", required_argument, NULL, FLAG_CREDENTIALS},
+    {"handshake-timeout", required_argument, NULL, FLAG_HANDSHAKE_TIMEOUT},
     {"max-sessions", required_argument, NULL, FLAG_MAX_SESSIONS},
     {"max-producers", required_argument, NULL, FLAG_MAX_PRODUCERS},
     {"config-dir", required_argument, NULL, FLAG_CONFIG_DIR},
@@ -56,9 +66,18 @@ static const char usage[] =
     "  --sample FORM         keep a session 'sampler' of stack samples, such as timer:99hz\n"
     "  --max-sessions N      sessions at once (default 256)\n"
     "  --max-producers N     producers at once (default 10000)\n"
+    "  --consumer-group GROUP  let its members record\n"
     "  --set-socket-permissions PRODUCER_GROUP:MODE:CONSUMER_GROUP:MODE\n"
     "                        by default anybody may produce, and only this user record\n"
     "  --version, --help\n"
+    "\n"
+    "Other machines; nothing listens on a network without these:\n"
+    "  --listen HOST:PORT    serve consumers there over mutual TLS; may be repeated\n"
+    "  --credentials DIR     from 'tracewire cert issue --host'; SIGHUP reads it again\n"
+    "  --handshake-timeout DURATION   to prove who one is (default 10s)\n"
+    "  --enable-relay-endpoint-on HOST:PORT\n"
+    "                        accept producers there, WITHOUT authentication or encryption\n"
+    "  --enable-relay-endpoint   the same, on each HOST:PORT among the producer sockets\n"
     "\n"
     "What the catalog keeps; each limit may be 'unlimited':\n"
     "  --keep-for DURATION   sessions, after their end (default 30d)\n"
@@ -71,7 +90,7 @@ static const char usage[] =
     "  TRACEWIRE_STATE_DIR           where the catalog and stored traces are kept\n"
     "\n"
     "Example: let the group 'tracing' record\n"
-    "  tracewired --set-socket-permissions tracing:0666:tracing:0660\n";
+    "  tracewired --consumer-group tracing\n";
 
 #define QUOTED(value) tw_printable(tw_span_of_text(value)).text
 
@@ -116,6 +135,17 @@ static int parse_retention(const char *flag,
     return 0;
 }
 
+static int parse_group(const char *name, mode_t mode, struct tw_endpoint *endpoint,
+                       struct tw_error *error) {
+    const struct group *group = getgrnam(name);
+    if (!group)
+        return tw_error_set(error, -ENOENT, "there is no group '%s'; create it with groupadd",
+                            QUOTED(name));
+    endpoint->group = group->gr_gid;
+    endpoint->mode = mode;
+    return 0;
+}
+
 static int parse_access(char **rest, struct tw_endpoint *endpoint, struct tw_error *error) {
     const char *name = strsep(rest, ":"), *mode = strsep(rest, ":");
     unsigned long bits;
@@ -123,13 +153,7 @@ static int parse_access(char **rest, struct tw_endpoint *endpoint, struct tw_err
         return tw_error_set(error, -EINVAL,
                             "--set-socket-permissions takes two groups, each with an octal mode; "
                             "write it like tracing:0666:tracing:0660");
-    const struct group *group = getgrnam(name);
-    if (!group)
-        return tw_error_set(error, -ENOENT, "there is no group '%s'; create it with groupadd",
-                            QUOTED(name));
-    endpoint->group = group->gr_gid;
-    endpoint->mode = (mode_t)bits;
-    return 0;
+    return parse_group(name, (mode_t)bits, endpoint, error);
 }
 
 static int parse_permissions(struct tw_flags *flags, const char *text, struct tw_error *error) {
@@ -142,6 +166,39 @@ static int parse_permissions(struct tw_flags *flags, const char *text, struct tw
         return tw_error_set(error, -EINVAL, "--set-socket-permissions has four parts; remove ':%s'",
                             QUOTED(rest));
     return rc;
+}
+
+static int add_address(const char *flag, struct tw_addresses *addresses, struct tw_error *error) {
+    struct tw_host_port where;
+    struct tw_error cause;
+    if (tw_host_port_parse(&where, optarg, &cause) < 0)
+        return tw_error_set(error, cause.code, "%s: %s", flag, cause.text);
+    if (addresses->count == TW_COUNT(addresses->names))
+        return tw_error_set(error, -E2BIG, "there are too many sockets; name at most %d",
+                            TW_MAX_LISTENERS);
+    addresses->names[addresses->count++] = optarg;
+    return 0;
+}
+
+static int parse_handshake_timeout(uint64_t *timeout_ms, struct tw_error *error) {
+    if (tw_parse_duration(optarg, timeout_ms, NULL) < 0 || *timeout_ms == 0 ||
+        *timeout_ms > MAX_HANDSHAKE_MS)
+        return tw_error_set(
+            error, -EINVAL,
+            "--handshake-timeout is '%s'; give a duration from 1ms to 1h, such as 10s",
+            QUOTED(optarg));
+    return 0;
+}
+
+static int check_remote(const struct tw_flags *flags, struct tw_error *error) {
+    if (flags->listen.count > 0 && !flags->lobby.folder)
+        return tw_error_set(error, -EINVAL,
+                            "--listen needs --credentials DIR; make them with 'tracewire cert "
+                            "new-ca' and 'tracewire cert issue --host'");
+    if (flags->listen.count == 0 && flags->lobby.folder)
+        return tw_error_set(error, -EINVAL,
+                            "--credentials does nothing alone; add --listen HOST:PORT");
+    return 0;
 }
 
 static int refuse_unknown(const char *typed, struct tw_error *error) {
@@ -182,10 +239,19 @@ static int apply(struct tw_flags *flags, int flag, const char *typed, struct tw_
     case FLAG_MAX_PRODUCERS:
         return parse_limit("--max-producers", optarg, &flags->limits.max_producers, error);
     case FLAG_RELAY:
-        fputs("tracewired: the relay endpoint is not supported, so its flag is ignored; only "
-              "producers on this machine are served\n",
-              stderr);
+        flags->relays_on_all = true;
         return 0;
+    case FLAG_RELAY_ON:
+        return add_address("--enable-relay-endpoint-on", &flags->relay, error);
+    case FLAG_LISTEN:
+        return add_address("--listen", &flags->listen, error);
+    case FLAG_CREDENTIALS:
+        flags->lobby.folder = optarg;
+        return 0;
+    case FLAG_HANDSHAKE_TIMEOUT:
+        return parse_handshake_timeout(&flags->lobby.handshake_ms, error);
+    case FLAG_CONSUMER_GROUP:
+        return parse_group(optarg, 0660, &flags->consumer, error);
     case ':':
         return tw_error_set(error, -EINVAL, "%s needs a value; see tracewired --help",
                             QUOTED(typed));
@@ -197,6 +263,7 @@ static int apply(struct tw_flags *flags, int flag, const char *typed, struct tw_
 int tw_flags_parse(struct tw_flags *flags, int argc, char **argv) {
     *flags = (struct tw_flags){.limits = {TW_DEFAULT_MAX_SESSIONS, TW_DEFAULT_MAX_PRODUCERS},
                                .retention = TW_DEFAULT_RETENTION,
+                               .lobby.handshake_ms = TW_DEFAULT_HANDSHAKE_MS,
                                .producer = {.inherited_fd = -1, .mode = 0666, .group = (gid_t)-1},
                                .consumer = {.inherited_fd = -1, .mode = 0600, .group = (gid_t)-1}};
     struct tw_error error;
@@ -211,6 +278,8 @@ int tw_flags_parse(struct tw_flags *flags, int argc, char **argv) {
     }
     if (rc == 0 && optind < argc)
         rc = refuse_unknown(argv[optind], &error);
+    if (rc == 0)
+        rc = check_remote(flags, &error);
     if (rc == 0)
         return TW_KEEP_GOING;
     fprintf(stderr, "tracewired: %s\n", error.text);

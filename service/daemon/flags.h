@@ -8,12 +8,21 @@ enum {
     TW_KEEP_GOING = -1
 };
 
+/* The values of a flag that may be repeated. */
+struct tw_addresses {
+    const char *names[TW_MAX_LISTENERS];
+    size_t count;
+};
+
 struct tw_flags {
     struct tw_limits limits;
     struct tw_retention retention;
     const char *config_dir, *sample; /* NULL if not given */
     bool goes_to_background;
     struct tw_endpoint producer, consumer; /* only their modes and groups */
+    struct tw_addresses listen, relay;
+    bool relays_on_all; /* the network addresses among the producer sockets */
+    struct tw_lobby_options lobby;
 };
 
 /* Returns TW_KEEP_GOING, or the status to exit with once it has printed why. */

@@ -4,42 +4,17 @@
 #include <stdio.h>
 
 #include "common/base/process.h"
-#include "common/ipc/socket.h"
 #include "service/daemon/drop_ins.h"
-#include "service/daemon/flags.h"
-
-#define INHERITED_PRODUCER "ANDROID_SOCKET_traced_producer"
-#define INHERITED_CONSUMER "ANDROID_SOCKET_traced_consumer"
+#include "service/daemon/sockets.h"
 
 static struct tw_service service;
 static struct tw_drop_ins drop_ins;
-static uv_signal_t stop_signals[2];
+static uv_signal_t stop_signals[2], hangup;
 
-static int listen_on_inherited(struct tw_flags *flags, struct tw_error *error) {
-    flags->producer.name = INHERITED_PRODUCER;
-    flags->consumer.name = INHERITED_CONSUMER;
-    flags->producer.inherited_fd = tw_descriptor_from(INHERITED_PRODUCER);
-    flags->consumer.inherited_fd = tw_descriptor_from(INHERITED_CONSUMER);
-    if (flags->producer.inherited_fd < 0 || flags->consumer.inherited_fd < 0)
-        return tw_error_set(error, -EINVAL,
-                            "inherited sockets come as a pair; set both " INHERITED_PRODUCER
-                            " and " INHERITED_CONSUMER " to descriptor numbers, or neither");
-    const int rc = tw_service_listen(&service, TW_PEER_PRODUCER, &flags->producer, error);
-    return rc < 0 ? rc : tw_service_listen(&service, TW_PEER_CONSUMER, &flags->consumer, error);
-}
-
-static int listen_on_names(struct tw_flags *flags, struct tw_error *error) {
-    TW_AUTO_FREE char *names = strdup(tw_producer_socket_name());
-    int rc = names ? 0 : tw_error_no_memory(error);
-    for (char *rest = names; rc == 0 && (flags->producer.name = strsep(&rest, ","));)
-        rc = tw_service_listen(&service, TW_PEER_PRODUCER, &flags->producer, error);
-    flags->consumer.name = tw_consumer_socket_name();
-    if (rc == 0)
-        rc = tw_service_listen(&service, TW_PEER_CONSUMER, &flags->consumer, error);
-    if (rc == 0)
-        tw_log(&service.loop, "listening on %s for producers and on %s for consumers",
-               tw_producer_socket_name(), flags->consumer.name);
-    return rc;
+static void on_hangup(uv_signal_t *handle, int signal_number) {
+    (void)handle, (void)signal_number;
+    tw_drop_ins_reload(&drop_ins);
+    tw_lobby_reload(&service.lobby);
 }
 
 static void on_stop_signal(uv_signal_t *handle, int signal_number) {
@@ -47,16 +22,20 @@ static void on_stop_signal(uv_signal_t *handle, int signal_number) {
     /* Closing them restores the default action, so a second signal ends the process at once. */
     for (size_t i = 0; i < TW_COUNT(stop_signals); i++)
         uv_close((uv_handle_t *)&stop_signals[i], NULL);
+    uv_close((uv_handle_t *)&hangup, NULL);
+    signal(SIGHUP, SIG_IGN); /* the default would cut the shutdown short */
     tw_drop_ins_close(&drop_ins);
     tw_service_stop(&service);
 }
 
-static void watch_stop_signals(void) {
+static void watch_signals(void) {
     static const int numbers[TW_COUNT(stop_signals)] = {SIGTERM, SIGINT};
     for (size_t i = 0; i < TW_COUNT(stop_signals); i++) {
         uv_signal_init(&service.loop.uv, &stop_signals[i]);
         uv_signal_start(&stop_signals[i], on_stop_signal, numbers[i]);
     }
+    uv_signal_init(&service.loop.uv, &hangup);
+    uv_signal_start(&hangup, on_hangup, SIGHUP);
 }
 
 int main(int argc, char **argv) {
@@ -72,10 +51,9 @@ int main(int argc, char **argv) {
                                                .retention = flags.retention};
     int rc = tw_service_init(&service, &options, &error);
     if (rc == 0) {
-        watch_stop_signals();
+        watch_signals();
         tw_drop_ins_init(&drop_ins, &service.broker, flags.config_dir, flags.sample);
-        const bool inherits = getenv(INHERITED_PRODUCER) || getenv(INHERITED_CONSUMER);
-        rc = (inherits ? listen_on_inherited : listen_on_names)(&flags, &error);
+        rc = tw_sockets_open(&service, &flags, &error);
         if (rc < 0) {
             on_stop_signal(NULL, 0);
         } else {

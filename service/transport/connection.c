@@ -1,8 +1,10 @@
 #include "service/transport/connection.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <utlist.h>
 
+#include "common/ipc/network.h"
 #include "common/ipc/socket.h"
 
 enum {
@@ -25,7 +27,12 @@ bool tw_connection_is_drained(const struct tw_connection *connection) {
 }
 
 static void complain(const struct tw_connection *connection, const char *what) {
-    tw_log(connection->loop, "%s with pid %d %s", connection->role->name, connection->pid, what);
+    if (tw_principal_is_remote(&connection->principal))
+        tw_log(connection->loop, "%s at %s %s", connection->role->name,
+               connection->principal.address, what);
+    else
+        tw_log(connection->loop, "%s with pid %d %s", connection->role->name, connection->pid,
+               what);
 }
 
 static void doom(struct tw_connection *connection, const char *why) {
@@ -163,6 +170,8 @@ static void handle_frame(struct tw_connection *connection, struct tw_span body) 
         bind_port(connection, &frame);
     else if (frame.has_invoke)
         invoke(connection, &frame);
+    else if (frame.set_peer_identity.data && connection->role->on_identity)
+        connection->role->on_identity(connection, frame.set_peer_identity);
     else if (body.size > 0 && !frame.set_peer_identity.data) /* a local peer's is not believed */
         send_frame(connection, frame.request_id,
                    (perfetto_Frame){.has_request_error = true,
@@ -236,8 +245,10 @@ static void receive(struct tw_connection *connection) {
         return;
     uint8_t block[64 * TW_KIB];
     for (size_t total = 0; total < MAX_READ_PER_TURN && !connection->is_at_end;) {
-        int fd;
-        const ssize_t got = tw_socket_receive(connection->fd, block, sizeof block, &fd);
+        int fd = -1;
+        const ssize_t got = connection->tls
+                                ? tw_tls_receive(connection->tls, block, sizeof block)
+                                : tw_socket_receive(connection->fd, block, sizeof block, &fd);
         if (got == -EAGAIN || got == -EINTR)
             break;
         if (fd >= 0)
@@ -257,12 +268,16 @@ static void transmit(struct tw_connection *connection) {
         const bool has_fd = connection->fd_to_send >= 0;
         const bool is_fd_next = has_fd && connection->fd_offset == connection->n_sent;
         const size_t end = has_fd && !is_fd_next ? connection->fd_offset : out->size;
-        const ssize_t sent = tw_socket_send(
-            connection->fd, tw_span_of(out->data + connection->n_sent, end - connection->n_sent),
-            is_fd_next ? connection->fd_to_send : -1);
+        const struct tw_span next =
+            tw_span_of(out->data + connection->n_sent, end - connection->n_sent);
+        const ssize_t sent =
+            connection->tls
+                ? tw_tls_send(connection->tls, next)
+                : tw_socket_send(connection->fd, next, is_fd_next ? connection->fd_to_send : -1);
         if (sent == -EAGAIN || sent == -EINTR)
             break;
-        if (sent == -EPIPE || sent == -ECONNRESET)
+        if (sent == -EPIPE || sent == -ECONNRESET ||
+            (sent < 0 && tw_principal_is_remote(&connection->principal)))
             connection->is_deaf = true;
         else if (sent < 0)
             doom(connection, "was dropped, because the kernel refused a reply to it; raise the "
@@ -289,6 +304,12 @@ static void watch(struct tw_connection *connection) {
     connection->polled_events = events;
 }
 
+/* A poll cannot see what TLS has already taken from the socket. */
+static bool has_hidden_input(const struct tw_connection *connection) {
+    return connection->tls && !connection->has_input && !connection->is_at_end &&
+           tw_tls_has_input(connection->tls);
+}
+
 static void take_turn(struct tw_connection *connection) {
     dispatch(connection);
     tw_timer_stop(&connection->turn);
@@ -304,6 +325,8 @@ static void take_turn(struct tw_connection *connection) {
         connection->role->on_room(connection);
     else if (!connection->role->on_room && connection->output.size == 0)
         tw_bytes_deinit(&connection->output); /* there are thousands of these, mostly idle */
+    if (has_hidden_input(connection))
+        receive(connection);
     if (connection->has_input && !is_blocked(connection))
         tw_timer_soon(&connection->turn);
     watch(connection);
@@ -335,27 +358,52 @@ void tw_connection_pause(struct tw_connection *connection, bool is_paused) {
     tw_timer_soon(&connection->turn);
 }
 
-bool tw_connection_open(struct tw_connection *connection, const struct tw_role *role,
-                        struct tw_loop *loop, struct tw_connections *clients, int fd) {
-    struct ucred peer;
-    socklen_t size = sizeof peer;
-    *connection = (struct tw_connection){
-        .clients = clients, .role = role, .loop = loop, .fd = fd, .fd_to_send = -1};
-    if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) < 0 ||
-        uv_poll_init(&loop->uv, &connection->poll, fd) < 0) {
-        close(fd);
+struct tw_peer tw_peer_of_socket(int fd) {
+    struct ucred other = {.uid = TW_NO_UID};
+    getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &other, &(socklen_t){sizeof other});
+    struct tw_peer peer = {fd, .principal = tw_principal_of_uid(other.uid), .pid = other.pid};
+    if (tw_principal_is_remote(&peer.principal))
+        snprintf(peer.principal.address, sizeof peer.principal.address, "%s",
+                 tw_tcp_peer_name(fd).text);
+    return peer;
+}
+
+void tw_peer_close(struct tw_peer *peer) {
+    tw_tls_free(peer->tls);
+    peer->tls = NULL;
+    tw_close_slot(&peer->fd);
+}
+
+bool tw_connection_adopt(struct tw_connection *connection, const struct tw_role *role,
+                         struct tw_loop *loop, struct tw_connections *clients,
+                         struct tw_peer *peer) {
+    *connection = (struct tw_connection){.clients = clients,
+                                         .role = role,
+                                         .loop = loop,
+                                         .fd = peer->fd,
+                                         .tls = peer->tls,
+                                         .principal = peer->principal,
+                                         .uid = peer->principal.uid,
+                                         .pid = peer->pid,
+                                         .fd_to_send = -1,
+                                         .knows_speaker = tw_principal_is_remote(&peer->principal)};
+    if (uv_poll_init(&loop->uv, &connection->poll, peer->fd) < 0) {
+        tw_peer_close(peer);
         role->free(connection);
         return false;
     }
-    connection->uid = peer.uid;
-    connection->principal = tw_principal_of_uid(peer.uid);
-    connection->pid = peer.pid;
-    set_passes_credentials(fd, role->may_be_handed_over);
+    set_passes_credentials(peer->fd, role->may_be_handed_over);
     tw_timer_init(&connection->turn, loop, on_turn);
     DL_APPEND(clients->list, connection);
     clients->count++;
     on_ready(&connection->poll, 0, UV_READABLE);
     return true;
+}
+
+bool tw_connection_open(struct tw_connection *connection, const struct tw_role *role,
+                        struct tw_loop *loop, struct tw_connections *clients, int fd) {
+    struct tw_peer peer = clients->arriving ? *clients->arriving : tw_peer_of_socket(fd);
+    return tw_connection_adopt(connection, role, loop, clients, &peer);
 }
 
 static void on_closed(uv_handle_t *handle) {
@@ -368,6 +416,8 @@ void tw_connection_close(struct tw_connection *connection) {
     connection->role->on_end(connection);
     tw_timer_stop(&connection->turn);
     uv_close((uv_handle_t *)&connection->poll, on_closed);
+    tw_tls_free(connection->tls);
+    connection->tls = NULL;
     close(connection->fd);
     while (connection->n_received_fds > 0)
         close(tw_connection_take_fd(connection));

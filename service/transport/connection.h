@@ -6,12 +6,26 @@
 #pragma once
 
 #include "common/ipc/frame.h"
+#include "common/tls/tls.h"
 #include "service/access/principal.h"
 #include "service/loop/loop.h"
 
 enum {
     TW_MAX_RECEIVED_FDS = 4
 };
+
+/* A connected, non-blocking socket, and who is at its other end. */
+struct tw_peer {
+    int fd;
+    struct tw_tls *tls; /* past its handshake; NULL on a plain socket */
+    struct tw_principal principal;
+    int32_t pid;
+};
+
+/* As the kernel names it. Over TCP that is nobody: TW_NO_UID, with only an address. */
+struct tw_peer tw_peer_of_socket(int fd);
+
+void tw_peer_close(struct tw_peer *peer);
 
 struct tw_connection;
 
@@ -33,6 +47,8 @@ struct tw_role {
     /* False fails the call. Otherwise the role replies, now or later. */
     bool (*handle)(struct tw_connection *connection, const struct tw_call *call);
     void (*on_room)(struct tw_connection *connection); /* optional */
+    /* Optional: who the client says it is, in a SetPeerIdentity frame. */
+    void (*on_identity)(struct tw_connection *connection, struct tw_span claim);
     void (*on_end)(struct tw_connection *connection);
     void (*free)(struct tw_connection *connection); /* later, when libuv has let go */
 };
@@ -41,6 +57,7 @@ struct tw_role {
 struct tw_connections {
     struct tw_connection *list;
     size_t count;
+    struct tw_peer *arriving; /* whose socket is being opened */
 };
 
 /* Embedded in the role's own struct. */
@@ -50,6 +67,7 @@ struct tw_connection {
     const struct tw_role *role;
     struct tw_loop *loop;
     int fd;
+    struct tw_tls *tls; /* or NULL */
     struct tw_principal principal;
     uint32_t uid;
     int32_t pid;          /* 0 if the peer is outside our pid namespace */
@@ -76,6 +94,11 @@ struct tw_connection {
 
 /* Takes over the socket, and handles whatever it already holds. On any failure the role's `free`
  * is called, and the result is false. */
+bool tw_connection_adopt(struct tw_connection *connection, const struct tw_role *role,
+                         struct tw_loop *loop, struct tw_connections *clients,
+                         struct tw_peer *peer);
+
+/* The same, for the peer of a plain socket. */
 bool tw_connection_open(struct tw_connection *connection, const struct tw_role *role,
                         struct tw_loop *loop, struct tw_connections *clients, int fd);
 
