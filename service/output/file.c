@@ -6,8 +6,8 @@
 #include <poll.h>
 #include <sys/stat.h>
 
+#include "common/base/checksum.h"
 #include "common/wire/reader.h"
-#include "service/state/checksum.h"
 
 enum {
     PATIENCE_CHECK_MS = 100,

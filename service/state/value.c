@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <sys/stat.h>
 
-#include "service/state/checksum.h"
+#include "common/base/checksum.h"
 
 #define MAGIC UINT64_C(0x45554c4156205754) /* "TW VALUE" */
 

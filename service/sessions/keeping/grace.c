@@ -2,8 +2,8 @@
 
 #include <utlist.h>
 
+#include "common/base/checksum.h"
 #include "service/sessions/model.h"
-#include "service/state/checksum.h"
 
 /* 6 MiB in flight, which fills 1 Gbit/s at a round trip of 45 ms. */
 enum {
