@@ -1,4 +1,5 @@
 if(TRACEWIRE_TLS)
   tw_add_test(issue.c)
   tw_add_test(revoke.c)
+  tw_add_test(use.c LINK tw_tls_rig)
 endif()

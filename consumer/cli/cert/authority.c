@@ -38,10 +38,10 @@ static int read_key(struct tw_authority *authority, struct tw_error *error) {
     if (identity->key && X509_check_private_key(identity->certificate, identity->key))
         return 0;
     return tw_error_set(
-        error, -EBADMSG, "%s %s; restore the file",
+        error, -EBADMSG, "%s %s",
         tw_path_printable(tw_path_in(authority->folder, TW_AUTHORITY_KEY_FILE).text).text,
-        identity->key ? "is not the key of ca.pem"
-                      : "holds no key in PEM form, or needs another passphrase");
+        identity->key ? "is not the key of ca.pem; restore the pair"
+                      : "holds no key in PEM form, or the passphrase is wrong; check both");
 }
 
 static int read_revocations(struct tw_authority *authority, struct tw_error *error) {

@@ -19,8 +19,8 @@ int tw_folder_read(const char *folder, const char *name, BIO **out, struct tw_er
     const struct tw_path path = tw_path_in(folder, name);
     FILE *file = fopen(path.text, "re");
     if (!file)
-        return tw_error_set(error, -errno, "cannot read %s: %s", tw_path_printable(path.text).text,
-                            strerror(errno));
+        return tw_error_set(error, -errno, "cannot read %s: %s; check the folder and its owner",
+                            tw_path_printable(path.text).text, strerror(errno));
     *out = BIO_new_fp(file, BIO_CLOSE);
     if (*out)
         return 0;
