@@ -1,6 +1,7 @@
 add_library(tw_common STATIC
   base/backoff.c
   base/bytes.c
+  base/checksum.c
   base/error.c
   base/options.c
   base/path.c

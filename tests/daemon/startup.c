@@ -93,7 +93,7 @@ TW_TEST(its_sockets_get_the_default_or_the_given_permissions) {
     static const char modes[] = "stat -c '%a %g' producer.sock consumer.sock | xargs";
     struct tw_process daemon = tw_start_daemon("--enable-relay-endpoint");
     ck_assert_str_eq(tw_run_ok("%s", modes), tw_text("666 %d 600 %d\n", getegid(), getegid()));
-    TW_ASSERT_CONTAINS(tw_stop_daemon(daemon), "relay endpoint is not supported");
+    TW_ASSERT_CONTAINS(tw_stop_daemon(daemon), "relay-endpoint has no effect");
 
     const struct group *group = getgrgid(geteuid() == 0 ? 1 : getegid());
     daemon = tw_start_daemon(
