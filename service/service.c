@@ -109,7 +109,7 @@ int tw_service_listen(struct tw_service *service, enum tw_peer_kind kind,
 
 static bool has_data_to_hand_over(const struct tw_service *service) {
     for (const struct tw_connection *each = service->consumers.list; each; each = each->next)
-        if (!tw_connection_is_drained(each))
+        if (!tw_connection_is_delivered(each))
             return true;
     return service->broker.sessions != NULL;
 }

@@ -61,6 +61,8 @@ int tw_tls_new(struct tw_tls **out, const struct tw_credentials *credentials, in
     }
     if (tls->side == TW_TLS_DAEMON) {
         SSL_set_accept_state(tls->ssl);
+        /* Or an endless run of key updates would keep one read from returning. */
+        SSL_clear_mode(tls->ssl, SSL_MODE_AUTO_RETRY);
     } else {
         SSL_set_connect_state(tls->ssl);
         SSL_set_read_ahead(tls->ssl, true);

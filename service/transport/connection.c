@@ -1,9 +1,12 @@
 #include "service/transport/connection.h"
 
 #include <errno.h>
+#include <linux/sockios.h>
 #include <stdio.h>
+#include <sys/ioctl.h>
 #include <utlist.h>
 
+#include "common/base/clock.h"
 #include "common/ipc/network.h"
 #include "common/ipc/socket.h"
 
@@ -24,6 +27,13 @@ bool tw_connection_has_room(const struct tw_connection *connection) {
 
 bool tw_connection_is_drained(const struct tw_connection *connection) {
     return queued_bytes(connection) == 0;
+}
+
+bool tw_connection_is_delivered(const struct tw_connection *connection) {
+    int unacknowledged = 0;
+    if (connection->tls && !connection->is_deaf)
+        ioctl(connection->fd, SIOCOUTQ, &unacknowledged);
+    return tw_connection_is_drained(connection) && unacknowledged == 0;
 }
 
 static void complain(const struct tw_connection *connection, const char *what) {
@@ -258,6 +268,8 @@ static void receive(struct tw_connection *connection) {
         total += got > 0 ? (size_t)got : 0;
         tw_bytes_append(&connection->input, block, got > 0 ? (size_t)got : 0);
     }
+    if (connection->max_silence_ms > 0)
+        connection->heard_at_ms = tw_monotonic_ms();
     if (connection->input.failed)
         doom(connection, "was dropped, because there is no memory for its requests; free some");
 }
@@ -358,6 +370,23 @@ void tw_connection_pause(struct tw_connection *connection, bool is_paused) {
     tw_timer_soon(&connection->turn);
 }
 
+static void on_silence(struct tw_timer *timer) {
+    struct tw_connection *connection = TW_CONTAINER_OF(timer, struct tw_connection, silence);
+    /* Behind input that waits for its turn, nothing more is read. */
+    const uint64_t silent_ms =
+        connection->has_input ? 0 : tw_monotonic_ms() - connection->heard_at_ms;
+    if (silent_ms < connection->max_silence_ms)
+        tw_timer_start(timer, connection->max_silence_ms - silent_ms);
+    else
+        doom(connection, "was dropped, because its link fell silent; it may connect again");
+}
+
+void tw_connection_limit_silence(struct tw_connection *connection, uint64_t limit_ms) {
+    connection->max_silence_ms = limit_ms;
+    connection->heard_at_ms = tw_monotonic_ms();
+    tw_timer_start(&connection->silence, limit_ms);
+}
+
 struct tw_peer tw_peer_of_socket(int fd) {
     struct ucred other = {.uid = TW_NO_UID};
     getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &other, &(socklen_t){sizeof other});
@@ -394,6 +423,7 @@ bool tw_connection_adopt(struct tw_connection *connection, const struct tw_role 
     }
     set_passes_credentials(peer->fd, role->may_be_handed_over);
     tw_timer_init(&connection->turn, loop, on_turn);
+    tw_timer_init(&connection->silence, loop, on_silence);
     DL_APPEND(clients->list, connection);
     clients->count++;
     on_ready(&connection->poll, 0, UV_READABLE);
@@ -415,6 +445,7 @@ void tw_connection_close(struct tw_connection *connection) {
     connection->is_deaf = true;
     connection->role->on_end(connection);
     tw_timer_stop(&connection->turn);
+    tw_timer_stop(&connection->silence);
     uv_close((uv_handle_t *)&connection->poll, on_closed);
     tw_tls_free(connection->tls);
     connection->tls = NULL;

@@ -76,6 +76,8 @@ struct tw_connection {
     uv_poll_t poll;
     int polled_events;
     struct tw_timer turn; /* dispatches and writes */
+    struct tw_timer silence;
+    uint64_t max_silence_ms, heard_at_ms;
     struct tw_bytes input, output;
     size_t n_sent, n_pushed;
     int received_fds[TW_MAX_RECEIVED_FDS];
@@ -108,10 +110,17 @@ void tw_connection_close(struct tw_connection *connection);
 /* Holds back, or lets through, the requests that follow. */
 void tw_connection_pause(struct tw_connection *connection, bool is_paused);
 
+/* Drops the client once it has sent nothing for so long while it was free to. For one that is known
+ * to ping: TCP's keep-alives are answered by a frozen proxy as by a live one. */
+void tw_connection_limit_silence(struct tw_connection *connection, uint64_t limit_ms);
+
 /* Whether so little is queued that a stream may add more. If not, `on_room` will be called. */
 bool tw_connection_has_room(const struct tw_connection *connection);
 
 bool tw_connection_is_drained(const struct tw_connection *connection);
+
+/* Drained, and safe to close: TCP gives up what it still holds if the peer writes after that. */
+bool tw_connection_is_delivered(const struct tw_connection *connection);
 
 /* The oldest descriptor that the client has passed, now the caller's, or -1. */
 int tw_connection_take_fd(struct tw_connection *connection);
