@@ -14,6 +14,7 @@ add_library(tw_common STATIC
   ipc/rpc.c
   ipc/socket.c
   sampling/counters.c
+  sampling/filter.c
   sampling/form.c
   sampling/perf_config.c
   sampling/plan.c

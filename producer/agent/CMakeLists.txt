@@ -11,18 +11,17 @@ function(tw_sources_of target out)
 endfunction()
 
 add_library(tw_agent SHARED
-  capture.c
   door.c
   entry.c
-  mappings.c
   orphan.c
-  packets.c
-  sampler.c
-  self.c
-  signals.c
-  source.c
-  threads.c
-  ../probes/sampler/filter.c)
+  sampling/capture.c
+  sampling/mappings.c
+  sampling/packets.c
+  sampling/sampler.c
+  sampling/self.c
+  sampling/signals.c
+  sampling/threads.c
+  source.c)
 set(map ${CMAKE_CURRENT_SOURCE_DIR}/agent.map)
 set_target_properties(tw_agent PROPERTIES OUTPUT_NAME tracewire-agent LINK_DEPENDS ${map})
 tw_add_private_sdk(tw_agent)

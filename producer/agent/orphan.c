@@ -3,8 +3,8 @@
 #include <dirent.h>
 #include <pthread.h>
 
-#include "producer/agent/self.h"
-#include "producer/agent/signals.h"
+#include "producer/agent/sampling/self.h"
+#include "producer/agent/sampling/signals.h"
 
 static uint64_t blocked_in(const struct tw_bytes *status) {
     return strtoull(tw_self_status_field(status, "\nSigBlk:"), NULL, 16);

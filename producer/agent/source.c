@@ -4,12 +4,12 @@
 #include <pthread.h>
 
 #include "common/sampling/fields.h"
+#include "common/sampling/filter.h"
 #include "common/wire/reader.h"
-#include "producer/agent/capture.h"
-#include "producer/agent/sampler.h"
-#include "producer/agent/self.h"
-#include "producer/agent/signals.h"
-#include "producer/probes/sampler/filter.h"
+#include "producer/agent/sampling/capture.h"
+#include "producer/agent/sampling/sampler.h"
+#include "producer/agent/sampling/self.h"
+#include "producer/agent/sampling/signals.h"
 #include "producer/sdk/runtime.h"
 
 struct session {

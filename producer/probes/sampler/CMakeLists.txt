@@ -1,1 +1,1 @@
-target_sources(tw_probes PRIVATE direct.c events.c filter.c sampler.c tasks.c)
+target_sources(tw_probes PRIVATE direct.c events.c sampler.c tasks.c)

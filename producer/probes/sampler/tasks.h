@@ -3,8 +3,8 @@
  * spaces, and has the sampled ones named. */
 #pragma once
 
+#include "common/sampling/filter.h"
 #include "producer/probes/perf/record.h"
-#include "producer/probes/sampler/filter.h"
 #include "producer/probes/stacks/scribe/scribe.h"
 
 struct tw_tasks;

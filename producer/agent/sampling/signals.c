@@ -1,8 +1,8 @@
-#include "producer/agent/signals.h"
+#include "producer/agent/sampling/signals.h"
 
 #include <pthread.h>
 
-#include "producer/agent/capture.h"
+#include "producer/agent/sampling/capture.h"
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 

@@ -1,4 +1,4 @@
-#include "producer/agent/self.h"
+#include "producer/agent/sampling/self.h"
 
 #include <fcntl.h>
 #include <stdarg.h>

@@ -4,8 +4,8 @@
 
 #include <tracewire.h>
 
-#include "producer/agent/mappings.h"
-#include "producer/agent/threads.h"
+#include "producer/agent/sampling/mappings.h"
+#include "producer/agent/sampling/threads.h"
 
 struct tw_raw_writer {
     struct tw_data_source *source;

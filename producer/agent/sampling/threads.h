@@ -5,8 +5,8 @@
 #pragma once
 
 #include "common/sampling/plan.h"
-#include "producer/agent/capture.h"
-#include "producer/agent/self.h"
+#include "producer/agent/sampling/capture.h"
+#include "producer/agent/sampling/self.h"
 
 enum tw_own_thread_state {
     TW_THREAD_BLOCKING, /* looked at again whenever it has run */

@@ -1,4 +1,4 @@
-#include "producer/agent/packets.h"
+#include "producer/agent/sampling/packets.h"
 
 #include "common/base/clock.h"
 #include "common/wire/raw_sample_fields.h"

@@ -1,7 +1,7 @@
 /* The process's executable mappings, for one sampler's thread. All zeros is none. */
 #pragma once
 
-#include "producer/agent/self.h"
+#include "producer/agent/sampling/self.h"
 
 struct tw_own_mapping {
     uint64_t start, end, file_offset, device, inode;

@@ -1,4 +1,4 @@
-#include "producer/agent/capture.h"
+#include "producer/agent/sampling/capture.h"
 
 #include <pthread.h>
 #include <sched.h>
@@ -7,7 +7,7 @@
 #include <sys/uio.h>
 
 #include "common/base/clock.h"
-#include "producer/agent/self.h"
+#include "producer/agent/sampling/self.h"
 #include "producer/sdk/guest/pages.h"
 
 enum {

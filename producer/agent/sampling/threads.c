@@ -1,11 +1,11 @@
-#include "producer/agent/threads.h"
+#include "producer/agent/sampling/threads.h"
 
 #include <dirent.h>
 #include <stdalign.h>
 #include <sys/syscall.h>
 
 #include "common/base/random.h"
-#include "producer/agent/signals.h"
+#include "producer/agent/sampling/signals.h"
 
 #define LOOK_PERIOD_NS (100 * TW_NS_PER_MS)
 #define BUSY_BLOCKER_NS (50 * TW_NS_PER_MS)

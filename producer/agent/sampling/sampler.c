@@ -1,4 +1,4 @@
-#include "producer/agent/sampler.h"
+#include "producer/agent/sampling/sampler.h"
 
 #include <inttypes.h>
 #include <pthread.h>
@@ -9,8 +9,8 @@
 #include <sys/sysinfo.h>
 
 #include "common/base/clock.h"
-#include "producer/agent/packets.h"
-#include "producer/agent/signals.h"
+#include "producer/agent/sampling/packets.h"
+#include "producer/agent/sampling/signals.h"
 
 #define TURN_NS (10 * TW_NS_PER_MS)
 #define EAGER_TURN_NS (2 * TW_NS_PER_MS) /* while threads keep coming */

@@ -1,4 +1,4 @@
-#include "producer/probes/sampler/filter.h"
+#include "common/sampling/filter.h"
 
 #include <fnmatch.h>
 

@@ -1,4 +1,4 @@
-#include "producer/agent/mappings.h"
+#include "producer/agent/sampling/mappings.h"
 
 #include <sys/sysmacros.h>
 
