@@ -1,4 +1,5 @@
 /* One connection in the lobby, from accept() until it is admitted or closed. */
+#include <assert.h>
 #include <stdio.h>
 #include <utlist.h>
 
@@ -34,6 +35,7 @@ static void on_closed(uv_handle_t *handle) {
 /* Returns the peer, which is then the caller's. */
 static struct tw_peer leave(struct tw_handshake *handshake) {
     struct tw_lobby *lobby = handshake->lobby;
+    assert(handshake->next || handshake == lobby->handshakes->prev); /* for the analyser */
     DL_DELETE(lobby->handshakes, handshake);
     lobby->n_handshakes--;
     for (struct tw_handshake *other = lobby->handshakes; other; other = other->next)
