@@ -38,6 +38,7 @@ add_library(tw_service STATIC
   sessions/keeping/absence.c
   sessions/keeping/chronicle.c
   sessions/keeping/files.c
+  sessions/keeping/grace.c
   sessions/keeping/rotation.c
   sessions/keeping/save.c
   sessions/keeping/storing.c
@@ -51,13 +52,13 @@ add_library(tw_service STATIC
   sessions/throttle.c
   sessions/turning.c
   shm/memory.c
-  state/checksum.c
   state/folders.c
   state/value.c
   state/vault.c
   transport/catalog_calls.c
   transport/connection.c
   transport/consumer_port.c
+  transport/gate.c
   transport/listener.c
   transport/named_calls.c
   transport/producer_port.c

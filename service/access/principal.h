@@ -3,6 +3,8 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <string.h>
+#include <unistd.h>
 
 #include "common/base/role.h"
 
@@ -20,10 +22,18 @@ struct tw_principal {
     char address[TW_MAX_PEER_ADDRESS + 1]; /* HOST:PORT, likewise */
 };
 
+/* The service's own user could read its files anyway. */
 static inline struct tw_principal tw_principal_of_uid(uint32_t uid) {
-    return (struct tw_principal){.role = uid == 0 ? TW_ROLE_ADMIN : TW_ROLE_RECORDER, .uid = uid};
+    const bool is_admin = uid == 0 || uid == geteuid();
+    return (struct tw_principal){.role = is_admin ? TW_ROLE_ADMIN : TW_ROLE_RECORDER, .uid = uid};
 }
 
 static inline bool tw_principal_is_remote(const struct tw_principal *principal) {
     return principal->uid == TW_NO_UID;
+}
+
+/* Whatever their roles and addresses. No name is ever taken for a uid, or the reverse. */
+static inline bool tw_is_same_user(const struct tw_principal *one,
+                                   const struct tw_principal *other) {
+    return one->uid == other->uid && strcmp(one->name, other->name) == 0;
 }

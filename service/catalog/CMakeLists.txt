@@ -1,5 +1,6 @@
 target_sources(tw_service PRIVATE
   catalog.c
+  db/audit.c
   db/queries.c
   db/retention.c
   db/schema.c

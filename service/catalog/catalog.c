@@ -335,6 +335,10 @@ void tw_catalog_record_attach(struct tw_catalog *catalog, struct tw_attach_entry
     enqueue(catalog, (struct tw_update){.kind = TW_UPDATE_ATTACH, .attach = entry});
 }
 
+void tw_catalog_record_audit(struct tw_catalog *catalog, struct tw_audit_entry entry) {
+    enqueue(catalog, (struct tw_update){.kind = TW_UPDATE_AUDIT, .audit = entry});
+}
+
 void tw_clerk_list_trace(struct tw_catalog *catalog, const struct tw_trace_file *file) {
     enqueue(catalog, (struct tw_update){.kind = TW_UPDATE_TRACE,
                                         .session_key = file->label.session_key,

@@ -36,6 +36,8 @@ void tw_catalog_record_instance(struct tw_catalog *catalog, uint64_t key,
 
 void tw_catalog_record_attach(struct tw_catalog *catalog, struct tw_attach_entry entry);
 
+void tw_catalog_record_audit(struct tw_catalog *catalog, struct tw_audit_entry entry);
+
 /* The unfinished file, for reading and writing: created or reopened, never truncated. Its path
  * depends only on the key, the number and whether it is a snapshot. */
 int tw_catalog_open_trace(struct tw_catalog *catalog, const struct tw_trace_label *label,
@@ -56,12 +58,14 @@ bool tw_catalog_has_trace(struct tw_catalog *catalog, const struct tw_trace_labe
 /* Removes an unfinished file that is not wanted. */
 void tw_catalog_drop_trace(struct tw_catalog *catalog, const struct tw_trace_label *label);
 
-/* Gets a run of whole fields of the method's response. After the last the query is gone. */
-typedef void tw_catalog_page_fn(void *context, struct tw_span response, bool is_last);
+/* Gets a run of whole fields of the method's response. After the last the query is gone.
+ * `trespass` is NULL unless the call was refused for naming another user's session. */
+typedef void tw_catalog_page_fn(void *context, struct tw_span response, bool is_last,
+                                const char *trespass);
 
 /* Begins one of the methods in catalog.proto, and fetches the first page of its answer. NULL if the
  * arguments are malformed, or memory is short. */
-struct tw_catalog_query *tw_catalog_ask(struct tw_catalog *catalog, uint32_t viewer_uid,
+struct tw_catalog_query *tw_catalog_ask(struct tw_catalog *catalog, const struct tw_asker *asker,
                                         enum tw_method method, struct tw_span arguments,
                                         tw_catalog_page_fn *on_page, void *context);
 

@@ -21,6 +21,21 @@ bool tw_download_is_done(const struct tw_download *download) {
     return download->n_done == download->files.size / sizeof(struct tw_trace_file);
 }
 
+int tw_download_resume(struct tw_download *download, struct tw_span sha256, uint64_t offset,
+                       struct tw_error *error) {
+    const struct tw_trace_file *files = (const void *)download->files.data;
+    if (sha256.size == 0)
+        return 0;
+    download->skipped_bytes = offset;
+    for (; !tw_download_is_done(download); download->n_done++)
+        if (tw_span_is(sha256, files[download->n_done].sha256.text) &&
+            offset <= files[download->n_done].bytes)
+            return 0;
+    return tw_error_set(error, -ESTALE,
+                        "the trace was removed, or a newer one took its place, while the link was "
+                        "down; get it again, by its number if it is a snapshot");
+}
+
 static int cannot_read(const struct tw_path *path, struct tw_error *error) {
     const int code = -errno;
     return tw_error_set(error, code, "cannot read the stored trace %s: %s; %s",
@@ -44,11 +59,14 @@ int tw_download_next(struct tw_download *download, const char *folder, struct tw
     if (download->fd < 0) {
         struct stat status;
         download->fd = open(path.text, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-        if (download->fd < 0 || fstat(download->fd, &status) < 0)
+        if (download->fd < 0 || fstat(download->fd, &status) < 0 ||
+            lseek(download->fd, (off_t)download->skipped_bytes, SEEK_SET) < 0)
             return cannot_read(&path, error);
         if ((uint64_t)status.st_size != file->bytes)
             return has_changed(&path, error);
         sha256_init(&download->hash);
+        tw_wire_put_bytes(out, tracewire_ReadStoredTraceResponse_sha256_tag,
+                          tw_span_of_text(file->sha256.text));
     }
     uint8_t block[BLOCK_BYTES];
     ssize_t got = sizeof block;
@@ -66,6 +84,8 @@ int tw_download_next(struct tw_download *download, const char *folder, struct tw
         return 0;
     tw_close_slot(&download->fd);
     download->n_done++;
-    const bool is_intact = strcmp(tw_checksum_of(&download->hash).text, file->sha256.text) == 0;
+    const bool is_intact = download->skipped_bytes > 0 ||
+                           strcmp(tw_checksum_of(&download->hash).text, file->sha256.text) == 0;
+    download->skipped_bytes = 0;
     return is_intact ? 0 : has_changed(&path, error);
 }

@@ -9,10 +9,15 @@ struct tw_download {
     struct tw_bytes files; /* of struct tw_trace_file */
     size_t n_done;
     int fd;
+    uint64_t skipped_bytes; /* of the present file */
     struct sha256_ctx hash;
 };
 
 void tw_download_deinit(struct tw_download *download);
+
+/* Skips to `offset` in the file with this checksum. An empty one skips nothing. */
+int tw_download_resume(struct tw_download *download, struct tw_span sha256, uint64_t offset,
+                       struct tw_error *error);
 
 bool tw_download_is_done(const struct tw_download *download);
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "proto/span.h"
+#include "service/access/principal.h"
 
 struct tw_session_entry {
     uint64_t id;       /* within this run of the service */
@@ -9,6 +10,7 @@ struct tw_session_entry {
     bool is_resumable; /* by the next daemon, should this one go */
     struct tw_span name, config, error, trace_stats;
     uint32_t owner_uid;
+    struct tw_span owner_name; /* of a remote owner */
     int64_t uuid_msb, uuid_lsb;
     uint64_t created_ns, started_ns, ended_ns; /* 0 until reached */
     uint64_t producers, bytes_written, dropped_events, lost_chunks;
@@ -32,6 +34,21 @@ struct tw_attach_entry {
     struct tw_span library, error; /* no error means success */
     int32_t pid;
     uint32_t client_uid, reporter_uid;
+};
+
+struct tw_audit_entry {
+    uint32_t uid;              /* or TW_NO_UID */
+    const char *role, *action; /* constants */
+    struct tw_span name, address, detail;
+    bool is_refusal;
+    uint64_t count;
+};
+
+/* Who asks, and how far service/access lets this question go. */
+struct tw_asker {
+    struct tw_principal user;
+    bool reaches_all; /* rather than the user's own sessions */
+    bool sees_all;    /* may know that the others exist */
 };
 
 /* How much of the past is kept. 0 is no limit, so all zeros removes nothing. */

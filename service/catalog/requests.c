@@ -1,8 +1,11 @@
 /* What is asked of the catalog and answered later: keeping a trace, and consumers' calls. */
+#include <inttypes.h>
+
 #include "common/base/text.h"
 #include "common/wire/message.h"
 #include "common/wire/writer.h"
 #include "service/catalog/clerk.h"
+#include "service/catalog/db/audit.h"
 #include "service/catalog/db/queries.h"
 #include "service/catalog/db/retention.h"
 #include "service/catalog/download.h"
@@ -125,10 +128,11 @@ struct call {
     struct tw_catalog_query query;
     tw_catalog_page_fn *on_page;
     enum tw_method method;
-    uint32_t viewer_uid;
+    struct tw_asker asker;
     struct tw_bytes arguments;
     tracewire_CatalogRequest request;
     struct tw_listing listing; /* points into `arguments` */
+    struct tw_audit_cursor audit;
 
     struct tw_download download;
     struct tw_worker *reader;
@@ -150,24 +154,30 @@ static void free_call(struct call *call) {
 static void run_call(struct tw_errand *errand, struct tw_store *store,
                      const struct tw_error *failure) {
     struct call *call = TW_CONTAINER_OF(errand, struct call, query.errand);
-    const uint32_t uid = call->viewer_uid;
+    const struct tw_asker *asker = &call->asker;
     switch (call->method) {
     case TW_RPC_LIST_SESSIONS:
-        tw_query_list(store, uid, &call->listing, &call->page, &call->error);
+        tw_query_list(store, asker, &call->listing, &call->page, &call->error);
         call->has_more = !call->listing.is_done;
         if (failure->code != 0) /* what has been written can still be read */
             tw_wire_put_bytes(&call->page, tracewire_ListSessionsResponse_write_error_tag,
                               tw_span_of_text(failure->text));
         break;
+    case TW_RPC_LIST_AUDIT:
+        tw_audit_table_list(store, &call->audit, &call->page, &call->error);
+        call->has_more = call->audit.n_left > 0;
+        break;
     case TW_RPC_DESCRIBE_SESSION:
-        tw_query_describe(store, uid, call->request, &call->page, &call->error);
+        tw_query_describe(store, asker, call->request, &call->page, &call->error);
         break;
     case TW_RPC_READ_STORED_TRACE:
-        tw_query_files(store, uid, call->request, &call->download.files, &call->error);
+        if (tw_query_files(store, asker, call->request, &call->download.files, &call->error) == 0)
+            tw_download_resume(&call->download, call->request.resume_sha256,
+                               call->request.resume_offset, &call->error);
         call->has_more = true;
         break;
     default:
-        tw_remove_session(store, uid, call->request.session_id, &call->error);
+        tw_remove_session(store, asker, call->request.session_id, &call->error);
     }
 }
 
@@ -177,20 +187,32 @@ static void run_reading(struct tw_job *job) {
     call->has_more = !tw_download_is_done(&call->download);
 }
 
+static uint32_t error_field_of(enum tw_method method) {
+    switch (method) {
+    case TW_RPC_LIST_SESSIONS:
+        return tracewire_ListSessionsResponse_error_tag;
+    case TW_RPC_LIST_AUDIT:
+        return tracewire_ListAuditResponse_error_tag;
+    case TW_RPC_READ_STORED_TRACE:
+        return tracewire_ReadStoredTraceResponse_error_tag;
+    default:
+        return tracewire_DescribeSessionResponse_error_tag;
+    }
+}
+
 static void deliver(struct call *call) {
     if (call->error.code != 0) {
         call->has_more = false;
         tw_bytes_clear(&call->page);
-        tw_wire_put_bytes(&call->page,
-                          call->method == TW_RPC_LIST_SESSIONS
-                              ? tracewire_ListSessionsResponse_error_tag
-                          : call->method == TW_RPC_READ_STORED_TRACE
-                              ? tracewire_ReadStoredTraceResponse_error_tag
-                              : tracewire_DescribeSessionResponse_error_tag,
+        tw_wire_put_bytes(&call->page, error_field_of(call->method),
                           tw_span_of_text(call->error.text));
     }
+    char trespass[64];
+    snprintf(trespass, sizeof trespass, "catalog session %" PRId64 " is another user's",
+             call->request.session_id);
     if (!call->query.is_cancelled)
-        call->on_page(call->query.context, tw_bytes_span(&call->page), !call->has_more);
+        call->on_page(call->query.context, tw_bytes_span(&call->page), !call->has_more,
+                      call->error.code == TW_TRESPASS ? trespass : NULL);
     call->query.is_busy = false;
     if (call->query.is_cancelled || !call->has_more)
         free_call(call);
@@ -222,7 +244,21 @@ void tw_catalog_ask_more(struct tw_catalog_query *query) {
     }
 }
 
-struct tw_catalog_query *tw_catalog_ask(struct tw_catalog *catalog, uint32_t viewer_uid,
+static bool decode_arguments(struct call *call) {
+    const struct tw_span arguments = tw_bytes_span(&call->arguments);
+    if (call->method == TW_RPC_LIST_SESSIONS)
+        return tw_message_decode(TW_MESSAGE(tracewire_ListSessionsRequest, &call->listing.request),
+                                 arguments);
+    if (call->method != TW_RPC_LIST_AUDIT)
+        return tw_message_decode(TW_MESSAGE(tracewire_CatalogRequest, &call->request), arguments);
+    tracewire_ListAuditRequest request = {0};
+    const bool is_valid =
+        tw_message_decode(TW_MESSAGE(tracewire_ListAuditRequest, &request), arguments);
+    call->audit = (struct tw_audit_cursor){request.limit ? request.limit : UINT64_MAX, INT64_MAX};
+    return is_valid;
+}
+
+struct tw_catalog_query *tw_catalog_ask(struct tw_catalog *catalog, const struct tw_asker *asker,
                                         enum tw_method method, struct tw_span arguments,
                                         tw_catalog_page_fn *on_page, void *context) {
     struct call *call = malloc(sizeof *call);
@@ -235,15 +271,11 @@ struct tw_catalog_query *tw_catalog_ask(struct tw_catalog *catalog, uint32_t vie
                                     .is_busy = true},
                           .on_page = on_page,
                           .method = method,
-                          .viewer_uid = viewer_uid,
+                          .asker = *asker,
                           .download.fd = -1,
                           .folder = tw_path_of("%s", tw_clerk_folder(catalog))};
     tw_bytes_append(&call->arguments, arguments.data, arguments.size);
-    const struct tw_message request =
-        method == TW_RPC_LIST_SESSIONS
-            ? TW_MESSAGE(tracewire_ListSessionsRequest, &call->listing.request)
-            : TW_MESSAGE(tracewire_CatalogRequest, &call->request);
-    if (!call->arguments.failed && tw_message_decode(request, tw_bytes_span(&call->arguments)) &&
+    if (!call->arguments.failed && decode_arguments(call) &&
         tw_clerk_send(catalog, &call->query.errand) == 0)
         return &call->query;
     free_call(call);

@@ -1,19 +1,22 @@
 #include "service/clients/attach.h"
 
+#include "service/access/policy.h"
+
 enum {
     MAX_TEXT_BYTES = 1024
 };
 
-int tw_attach_open_server(const struct tw_broker *broker, uint32_t uid, int32_t pid,
-                          struct tw_error *error) {
+int tw_attach_open_server(const struct tw_client *consumer, int32_t pid, struct tw_error *error) {
     int rc = -ENOENT;
-    for (struct tw_producer *each = broker->producers; each && pid > 0; each = each->next) {
-        if (each->identity.pid != pid || !each->identity.has_ledger)
+    for (struct tw_producer *each = consumer->broker->producers; each && pid > 0;
+         each = each->next) {
+        if (each->identity.pid != pid || !each->identity.has_ledger || each->is_emulated)
             continue;
-        if (uid != 0 && uid != each->identity.uid)
-            return tw_error_set(error, -EPERM,
-                                "process %d is another user's; attach as that user, or as root",
-                                pid);
+        if (tw_access_check_process(&consumer->principal, pid, each->identity.uid, error) < 0) {
+            tw_audit_refusal(consumer->broker, &consumer->principal, NULL,
+                             tw_method_name(TW_RPC_OPEN_ATTACH_SERVER), error->text);
+            return -EPERM;
+        }
         each->send(each,
                    &(perfetto_Command){.has_open_attach_server = true, .open_attach_server = true},
                    -1);

@@ -1,5 +1,7 @@
 #include "service/clients/consumer.h"
 
+#include "service/access/policy.h"
+
 #include <errno.h>
 
 void tw_client_free_session(struct tw_client *consumer) {
@@ -59,18 +61,42 @@ void tw_client_flush(struct tw_client *consumer, struct tw_session *session,
                                                 .token = token});
 }
 
-static struct tw_session *find_detached(const struct tw_client *consumer, struct tw_span key) {
-    for (struct tw_session *each = consumer->broker->sessions; each; each = each->next)
-        if (each->detach_key && !each->is_released && each->owner_uid == consumer->uid &&
-            tw_span_is(key, each->detach_key))
+static bool has_key(const struct tw_session *session, struct tw_span key) {
+    return session->detach_key && !session->is_released && tw_span_is(key, session->detach_key);
+}
+
+static struct tw_session *find_detached(const struct tw_broker *broker,
+                                        const struct tw_principal *owner, struct tw_span key) {
+    for (struct tw_session *each = broker->sessions; each; each = each->next)
+        if (has_key(each, key) && tw_is_same_user(&each->owner, owner))
             return each;
+    return NULL;
+}
+
+/* Each user has keys of their own, so another's counts only if it leaves no doubt. */
+static struct tw_session *find_to_attach(const struct tw_client *consumer, struct tw_span key) {
+    struct tw_session *found = find_detached(consumer->broker, &consumer->principal, key);
+    if (found)
+        return found;
+    for (struct tw_session *each = consumer->broker->sessions; each; each = each->next) {
+        if (!has_key(each, key))
+            continue;
+        if (found)
+            return NULL;
+        found = each;
+    }
+    if (!found || tw_access_reaches(&consumer->principal, TW_RPC_ATTACH, &found->owner))
+        return found;
+    tw_audit_refusal(consumer->broker, &consumer->principal, NULL, tw_method_name(TW_RPC_ATTACH),
+                     "the key is another user's");
     return NULL;
 }
 
 bool tw_client_detach(struct tw_client *consumer, struct tw_span key) {
     struct tw_session *session = consumer->session;
     if (!session || key.size == 0 || memchr(key.data, 0, key.size) ||
-        find_detached(consumer, key) || !(session->detach_key = tw_span_to_text(key)))
+        find_detached(consumer->broker, &session->owner, key) ||
+        !(session->detach_key = tw_span_to_text(key)))
         return false;
     tw_session_drop_consumer(session);
     session->is_kept = false;
@@ -80,7 +106,7 @@ bool tw_client_detach(struct tw_client *consumer, struct tw_span key) {
 }
 
 bool tw_client_attach(struct tw_client *consumer, struct tw_span key) {
-    struct tw_session *session = find_detached(consumer, key);
+    struct tw_session *session = find_to_attach(consumer, key);
     if (!session || consumer->session || consumer->cloning)
         return false;
     free(session->detach_key);

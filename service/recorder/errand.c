@@ -88,7 +88,7 @@ void tw_errand_init(struct tw_errand *errand, struct tw_client *caller, tw_erran
     *errand = (struct tw_errand){
         .caller = caller,
         .done = done,
-        .stand_in = {.broker = caller->broker, .events = &events, .uid = caller->uid}};
+        .stand_in = {.broker = caller->broker, .events = &events, .principal = caller->principal}};
     tw_timer_init(&errand->end, caller->broker->loop, on_end);
 }
 
@@ -103,8 +103,8 @@ int tw_errand_start(struct tw_errand *errand, struct tw_span name, struct tw_spa
     struct tw_session *session = NULL;
     int rc = tw_owned_config_make(config, (struct tw_owned_naming){.name = name}, &complete, error);
     if (rc == 0)
-        rc = tw_session_create_owned(errand->caller->broker, errand->caller->uid,
-                                     tw_bytes_span(&complete), false, &session, error);
+        rc = tw_session_create_for(errand->caller->broker, &errand->caller->principal,
+                                   tw_bytes_span(&complete), false, &session, error);
     if (!session)
         return rc;
     attend(errand, session);

@@ -4,12 +4,12 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
+#include "common/base/checksum.h"
 #include "common/base/clock.h"
 #include "common/base/text.h"
 #include "common/wire/reader.h"
 #include "service/sessions/sessions.h"
 #include "service/sessions/snapshots/snapshots.h"
-#include "service/state/checksum.h"
 
 struct restoring {
     struct tw_session *session;
@@ -140,7 +140,7 @@ static bool reopen_file(struct tw_session *session, const tracewire_SavedFile *s
     TW_AUTO_CLOSE int fd = open(path, O_RDWR | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
     return fd >= 0 && fstat(fd, &opened) == 0 && opened.st_dev == named.st_dev &&
            opened.st_ino == named.st_ino &&
-           (geteuid() != 0 || opened.st_uid == session->owner_uid || session->owner_uid == 0) &&
+           (geteuid() != 0 || opened.st_uid == session->owner.uid || session->owner.uid == 0) &&
            is_as_we_left_it(session, fd, saved->start) &&
            tw_file_cut_back(fd, saved->start, session->readback.safe_bytes) &&
            tw_readback_into_file(session, &fd) == 0;
@@ -233,6 +233,14 @@ static void take_up(struct restoring *restoring) {
                                     : TW_SESSION_STARTED);
 }
 
+static struct tw_principal owner_of(const tracewire_SavedSession *saved) {
+    struct tw_principal owner = tw_principal_of_uid(saved->owner_uid);
+    if (saved->owner_name.size > 0)
+        memcpy(owner.name, saved->owner_name.data,
+               TW_MIN(saved->owner_name.size, sizeof owner.name - 1));
+    return owner;
+}
+
 static int restore(struct tw_broker *broker, const struct tw_shelf *shelf, uint64_t key) {
     TW_AUTO_CLOSE int fd = tw_shelf_open(shelf, tw_session_file(key).text, 0);
     TW_AUTO_BYTES struct tw_bytes encoded = {0};
@@ -245,7 +253,8 @@ static int restore(struct tw_broker *broker, const struct tw_shelf *shelf, uint6
     if (!tw_message_decode(TW_MESSAGE(tracewire_SavedSession, &restoring.saved), restoring.encoded))
         return -EBADMSG;
     restoring.is_foreign = saved->lineage != broker->lineage;
-    rc = tw_session_new(&restoring.session, broker, saved->owner_uid, saved->config, NULL);
+    const struct tw_principal owner = owner_of(saved);
+    rc = tw_session_new(&restoring.session, broker, &owner, saved->config, NULL);
     struct tw_session *session = restoring.session;
     if (!session)
         return rc == -ENOMEM ? rc : -EBADMSG;

@@ -4,6 +4,7 @@
 #include <utlist.h>
 
 #include "common/base/text.h"
+#include "service/access/policy.h"
 #include "service/sessions/sessions.h"
 
 enum {
@@ -88,12 +89,26 @@ static int check_semaphore(const struct tw_broker *broker,
                         tw_printable(ours->name).text, n_holders, limit);
 }
 
-int tw_admit(struct tw_broker *broker, const struct tw_plan *plan, struct tw_error *error) {
-    const perfetto_TraceConfig *config = &plan->config;
+static int check_owner(struct tw_session *session, struct tw_error *error) {
+    struct tw_error refusal;
+    if (tw_access_check_plan(&session->owner, &session->plan, &refusal) == 0)
+        return tw_quota_admit_session(session, error);
+    tw_audit_refusal(
+        session->broker, &session->owner, NULL,
+        tw_method_name(session->is_owned ? TW_RPC_START_SESSION : TW_RPC_ENABLE_TRACING),
+        refusal.text);
+    return tw_error_set(error, refusal.code, "%s", refusal.text);
+}
+
+int tw_admit(struct tw_session *session, struct tw_error *error) {
+    const struct tw_broker *broker = session->broker;
+    const perfetto_TraceConfig *config = &session->plan.config;
     if (config->session_semaphores_count > MAX_SEMAPHORES)
         return tw_error_set(error, -E2BIG, "the config has %u session_semaphores; use at most %d",
                             config->session_semaphores_count, MAX_SEMAPHORES);
-    int rc = check_exclusive(broker, config, error);
+    int rc = check_owner(session, error);
+    if (rc == 0)
+        rc = check_exclusive(broker, config, error);
     if (rc == 0)
         rc = check_guarded_name(broker, config, error);
     /* An exclusive session is about to have no rivals. */

@@ -7,6 +7,7 @@
 
 #include "common/base/suggest.h"
 #include "common/base/text.h"
+#include "service/access/policy.h"
 #include "service/sessions/sessions.h"
 #include "service/sessions/snapshots/snapshots.h"
 
@@ -67,9 +68,11 @@ void tw_broker_abandon_sessions(struct tw_broker *broker) {
     }
     tw_worker_close(broker->reserver);
     broker->reserver = NULL;
+    tw_audit_flush(broker);
 }
 
 void tw_broker_deinit(struct tw_broker *broker) {
+    tw_audit_flush(broker);
     tw_history_deinit(&broker->triggers);
     tw_history_deinit(&broker->guarded_names);
     tw_close_slot(&broker->ids.fd);
@@ -77,17 +80,32 @@ void tw_broker_deinit(struct tw_broker *broker) {
     free(broker->unboosted);
 }
 
-struct tw_session *tw_broker_find_session(const struct tw_broker *broker, uint32_t uid,
+/* The consumer itself is not told that the session exists. */
+static void audit_trespass(const struct tw_client *consumer, enum tw_method method,
+                           const struct tw_session *session) {
+    char cause[sizeof(struct tw_printable) + 64];
+    snprintf(cause, sizeof cause, "session %" PRIu64 " '%s' is another user's", session->id,
+             tw_printable(tw_session_name(session)).text);
+    tw_audit_refusal(consumer->broker, &consumer->principal, NULL, tw_method_name(method), cause);
+}
+
+struct tw_session *tw_client_find_session(const struct tw_client *consumer, enum tw_method method,
                                           struct tw_span name, uint64_t id,
                                           struct tw_error *error) {
     struct tw_suggestion nearest = tw_suggestion_for(name);
-    for (struct tw_session *each = broker->sessions; each; each = each->next) {
-        if (each->is_released || !tw_uid_may_access(uid, each) || (name.size > 0 && each->is_clone))
+    for (struct tw_session *each = consumer->broker->sessions; each; each = each->next) {
+        if (each->is_released || (name.size > 0 && each->is_clone))
             continue;
-        if (name.size > 0 ? tw_span_equal(tw_session_name(each), name) : each->id == id)
+        const bool is_match =
+            name.size > 0 ? tw_span_equal(tw_session_name(each), name) : each->id == id;
+        if (!tw_access_reaches(&consumer->principal, method, &each->owner)) {
+            if (is_match)
+                audit_trespass(consumer, method, each);
+        } else if (is_match) {
             return each;
-        if (tw_session_name(each).size > 0)
+        } else if (tw_session_name(each).size > 0) {
             tw_suggestion_offer(&nearest, tw_session_name(each));
+        }
     }
     if (name.size == 0)
         tw_error_set(error, -ENOENT,
@@ -100,6 +118,13 @@ struct tw_session *tw_broker_find_session(const struct tw_broker *broker, uint32
                      "you have no session named '%s'; 'tracewire status' lists yours",
                      tw_printable(name).text);
     return NULL;
+}
+
+struct tw_session *tw_broker_find_session(struct tw_broker *broker, uint32_t uid,
+                                          struct tw_span name, uint64_t id,
+                                          struct tw_error *error) {
+    const struct tw_client user = {.broker = broker, .principal = tw_principal_of_uid(uid)};
+    return tw_client_find_session(&user, TW_RPC_QUERY_SERVICE_STATE, name, id, error);
 }
 
 void tw_broker_notify(struct tw_broker *broker, const char *format, ...) {

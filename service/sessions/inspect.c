@@ -1,5 +1,6 @@
 /* What the service tells about itself and its sessions. Nothing here changes them. */
 #include "proto/perfetto/service_state.pb.h"
+#include "service/access/policy.h"
 #include "service/output/machine.h"
 #include "service/sessions/sessions.h"
 
@@ -78,7 +79,9 @@ static void put_session(const struct tw_session *session, struct tw_bytes *out) 
                                    .bugreport_score = config->bugreport_score,
                                    .bugreport_filename = config->bugreport_filename};
     TW_SET(state, id, session->id);
-    TW_SET(state, consumer_uid, (int32_t)session->owner_uid);
+    TW_SET(state, consumer_uid, (int32_t)session->owner.uid);
+    if (tw_principal_is_remote(&session->owner))
+        state.owner_name = tw_span_of_text(session->owner.name);
     TW_SET(state, duration_ms, session->plan.duration_ms);
     TW_SET(state, num_data_sources, session->n_instances);
     TW_SET(state, is_owned, session->is_owned);
@@ -103,15 +106,15 @@ static void put_producer(const struct tw_producer *producer, struct tw_bytes *ou
     }
 }
 
-void tw_broker_write_state(const struct tw_broker *broker, uint32_t viewer_uid, bool sessions_only,
-                           struct tw_bytes *out) {
+void tw_broker_write_state(const struct tw_broker *broker, const struct tw_principal *viewer,
+                           bool sessions_only, struct tw_bytes *out) {
     perfetto_ServiceState state = {.tracing_service_version = tw_span_of_text(TW_SERVICE_VERSION),
                                    .has_num_sessions_started = true};
     TW_SET(state, num_sessions, (int32_t)broker->n_sessions);
     TW_SET(state, supports_tracing_sessions, true);
     for (const struct tw_session *session = broker->sessions; session; session = session->next) {
         state.num_sessions_started += session->state == TW_SESSION_STARTED;
-        if (tw_uid_may_access(viewer_uid, session))
+        if (tw_access_reaches(viewer, TW_RPC_QUERY_SERVICE_STATE, &session->owner))
             put_session(session, out);
     }
     tw_message_encode(out, TW_MESSAGE(perfetto_ServiceState, &state));
@@ -121,12 +124,13 @@ void tw_broker_write_state(const struct tw_broker *broker, uint32_t viewer_uid, 
 }
 
 void tw_session_note_other(struct tw_session *session, const struct tw_session *other) {
-    if (other == session || !tw_session_is_live(session))
+    if (other == session || !tw_session_is_live(session) ||
+        !tw_access_reaches(&session->owner, TW_RPC_QUERY_SERVICE_STATE, &other->owner))
         return;
     perfetto_ConcurrentSessionEvent event = {.session_name = tw_session_name(other)};
     TW_SET(event, state, label_of(other).number);
     TW_SET(event, session_id, other->id);
-    TW_SET(event, consumer_uid, (int32_t)other->owner_uid);
+    TW_SET(event, consumer_uid, (int32_t)other->owner.uid);
     TW_SET(event, num_data_sources, other->n_instances);
     tw_journal_note_session(&session->journal, &event);
 }

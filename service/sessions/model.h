@@ -12,6 +12,8 @@
 #include "common/base/hash.h"
 #include "proto/perfetto/consumer_port.pb.h"
 #include "proto/perfetto/data_source_descriptor.pb.h"
+#include "service/access/audit.h"
+#include "service/access/quota.h"
 #include "service/catalog/catalog.h"
 #include "service/config/history.h"
 #include "service/config/plan.h"
@@ -31,12 +33,14 @@ struct tw_client;
 struct tw_limits {
     uint32_t max_sessions;
     uint32_t max_producers;
+    struct tw_quotas user;
 };
 
 struct tw_broker {
     struct tw_loop *loop;
     struct tw_limits limits;
     struct tw_catalog *catalog; /* or NULL */
+    struct tw_audit audit;
 
     /* Only a daemon's sessions outlive it. */
     const struct tw_vault *vault;
@@ -48,7 +52,9 @@ struct tw_broker {
 
     struct tw_producer *producers;
     struct tw_session *sessions;
-    struct tw_target **targets; /* by buffer id */
+    struct tw_target **targets;         /* by buffer id */
+    struct tw_remote_machine *machines; /* by id */
+    uint32_t n_network_peers;
     uint32_t n_producers, n_sessions, n_sources, n_targets;
     uint64_t last_producer_id, last_session_id, last_instance_id, last_flush_id;
     uint16_t last_buffer_id;
@@ -81,7 +87,9 @@ struct tw_producer {
     void (*send)(struct tw_producer *producer, const perfetto_Command *command, int passed_fd);
 
     struct tw_identity identity;
+    struct tw_remote_machine *machine; /* NULL on the host */
     char *name, *sdk_version;
+    bool is_emulated; /* it came over a network, and sends its chunks in its commits */
     bool wants_scraping;
     bool leaves_gap;  /* another may stand in for it, once it has gone */
     bool is_rejoined; /* it brings memory that it shared with an earlier run */
@@ -224,7 +232,7 @@ struct tw_session {
     uint64_t id;
     uint64_t key; /* random, below 2^63; names it in the catalog, whichever run of the daemon */
     int64_t uuid_msb, uuid_lsb;
-    uint32_t owner_uid;
+    struct tw_principal owner;
     struct tw_plan plan;
 
     enum tw_session_state state;
@@ -282,7 +290,7 @@ struct tw_client_events {
 struct tw_client {
     struct tw_broker *broker;
     const struct tw_client_events *events;
-    uint32_t uid;
+    struct tw_principal principal;
     uint32_t observed; /* a mask of perfetto_EventType */
     struct tw_session *session;
     struct tw_cloning *cloning;
@@ -308,9 +316,5 @@ static inline struct tw_client *tw_session_observer(const struct tw_session *ses
 
 static inline bool tw_client_owns(const struct tw_client *consumer,
                                   const struct tw_session *session) {
-    return session->owner_uid == consumer->uid;
-}
-
-static inline bool tw_uid_may_access(uint32_t uid, const struct tw_session *session) {
-    return uid == 0 || uid == session->owner_uid;
+    return tw_is_same_user(&session->owner, &consumer->principal);
 }

@@ -16,8 +16,13 @@ void tw_broker_abandon_sessions(struct tw_broker *broker);
 
 void tw_broker_deinit(struct tw_broker *broker);
 
-/* One that `uid` may use: by name, or by id if the name is empty. A clone has no name. */
-struct tw_session *tw_broker_find_session(const struct tw_broker *broker, uint32_t uid,
+/* One that the consumer may use for `method`: by name, or by id if the name is empty. A clone has
+ * no name. */
+struct tw_session *tw_client_find_session(const struct tw_client *consumer, enum tw_method method,
+                                          struct tw_span name, uint64_t id, struct tw_error *error);
+
+/* The same, among those that a local user may see. */
+struct tw_session *tw_broker_find_session(struct tw_broker *broker, uint32_t uid,
                                           struct tw_span name, uint64_t id, struct tw_error *error);
 
 /* Logs something that every unfinished recording may be the poorer for, and tells each. */
@@ -39,8 +44,8 @@ void tw_broker_remove_target(struct tw_broker *broker, struct tw_target *target)
 
 int tw_admit_one_more(const struct tw_broker *broker, struct tw_error *error);
 
-/* Whether a session with this plan may run beside the others. */
-int tw_admit(struct tw_broker *broker, const struct tw_plan *plan, struct tw_error *error);
+/* Whether its owner may have this new session, and it may run beside the others. */
+int tw_admit(struct tw_session *session, struct tw_error *error);
 
 /* Does what an admitted session asks of the whole service: it may destroy all the others. */
 int tw_admit_effects(struct tw_session *session, struct tw_error *error);
@@ -58,12 +63,17 @@ int tw_session_create(struct tw_client *consumer, struct tw_span config, int *fi
                       struct tw_error *error);
 
 /* The same for one that the daemon owns. If it cannot store its first part it has ended already. */
+int tw_session_create_for(struct tw_broker *broker, const struct tw_principal *owner,
+                          struct tw_span config, bool is_drop_in, struct tw_session **out,
+                          struct tw_error *error);
+
+/* The same, for a local user. */
 int tw_session_create_owned(struct tw_broker *broker, uint32_t owner_uid, struct tw_span config,
                             bool is_drop_in, struct tw_session **out, struct tw_error *error);
 
 /* A session with a plan and empty targets, which the broker does not list. */
-int tw_session_new(struct tw_session **out, struct tw_broker *broker, uint32_t owner_uid,
-                   struct tw_span config, struct tw_error *error);
+int tw_session_new(struct tw_session **out, struct tw_broker *broker,
+                   const struct tw_principal *owner, struct tw_span config, struct tw_error *error);
 
 /* Gives it an id unless it has one. `consumer` may be NULL. */
 void tw_session_enlist(struct tw_session *session, struct tw_client *consumer);
@@ -206,6 +216,9 @@ bool tw_scope_includes(enum tw_flush_scope scope, const struct tw_target *target
 
 void tw_trigger_activate(const struct tw_producer *producer, struct tw_span name);
 
+/* The same for a consumer, in the sessions within its reach. */
+void tw_trigger_activate_as(const struct tw_client *consumer, int32_t pid, struct tw_span name);
+
 void tw_trigger_cancel_hits(struct tw_session *session);
 
 /* Whether the session's data is withheld, because no trigger has asked for it. */
@@ -248,11 +261,11 @@ struct tw_totals tw_session_totals(const struct tw_session *session);
 /* A copy of the tally that includes the losses of producers that are still there. */
 void tw_session_copy_tally(const struct tw_session *session, struct tw_tally *tally);
 
-/* These append an encoded TraceStats, and an encoded ServiceState as `viewer_uid` may see it. */
+/* These append an encoded TraceStats, and an encoded ServiceState as `viewer` may see it. */
 void tw_session_write_stats(const struct tw_session *session, struct tw_bytes *out);
 
-void tw_broker_write_state(const struct tw_broker *broker, uint32_t viewer_uid, bool sessions_only,
-                           struct tw_bytes *out);
+void tw_broker_write_state(const struct tw_broker *broker, const struct tw_principal *viewer,
+                           bool sessions_only, struct tw_bytes *out);
 
 /* Notes the state of `other` in the journal of `session`, if that asks for it. */
 void tw_session_note_other(struct tw_session *session, const struct tw_session *other);

@@ -6,6 +6,7 @@
 #include "common/base/random.h"
 #include "common/base/text.h"
 #include "common/wire/reader.h"
+#include "service/access/policy.h"
 #include "service/sessions/sessions.h"
 
 static void choose_uuid(struct tw_session *session) {
@@ -18,8 +19,9 @@ static void choose_uuid(struct tw_session *session) {
     session->uuid_lsb = (int64_t)(tw_random_fresh() >> 2 | UINT64_C(1) << 63);
 }
 
-int tw_session_new(struct tw_session **out, struct tw_broker *broker, uint32_t owner_uid,
-                   struct tw_span config, struct tw_error *error) {
+int tw_session_new(struct tw_session **out, struct tw_broker *broker,
+                   const struct tw_principal *owner, struct tw_span config,
+                   struct tw_error *error) {
     struct tw_session *session = calloc(1, sizeof *session);
     if (!session)
         return tw_error_no_memory(error);
@@ -28,7 +30,7 @@ int tw_session_new(struct tw_session **out, struct tw_broker *broker, uint32_t o
     session->store.label.session_key = session->key;
     session->saved = (struct tw_saved){
         .description = TW_NO_VALUE_FILE, .progress = TW_NO_VALUE_FILE, .boot_id = broker->boot_id};
-    session->owner_uid = owner_uid;
+    session->owner = *owner;
     session->created_ns = tw_clock_ns(CLOCK_REALTIME);
     int rc = tw_plan_load(&session->plan, config, error);
     const perfetto_TraceConfig *fields = &session->plan.config;
@@ -76,6 +78,7 @@ void tw_session_free(struct tw_session *session) {
         tw_member_free(session->members);
     tw_session_close_files(session);
     tw_absence_deinit(session);
+    tw_grace_deinit(&session->grace);
     for (size_t i = 0; i < session->n_targets; i++) {
         tw_broker_remove_target(broker, &session->targets[i]);
         tw_buffer_free(session->targets[i].buffer);
@@ -95,10 +98,6 @@ void tw_session_free(struct tw_session *session) {
 
 static int create_output(const struct tw_session *session, struct tw_error *error) {
     const struct tw_span path = session->plan.config.output_path;
-    if (geteuid() == 0 && session->owner_uid != 0)
-        return tw_error_set(error, -EPERM,
-                            "output_path would let you create files as root; remove it, and pass "
-                            "the file with -o");
     TW_AUTO_FREE char *text = tw_span_to_text(path);
     const int fd = text ? open(text, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0644) : -1;
     if (fd >= 0)
@@ -151,7 +150,10 @@ static void note_ignored_fields(struct tw_session *session) {
 }
 
 /* As in Perfetto's service, this takes effect even if the config is then refused. */
-static void apply_lockdown(struct tw_broker *broker, struct tw_span config) {
+static void apply_lockdown(struct tw_broker *broker, const struct tw_principal *caller,
+                           struct tw_span config) {
+    if (!tw_access_is_admin(caller))
+        return;
     const uint64_t mode = tw_wire_find(config, perfetto_TraceConfig_lockdown_mode_tag).value;
     if (mode == perfetto_TraceConfig_LockdownModeOperation_LOCKDOWN_SET)
         broker->is_locked_down = true;
@@ -165,7 +167,7 @@ static int launch(struct tw_session *session, struct tw_client *consumer, int *f
     struct tw_broker *broker = session->broker;
     tw_store_choose(session);
     const bool is_boosted = session->plan.config.has_priority_boost;
-    int rc = tw_admit(broker, &session->plan, error);
+    int rc = tw_admit(session, error);
     if (rc == 0)
         rc = tw_session_make_buffers(session, error);
     if (rc == 0)
@@ -192,17 +194,18 @@ static int launch(struct tw_session *session, struct tw_client *consumer, int *f
 
 int tw_session_create(struct tw_client *consumer, struct tw_span config, int *file_fd,
                       struct tw_error *error) {
-    apply_lockdown(consumer->broker, config);
+    apply_lockdown(consumer->broker, &consumer->principal, config);
     struct tw_session *session = NULL;
-    const int rc = tw_session_new(&session, consumer->broker, consumer->uid, config, error);
+    const int rc = tw_session_new(&session, consumer->broker, &consumer->principal, config, error);
     return session ? launch(session, consumer, file_fd, error) : rc;
 }
 
-int tw_session_create_owned(struct tw_broker *broker, uint32_t owner_uid, struct tw_span config,
-                            bool is_drop_in, struct tw_session **out, struct tw_error *error) {
-    apply_lockdown(broker, config);
+int tw_session_create_for(struct tw_broker *broker, const struct tw_principal *owner,
+                          struct tw_span config, bool is_drop_in, struct tw_session **out,
+                          struct tw_error *error) {
+    apply_lockdown(broker, owner, config);
     struct tw_session *session = NULL;
-    int rc = tw_session_new(&session, broker, owner_uid, config, error);
+    int rc = tw_session_new(&session, broker, owner, config, error);
     if (!session)
         return rc;
     session->is_owned = true;
@@ -210,4 +213,10 @@ int tw_session_create_owned(struct tw_broker *broker, uint32_t owner_uid, struct
     if ((rc = launch(session, NULL, &(int){-1}, error)) == 0)
         *out = session;
     return rc;
+}
+
+int tw_session_create_owned(struct tw_broker *broker, uint32_t owner_uid, struct tw_span config,
+                            bool is_drop_in, struct tw_session **out, struct tw_error *error) {
+    const struct tw_principal owner = tw_principal_of_uid(owner_uid);
+    return tw_session_create_for(broker, &owner, config, is_drop_in, out, error);
 }

@@ -1,6 +1,7 @@
 #include "service/transport/catalog_calls.h"
 
 #include "common/wire/reader.h"
+#include "service/access/policy.h"
 #include "service/sessions/sessions.h"
 
 /* Whole fields, up to half a frame. A larger one goes alone, and in pieces if it must. */
@@ -17,10 +18,13 @@ static size_t next_reply_size(struct tw_span rest, size_t *field_left) {
 }
 
 /* The next page is asked for when the connection has room, which paces it to its reader. */
-static void on_page(void *context, struct tw_span response, bool is_last) {
+static void on_page(void *context, struct tw_span response, bool is_last, const char *trespass) {
     struct tw_catalog_calls *calls = context;
     struct tw_bytes *out = &calls->connection->output;
     size_t field_left = 0;
+    if (trespass)
+        tw_audit_refusal(calls->broker, &calls->connection->principal, NULL,
+                         tw_method_name(calls->method), trespass);
     if (is_last)
         calls->query = NULL;
     do {
@@ -43,7 +47,8 @@ void tw_catalog_calls_resume(struct tw_catalog_calls *calls) {
 /* Their totals are otherwise those of their last change of state. */
 static void refresh_live_sessions(const struct tw_catalog_calls *calls) {
     for (const struct tw_session *each = calls->broker->sessions; each; each = each->next)
-        if (each->state == TW_SESSION_STARTED && tw_uid_may_access(calls->connection->uid, each))
+        if (each->state == TW_SESSION_STARTED &&
+            tw_access_reaches(&calls->connection->principal, TW_RPC_DESCRIBE_SESSION, &each->owner))
             tw_chronicle_state(each);
 }
 
@@ -57,8 +62,13 @@ bool tw_catalog_calls_handle(struct tw_catalog_calls *calls, const struct tw_cal
     if (call->method == TW_RPC_DESCRIBE_SESSION)
         refresh_live_sessions(calls);
     calls->request_id = call->request_id;
-    calls->query = tw_catalog_ask(catalog, calls->connection->uid, call->method, call->arguments,
-                                  on_page, calls);
+    calls->method = call->method;
+    const struct tw_principal *caller = &calls->connection->principal;
+    const struct tw_asker asker = {
+        .user = *caller,
+        .reaches_all = tw_access_reach(caller, call->method) == TW_REACH_ALL,
+        .sees_all = tw_access_reach(caller, TW_RPC_LIST_SESSIONS) == TW_REACH_ALL};
+    calls->query = tw_catalog_ask(catalog, &asker, call->method, call->arguments, on_page, calls);
     return calls->query != NULL;
 }
 

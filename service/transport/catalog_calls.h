@@ -9,6 +9,7 @@ struct tw_catalog_calls {
     struct tw_connection *connection;
     struct tw_broker *broker;
     struct tw_catalog_query *query;
+    enum tw_method method;
     uint64_t request_id;
 };
 

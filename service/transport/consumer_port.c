@@ -1,9 +1,11 @@
 /* ConsumerPort and TracewireConsumerPort. */
 #include "common/wire/reader.h"
+#include "proto/perfetto/producer_port.pb.h"
 #include "proto/tracewire/ports.pb.h"
 #include "service/clients/attach.h"
 #include "service/clients/consumer.h"
 #include "service/transport/catalog_calls.h"
+#include "service/transport/gate.h"
 #include "service/transport/named_calls.h"
 #include "service/transport/ports.h"
 #include "service/transport/stream_calls.h"
@@ -14,6 +16,7 @@ enum {
 
 struct port {
     struct tw_connection connection;
+    struct tw_gate gate;
     struct tw_client consumer;
     struct tw_ticket enabling, observing, cloning;
 
@@ -189,7 +192,8 @@ static bool query_state(struct port *port, const struct tw_call *call) {
     if (!DECODE(perfetto_QueryServiceStateRequest, request))
         return false;
     TW_AUTO_BYTES struct tw_bytes state = {0};
-    tw_broker_write_state(port->consumer.broker, port->consumer.uid, request.sessions_only, &state);
+    tw_broker_write_state(port->consumer.broker, &port->consumer.principal, request.sessions_only,
+                          &state);
     struct tw_ticket ticket = tw_ticket_for(call);
     for (struct tw_span rest = tw_bytes_span(&state); rest.size > 0 && !state.failed;) {
         const size_t size = tw_wire_whole_fields(rest, TW_FRAME_MAX_PAYLOAD);
@@ -211,13 +215,23 @@ static bool query_capabilities(struct port *port, const struct tw_call *call) {
     return ANSWER(perfetto_QueryCapabilitiesResponse, response);
 }
 
+static bool fire_triggers(struct port *port, const struct tw_call *call) {
+    perfetto_ActivateTriggersRequest request = {0};
+    if (!DECODE(perfetto_ActivateTriggersRequest, request))
+        return false;
+    for (size_t i = 0; i < request.trigger_names_count; i++)
+        tw_trigger_activate_as(&port->consumer, port->connection.pid,
+                               tw_span_of_text(request.trigger_names[i]));
+    tw_message_release(TW_MESSAGE(perfetto_ActivateTriggersRequest, &request));
+    return done(port, call);
+}
+
 static bool open_attach_server(struct port *port, const struct tw_call *call) {
     tracewire_OpenAttachServerRequest request = {0};
     if (!DECODE(tracewire_OpenAttachServerRequest, request))
         return false;
     struct tw_error error;
-    const int rc =
-        tw_attach_open_server(port->consumer.broker, port->consumer.uid, request.pid, &error);
+    const int rc = tw_attach_open_server(&port->consumer, request.pid, &error);
     const tracewire_OpenAttachServerResponse response = {
         .has_code = true, .code = rc, .error = tw_span_of_text(rc < 0 ? error.text : NULL)};
     return ANSWER(tracewire_OpenAttachServerResponse, response);
@@ -227,8 +241,8 @@ static bool record_attach(struct port *port, const struct tw_call *call) {
     tracewire_AttachReport report = {0};
     if (!DECODE(tracewire_AttachReport, report))
         return false;
-    report.client_uid = port->consumer.uid;
-    tw_attach_note(port->consumer.broker, port->consumer.uid, "injection", &report);
+    report.client_uid = port->consumer.principal.uid;
+    tw_attach_note(port->consumer.broker, port->consumer.principal.uid, "injection", &report);
     return done(port, call);
 }
 
@@ -261,6 +275,7 @@ static bool (*const handlers[TW_N_METHODS])(struct port *, const struct tw_call 
     [TW_RPC_SAVE_TRACE_FOR_BUGREPORT] = save_for_bugreport,
     [TW_RPC_READ_BUFFERS] = use_stream,
     [TW_RPC_READ_TRACE] = use_stream,
+    [TW_RPC_ACKNOWLEDGE_TRACE] = use_stream,
     [TW_RPC_GET_TRACE_STATS] = get_stats,
     [TW_RPC_OBSERVE_EVENTS] = observe,
     [TW_RPC_QUERY_SERVICE_STATE] = query_state,
@@ -276,11 +291,16 @@ static bool (*const handlers[TW_N_METHODS])(struct port *, const struct tw_call 
     [TW_RPC_DESCRIBE_SESSION] = use_catalog,
     [TW_RPC_READ_STORED_TRACE] = use_catalog,
     [TW_RPC_REMOVE_SESSION] = use_catalog,
+    [TW_RPC_LIST_AUDIT] = use_catalog,
+    [TW_RPC_FIRE_TRIGGERS] = fire_triggers,
+    [TW_RPC_PING] = done,
 };
 
 static bool handle(struct tw_connection *connection, const struct tw_call *call) {
     struct port *port = PORT_OF(connection, connection);
-    port->consumer.uid = connection->principal.uid;
+    port->consumer.principal = connection->principal;
+    if (!tw_gate_pass(&port->gate, call))
+        return true;
     return handlers[call->method] && handlers[call->method](port, call);
 }
 
@@ -301,7 +321,8 @@ static void free_port(struct tw_connection *connection) {
     free(PORT_OF(connection, connection));
 }
 
-void tw_serve_consumer(struct tw_broker *broker, struct tw_connections *clients, int fd) {
+void tw_serve_consumer(struct tw_broker *broker, struct tw_connections *clients,
+                       struct tw_peer *peer) {
     static const struct tw_role role = {.name = "the consumer",
                                         .ports = {TW_PORT_CONSUMER, TW_PORT_OWN_CONSUMER},
                                         .goes_last = true,
@@ -315,15 +336,18 @@ void tw_serve_consumer(struct tw_broker *broker, struct tw_connections *clients,
                                                    on_observed};
     struct port *port = malloc(sizeof *port);
     if (!port) {
-        close(fd);
+        tw_peer_close(peer);
         return;
     }
     *port = (struct port){
+        .gate = {.connection = &port->connection, .broker = broker},
         .consumer = {.broker = broker, .events = &events},
         .catalog_calls = {.connection = &port->connection, .broker = broker},
         .named_calls = {.connection = &port->connection, .consumer = &port->consumer}};
     tw_stream_calls_init(&port->stream_calls, &port->connection, &port->consumer);
-    if (tw_connection_open(&port->connection, &role, broker->loop, clients, fd) &&
-        broker->is_recovering)
+    if (!tw_connection_adopt(&port->connection, &role, broker->loop, clients, peer))
+        return;
+    if (broker->is_recovering)
         tw_connection_pause(&port->connection, true);
+    tw_gate_admit_consumer(&port->gate);
 }

@@ -3,11 +3,10 @@
 #include "proto/tracewire/ports.pb.h"
 #include "service/clients/consumer.h"
 
-static struct tw_session *find_session(const struct tw_named_calls *calls,
+static struct tw_session *find_session(const struct tw_named_calls *calls, enum tw_method method,
                                        const tracewire_SessionRequest *request,
                                        struct tw_error *error) {
-    return tw_broker_find_session(calls->consumer->broker, calls->consumer->uid, request->name,
-                                  request->id, error);
+    return tw_client_find_session(calls->consumer, method, request->name, request->id, error);
 }
 
 static bool flush_or_get_stats(struct tw_named_calls *calls, const struct tw_call *call) {
@@ -15,7 +14,7 @@ static bool flush_or_get_stats(struct tw_named_calls *calls, const struct tw_cal
     if (!tw_message_decode(TW_MESSAGE(tracewire_SessionRequest, &request), call->arguments))
         return false;
     struct tw_error error;
-    struct tw_session *session = find_session(calls, &request, &error);
+    struct tw_session *session = find_session(calls, call->method, &request, &error);
     TW_AUTO_BYTES struct tw_bytes stats = {0};
     tracewire_SessionResponse response = {0};
     if (!session) {
@@ -64,7 +63,7 @@ static int begin_errand(struct tw_named_calls *calls, const struct tw_call *call
     tracewire_SessionRequest request = {0};
     if (!tw_message_decode(TW_MESSAGE(tracewire_SessionRequest, &request), call->arguments))
         return refuse_malformed(error);
-    struct tw_session *session = find_session(calls, &request, error);
+    struct tw_session *session = find_session(calls, call->method, &request, error);
     if (!session)
         return error->code;
     return call->method == TW_RPC_STOP_SESSION ? tw_errand_stop(&calls->errand, session, error)

@@ -7,4 +7,5 @@
 
 void tw_serve_producer(struct tw_broker *broker, struct tw_connections *clients, int fd);
 
-void tw_serve_consumer(struct tw_broker *broker, struct tw_connections *clients, int fd);
+void tw_serve_consumer(struct tw_broker *broker, struct tw_connections *clients,
+                       struct tw_peer *peer);

@@ -101,9 +101,7 @@ TW_TEST(a_long_list_comes_whole_newest_first_and_filtered) {
     const struct tw_process daemon = start_daemon("--keep-for unlimited");
     add_sessions(5000);
     const struct tw_span two = number_field(1, 2);
-    ck_assert_str_eq(
-        LISTED_IDS(NOTHING),
-        ask("SELECT id FROM session WHERE %d IN (0, owner_uid) ORDER BY id DESC", geteuid()));
+    ck_assert_str_eq(LISTED_IDS(NOTHING), ask("SELECT id FROM session ORDER BY id DESC"));
     ck_assert_uint_eq(count_in(call(TW_RPC_LIST_SESSIONS, number_field(1, 1024)), 1), 1024);
     ck_assert_str_eq(LISTED_IDS(JOIN(two, text_field(2, "tenth"))), "5000 4990");
     ck_assert_str_eq(LISTED_IDS(JOIN(two, text_field(2, "job-*"))), "4999 4998");
@@ -158,7 +156,7 @@ TW_TEST_ROWS(a_catalog_of_each_released_version_is_read_as_it_is_and_then_upgrad
     tw_run_ok("mkdir state && sqlite3 state/catalog.db <'" FIXTURES "/version-%d.sql'", row + 1);
     const char *before = state_files();
     enter_private();
-    ck_assert_str_eq(listed(NOTHING, 2), geteuid() == 0 ? "killed nightly" : "");
+    ck_assert_str_eq(listed(NOTHING, 2), "killed nightly");
     leave_private();
     ck_assert_str_eq(state_files(), before);
 
@@ -175,5 +173,5 @@ TW_TEST_ROWS(a_catalog_of_each_released_version_is_read_as_it_is_and_then_upgrad
     ck_assert_str_eq(ask("SELECT id, name, state FROM session ORDER BY id"),
                      "1|nightly|finished 2|killed|interrupted 3|new|finished");
     ck_assert_str_eq(ask("PRAGMA user_version; PRAGMA integrity_check; SELECT sessions FROM usage"),
-                     "3 ok 3");
+                     "4 ok 3");
 }

@@ -19,10 +19,10 @@ enum {
 #define SELECT_SESSION                                                                             \
     "SELECT id, name, " SHOWN_STATE ", uuid, service, error, owner_uid, created_ns, started_ns,"   \
     " ended_ns, producers, bytes_written, dropped_events, lost_chunks, removed_traces,"            \
-    " is_resumable AND " SQL_UNFINISHED " FROM session"
+    " is_resumable AND " SQL_UNFINISHED ", owner_name FROM session"
 
 struct question {
-    uint32_t viewer_uid;
+    const struct tw_asker *asker;
     tracewire_CatalogRequest request;
     const struct tw_listing *listed;
     struct tw_listing listing;
@@ -39,25 +39,30 @@ static int ask(struct tw_store *store, tw_store_fn *body, struct question *quest
     return question->out->failed ? tw_error_no_memory(error) : error->code;
 }
 
-bool tw_query_may_see(struct tw_store *store, uint32_t viewer_uid, int64_t id,
-                      struct tw_error *refusal) {
+bool tw_query_may_reach(struct tw_store *store, const struct tw_asker *asker, int64_t id,
+                        struct tw_error *refusal) {
     *refusal = (struct tw_error){0};
-    if (!SQL_RUN(&store->sql, "SELECT ?2 IN (0, owner_uid) FROM session WHERE id = ?1", SQL_INT(id),
-                 SQL_INT(viewer_uid)))
-        tw_error_set(refusal, -ENOENT,
+    sqlite3_stmt *row = SQL_QUERY(
+        &store->sql, "SELECT owner_uid = ?2 AND owner_name = ?3 FROM session WHERE id = ?1",
+        SQL_INT(id), SQL_INT(asker->user.uid), SQL_WORD(asker->user.name));
+    const bool exists = tw_sql_next(&store->sql, row);
+    const bool is_own = exists && sqlite3_column_int(row, 0);
+    sqlite3_reset(row);
+    if (is_own || (exists && asker->reaches_all))
+        return true;
+    if (exists && asker->sees_all)
+        tw_error_set(refusal, TW_TRESPASS,
+                     "session %" PRId64 " is another user's; ask its owner, or an admin", id);
+    else
+        tw_error_set(refusal, exists ? TW_TRESPASS : -ENOENT,
                      "there is no session %" PRId64 " in the catalog; see tracewire sessions", id);
-    return refusal->code == 0;
+    return false;
 }
 
 static struct tw_span text_at(sqlite3_stmt *row, int column) {
     const struct tw_span text = tw_sql_text(row, column);
     return tw_span_of(text.data, TW_MIN(text.size, (size_t)MAX_TEXT_BYTES));
 }
-
-/* Leaves the field absent for NULL. */
-#define TAKE(message, field, row, column)                                                          \
-    ((message).has_##field = sqlite3_column_type(row, column) != SQLITE_NULL,                      \
-     (message).field = (__typeof__((message).field))sqlite3_column_int64(row, column))
 
 static bool has_uncounted_loss(struct tw_sql *sql, int64_t id) {
     sqlite3_stmt *row =
@@ -75,18 +80,19 @@ static void put_session(struct tw_sql *sql, sqlite3_stmt *row, uint32_t field,
                                         .state = text_at(row, 2),
                                         .uuid = text_at(row, 3),
                                         .service = text_at(row, 4),
-                                        .error = text_at(row, 5)};
-    TAKE(session, id, row, 0);
-    TAKE(session, owner_uid, row, 6);
-    TAKE(session, created_ns, row, 7);
-    TAKE(session, started_ns, row, 8);
-    TAKE(session, ended_ns, row, 9);
-    TAKE(session, producers, row, 10);
-    TAKE(session, bytes_written, row, 11);
-    TAKE(session, dropped_events, row, 12);
-    TAKE(session, lost_chunks, row, 13);
-    TAKE(session, removed_traces, row, 14);
-    TAKE(session, is_resumable, row, 15);
+                                        .error = text_at(row, 5),
+                                        .owner_name = text_at(row, 16)};
+    SQL_TAKE(session, id, row, 0);
+    SQL_TAKE(session, owner_uid, row, 6);
+    SQL_TAKE(session, created_ns, row, 7);
+    SQL_TAKE(session, started_ns, row, 8);
+    SQL_TAKE(session, ended_ns, row, 9);
+    SQL_TAKE(session, producers, row, 10);
+    SQL_TAKE(session, bytes_written, row, 11);
+    SQL_TAKE(session, dropped_events, row, 12);
+    SQL_TAKE(session, lost_chunks, row, 13);
+    SQL_TAKE(session, removed_traces, row, 14);
+    SQL_TAKE(session, is_resumable, row, 15);
     TW_SET(session, has_uncounted_loss, has_uncounted_loss(sql, session.id));
     /* Parts are numbered from 0, and the oldest are removed first. */
     sqlite3_stmt *traces = SQL_QUERY(sql,
@@ -95,9 +101,9 @@ static void put_session(struct tw_sql *sql, sqlite3_stmt *row, uint32_t field,
                                      " FROM trace WHERE session_id = ?1",
                                      SQL_INT(session.id), SQL_INT(session.removed_traces));
     if (tw_sql_next(sql, traces)) {
-        TAKE(session, traces, traces, 0);
-        TAKE(session, trace_bytes, traces, 1);
-        TAKE(session, removed_parts, traces, 2);
+        SQL_TAKE(session, traces, traces, 0);
+        SQL_TAKE(session, trace_bytes, traces, 1);
+        SQL_TAKE(session, removed_parts, traces, 2);
     }
     tw_message_encode_field(out, field, TW_MESSAGE(tracewire_CatalogSession, &session));
 }
@@ -144,8 +150,8 @@ static void add_filters(struct tw_sql *sql, const struct question *question, str
                             : "");
         plus = "+";
     }
-    if (question->viewer_uid != 0)
-        tw_bytes_printf(text, " AND %sowner_uid = ?5", plus);
+    if (!question->asker->reaches_all)
+        tw_bytes_printf(text, " AND %sowner_uid = ?5 AND %sowner_name = ?10", plus, plus);
 }
 
 static void run_list(struct tw_store *store, void *context) {
@@ -171,9 +177,10 @@ static void run_list(struct tw_store *store, void *context) {
     tw_bytes_printf(&text, " ORDER BY created_ns DESC, id DESC LIMIT ?9");
     sqlite3_stmt *row =
         SQL_QUERY(sql, storage, SQL_TEXT(prefix), SQL_INT(request->key), SQL_TEXT(request->name),
-                  SQL_TEXT(request->state), SQL_INT(question->viewer_uid),
+                  SQL_TEXT(request->state), SQL_INT(question->asker->user.uid),
                   SQL_INT(request->has_since_ns ? request->since_ns : INT64_MIN),
-                  SQL_INT(listing->last_created_ns), SQL_INT(listing->last_id), SQL_INT(room));
+                  SQL_INT(listing->last_created_ns), SQL_INT(listing->last_id), SQL_INT(room),
+                  SQL_WORD(question->asker->user.name));
     for (; tw_sql_next(sql, row); room--, listing->n_listed++) {
         put_session(sql, row, tracewire_ListSessionsResponse_sessions_tag, question->out);
         listing->last_id = sqlite3_column_int64(row, 0);
@@ -182,9 +189,9 @@ static void run_list(struct tw_store *store, void *context) {
     listing->is_done = room > 0 || n_wanted <= PAGE_SESSIONS;
 }
 
-int tw_query_list(struct tw_store *store, uint32_t viewer_uid, struct tw_listing *listing,
+int tw_query_list(struct tw_store *store, const struct tw_asker *asker, struct tw_listing *listing,
                   struct tw_bytes *out, struct tw_error *error) {
-    struct question question = {viewer_uid, .listed = listing, .out = out};
+    struct question question = {asker, .listed = listing, .out = out};
     const int rc = ask(store, run_list, &question, error);
     *listing = question.listing;
     return rc;
@@ -200,7 +207,7 @@ static void put_events(struct tw_sql *sql, int64_t id, struct tw_bytes *out) {
     while (tw_sql_next(sql, row)) {
         tracewire_CatalogEvent event = {
             .kind = text_at(row, 1), .name = text_at(row, 2), .detail = text_at(row, 3)};
-        TAKE(event, time_ns, row, 0);
+        SQL_TAKE(event, time_ns, row, 0);
         tw_message_encode_field(out, tracewire_DescribeSessionResponse_events_tag,
                                 TW_MESSAGE(tracewire_CatalogEvent, &event));
     }
@@ -214,10 +221,10 @@ static void put_instances(struct tw_sql *sql, int64_t id, struct tw_bytes *out) 
     while (tw_sql_next(sql, row)) {
         tracewire_CatalogInstance instance = {.producer_name = text_at(row, 0),
                                               .data_source = text_at(row, 1)};
-        TAKE(instance, pid, row, 2);
-        TAKE(instance, uid, row, 3);
-        TAKE(instance, started_ns, row, 4);
-        TAKE(instance, ended_ns, row, 5);
+        SQL_TAKE(instance, pid, row, 2);
+        SQL_TAKE(instance, uid, row, 3);
+        SQL_TAKE(instance, started_ns, row, 4);
+        SQL_TAKE(instance, ended_ns, row, 5);
         tw_message_encode_field(out, tracewire_DescribeSessionResponse_instances_tag,
                                 TW_MESSAGE(tracewire_CatalogInstance, &instance));
     }
@@ -236,9 +243,9 @@ static void put_traces(struct tw_store *store, int64_t id, struct tw_bytes *out)
                                         .kind = text_at(row, 1),
                                         .sha256 = text_at(row, 2),
                                         .trigger = text_at(row, 3)};
-        TAKE(trace, id, row, 4);
-        TAKE(trace, created_ns, row, 5);
-        TAKE(trace, bytes, row, 6);
+        SQL_TAKE(trace, id, row, 4);
+        SQL_TAKE(trace, created_ns, row, 5);
+        SQL_TAKE(trace, bytes, row, 6);
         tw_message_encode_field(out, tracewire_DescribeSessionResponse_traces_tag,
                                 TW_MESSAGE(tracewire_CatalogTrace, &trace));
     }
@@ -250,7 +257,7 @@ static void run_describe(struct tw_store *store, void *context) {
     struct tw_bytes *out = question->out;
     const int64_t id = question->request.session_id;
     tw_bytes_clear(out);
-    if (!tw_query_may_see(store, question->viewer_uid, id, &question->refusal))
+    if (!tw_query_may_reach(store, question->asker, id, &question->refusal))
         return;
     sqlite3_stmt *row = SQL_QUERY(sql, SELECT_SESSION " WHERE id = ?1", SQL_INT(id));
     if (tw_sql_next(sql, row))
@@ -267,9 +274,10 @@ static void run_describe(struct tw_store *store, void *context) {
     put_traces(store, id, out);
 }
 
-int tw_query_describe(struct tw_store *store, uint32_t viewer_uid, tracewire_CatalogRequest request,
-                      struct tw_bytes *out, struct tw_error *error) {
-    return ask(store, run_describe, &(struct question){viewer_uid, request, .out = out}, error);
+int tw_query_describe(struct tw_store *store, const struct tw_asker *asker,
+                      tracewire_CatalogRequest request, struct tw_bytes *out,
+                      struct tw_error *error) {
+    return ask(store, run_describe, &(struct question){asker, request, .out = out}, error);
 }
 
 /* ---- ReadStoredTrace ---- */
@@ -304,7 +312,7 @@ static void run_files(struct tw_store *store, void *context) {
     struct tw_sql *sql = &store->sql;
     const int64_t id = question->request.session_id, trace_id = question->request.trace_id;
     tw_bytes_clear(question->out);
-    if (!tw_query_may_see(store, question->viewer_uid, id, &question->refusal))
+    if (!tw_query_may_reach(store, question->asker, id, &question->refusal))
         return;
     put_files(sql,
               trace_id ? SELECT_FILE "id = ?2" : SELECT_FILE "kind != 'snapshot' ORDER BY number",
@@ -324,7 +332,7 @@ static void run_files(struct tw_store *store, void *context) {
                      why_no_trace(sql, id));
 }
 
-int tw_query_files(struct tw_store *store, uint32_t viewer_uid, tracewire_CatalogRequest request,
-                   struct tw_bytes *out, struct tw_error *error) {
-    return ask(store, run_files, &(struct question){viewer_uid, request, .out = out}, error);
+int tw_query_files(struct tw_store *store, const struct tw_asker *asker,
+                   tracewire_CatalogRequest request, struct tw_bytes *out, struct tw_error *error) {
+    return ask(store, run_files, &(struct question){asker, request, .out = out}, error);
 }

@@ -137,7 +137,7 @@ int tw_retention_enforce(struct tw_store *store, struct tw_retention limits, int
 /* ---- On request ---- */
 
 struct removal {
-    uint32_t viewer_uid;
+    const struct tw_asker *asker;
     int64_t id;
     struct tw_bytes doomed;
     struct tw_error *refusal;
@@ -146,7 +146,7 @@ struct removal {
 static void check_removal(struct tw_store *store, void *context) {
     struct removal *removal = context;
     tw_bytes_clear(&removal->doomed);
-    if (tw_query_may_see(store, removal->viewer_uid, removal->id, removal->refusal) &&
+    if (tw_query_may_reach(store, removal->asker, removal->id, removal->refusal) &&
         SQL_RUN(&store->sql, "SELECT " SQL_LIVE " FROM session WHERE id = ?1",
                 SQL_INT(removal->id)))
         tw_error_set(
@@ -169,10 +169,10 @@ static void run_removal(struct tw_store *store, void *context) {
         delete_session(&store->sql, removal->id);
 }
 
-int tw_remove_session(struct tw_store *store, uint32_t viewer_uid, int64_t id,
+int tw_remove_session(struct tw_store *store, const struct tw_asker *asker, int64_t id,
                       struct tw_error *error) {
     struct tw_error refusal = {0};
-    struct removal removal = {viewer_uid, id, .refusal = &refusal};
+    struct removal removal = {asker, id, .refusal = &refusal};
     int rc = tw_store_read(store, check_removal, &removal, error); /* which creates nothing */
     if (rc == 0 && refusal.code == 0)
         rc = tw_store_write(store, REMOVAL_WAIT_MS, run_removal, &removal, error);

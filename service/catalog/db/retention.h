@@ -14,5 +14,5 @@ int tw_retention_enforce(struct tw_store *store, struct tw_retention limits, int
 /* Inside the transaction that first writes to a database. */
 void tw_retention_note(struct tw_store *store, struct tw_retention limits);
 
-int tw_remove_session(struct tw_store *store, uint32_t viewer_uid, int64_t id,
+int tw_remove_session(struct tw_store *store, const struct tw_asker *asker, int64_t id,
                       struct tw_error *error);

@@ -121,7 +121,28 @@ static const char *const migrations[] = {
     "  status TEXT NOT NULL,"
     "  error TEXT);"
     "CREATE INDEX attach_by_reporter ON attach_outcome (reporter_uid, id);",
+
+    "ALTER TABLE session ADD owner_name TEXT NOT NULL DEFAULT '';"
+    "DROP INDEX session_by_owner;"
+    "CREATE INDEX session_by_owner ON session (owner_uid, owner_name, created_ns);"
+    "CREATE TABLE audit ("
+    "  id INTEGER PRIMARY KEY,"
+    "  time_ns INTEGER NOT NULL,"
+    "  uid INTEGER,"
+    "  name TEXT,"
+    "  number INTEGER NOT NULL,"
+    "  role TEXT,"
+    "  address TEXT,"
+    "  action TEXT NOT NULL,"
+    "  outcome TEXT NOT NULL,"
+    "  detail TEXT,"
+    "  count INTEGER NOT NULL);"
+    "CREATE INDEX audit_by_user ON audit (uid, name, number);",
 };
+
+#define EMPTY_SINCE_VERSION_4                                                                      \
+    "CREATE TEMP TABLE audit (id, time_ns, uid, name, role, address, action, outcome, detail,"     \
+    "  count);"
 
 #define EMPTY_SINCE_VERSION_2                                                                      \
     "CREATE TEMP TABLE statistics (session_id, trace_stats);"                                      \
@@ -129,19 +150,24 @@ static const char *const migrations[] = {
     "CREATE TEMP TABLE instance (session_id, number, producer_name, pid, uid, data_source,"        \
     "  started_ns, ended_ns);"                                                                     \
     "CREATE TEMP TABLE trace (id, session_id, kind, number, created_ns, bytes, sha256, file,"      \
-    "  trigger_name);"
+    "  trigger_name);" EMPTY_SINCE_VERSION_4
 
-/* By version: what queries.c would miss. Temporary names hide those in the file. */
+#define WITHOUT_OWNER_NAMES                                                                        \
+    "CREATE TEMP VIEW session AS SELECT *, '' AS owner_name FROM main.session;"
+
+/* By version: what a question would miss. Temporary names hide those in the file. */
 static const char *const disguises[TW_COUNT(migrations)] = {
     "CREATE TEMP TABLE session (id, service, service_run, uuid, name, owner_uid, config, state,"
     "  error, created_ns, started_ns, ended_ns, producers, bytes_written, dropped_events,"
-    "  lost_chunks, key, is_resumable, removed_traces);" EMPTY_SINCE_VERSION_2,
+    "  lost_chunks, key, is_resumable, removed_traces, owner_name);" EMPTY_SINCE_VERSION_2,
 
     "CREATE TEMP VIEW session AS"
-    "  SELECT *, NULL AS key, 0 AS is_resumable, 0 AS removed_traces FROM "
-    "main.session;" EMPTY_SINCE_VERSION_2,
+    "  SELECT *, NULL AS key, 0 AS is_resumable, 0 AS removed_traces, '' AS owner_name"
+    "  FROM main.session;" EMPTY_SINCE_VERSION_2,
 
-    "",
+    WITHOUT_OWNER_NAMES EMPTY_SINCE_VERSION_4,
+
+    WITHOUT_OWNER_NAMES EMPTY_SINCE_VERSION_4,
 };
 
 size_t tw_schema_version(struct tw_sql *sql) {

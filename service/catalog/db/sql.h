@@ -31,6 +31,11 @@ struct tw_sql_value {
 /* Runs it, and gives the first column of its first row, or 0. */
 #define SQL_RUN(sql, ...) tw_sql_first(sql, SQL_QUERY(sql, __VA_ARGS__))
 
+/* Sets a number in a message from a column, or leaves it absent for NULL. */
+#define SQL_TAKE(message, field, row, column)                                                      \
+    ((message).has_##field = sqlite3_column_type(row, column) != SQLITE_NULL,                      \
+     (message).field = (__typeof__((message).field))sqlite3_column_int64(row, column))
+
 sqlite3_stmt *tw_sql_query(struct tw_sql *sql, const char *text, const struct tw_sql_value *values);
 
 int64_t tw_sql_first(struct tw_sql *sql, sqlite3_stmt *statement);

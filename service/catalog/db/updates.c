@@ -5,15 +5,21 @@
 
 #include "common/wire/reader.h"
 #include "proto/perfetto/trace_stats.pb.h"
+#include "service/catalog/db/audit.h"
 
-static size_t find_spans(struct tw_update *update, struct tw_span *spans[static 4]) {
+enum {
+    MAX_SPANS = 5
+};
+
+static size_t find_spans(struct tw_update *update, struct tw_span *spans[static MAX_SPANS]) {
     switch (update->kind) {
     case TW_UPDATE_SESSION:
         spans[0] = &update->session.name;
         spans[1] = &update->session.config;
         spans[2] = &update->session.error;
         spans[3] = &update->session.trace_stats;
-        return 4;
+        spans[4] = &update->session.owner_name;
+        return 5;
     case TW_UPDATE_EVENT:
         spans[0] = &update->event.name;
         spans[1] = &update->event.detail;
@@ -26,6 +32,11 @@ static size_t find_spans(struct tw_update *update, struct tw_span *spans[static 
         spans[0] = &update->attach.library;
         spans[1] = &update->attach.error;
         return 2;
+    case TW_UPDATE_AUDIT:
+        spans[0] = &update->audit.name;
+        spans[1] = &update->audit.address;
+        spans[2] = &update->audit.detail;
+        return 3;
     default:
         spans[0] = &update->trace;
         return 1;
@@ -34,7 +45,7 @@ static size_t find_spans(struct tw_update *update, struct tw_span *spans[static 
 
 struct tw_update *tw_update_copy(const struct tw_update *update) {
     struct tw_update head = *update;
-    struct tw_span *spans[4];
+    struct tw_span *spans[MAX_SPANS];
     const size_t n_spans = find_spans(&head, spans);
     head.size = sizeof head;
     for (size_t i = 0; i < n_spans; i++)
@@ -213,8 +224,8 @@ static void put_session(struct tw_store *store, int64_t id, const struct tw_upda
             "UPDATE session SET service = ?, service_run = ?, service_session_id = ?, uuid = ?,"
             " name = ?, owner_uid = ?, config = ?, state = ?, error = nullif(?, ''),"
             " created_ns = ?, started_ns = nullif(?, 0), ended_ns = nullif(?, 0), producers = ?,"
-            " bytes_written = ?, dropped_events = ?, lost_chunks = ?, is_resumable = ?"
-            " WHERE id = ?",
+            " bytes_written = ?, dropped_events = ?, lost_chunks = ?, is_resumable = ?,"
+            " owner_name = ? WHERE id = ?",
             SQL_WORD(store->is_daemon ? "daemon" : "private"), SQL_INT(store->run),
             SQL_INT(session->id), SQL_WORD(uuid), SQL_TEXT(session->name),
             SQL_INT(session->owner_uid), SQL_BLOB(session->config), SQL_WORD(session->state),
@@ -222,7 +233,7 @@ static void put_session(struct tw_store *store, int64_t id, const struct tw_upda
             SQL_INT(session->ended_ns), SQL_INT(session->producers),
             SQL_INT(session->bytes_written), SQL_INT(session->dropped_events),
             SQL_INT(session->lost_chunks), SQL_INT(store->is_daemon && session->is_resumable),
-            SQL_INT(id));
+            SQL_TEXT(session->owner_name), SQL_INT(id));
     put_statistics(&store->sql, id, session->trace_stats);
 }
 
@@ -294,6 +305,8 @@ void tw_update_apply(struct tw_store *store, const struct tw_update *update) {
         put_trace(store, id, (const void *)update->trace.data);
     else if (update->kind == TW_UPDATE_ATTACH)
         add_attach(sql, update->time_ns, &update->attach);
+    else if (update->kind == TW_UPDATE_AUDIT)
+        tw_audit_table_add(sql, update->time_ns, &update->audit);
     else if (id != 0 && update->kind == TW_UPDATE_EVENT)
         add_event(sql, id, update->time_ns, update->event);
     else if (id != 0)

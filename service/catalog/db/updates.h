@@ -17,6 +17,7 @@ enum tw_update_kind {
     TW_UPDATE_EVENT,
     TW_UPDATE_INSTANCE,
     TW_UPDATE_ATTACH,
+    TW_UPDATE_AUDIT,
     TW_UPDATE_TRACE
 };
 
@@ -29,6 +30,7 @@ struct tw_update {
         struct tw_event_entry event;
         struct tw_instance_entry instance;
         struct tw_attach_entry attach;
+        struct tw_audit_entry audit;
         struct tw_span trace; /* a struct tw_trace_file */
     };
     size_t size; /* of a copy */

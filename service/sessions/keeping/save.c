@@ -106,7 +106,9 @@ void tw_session_save(struct tw_session *session) {
                                     .triggers = tw_bytes_span(&triggers)};
     TW_SET(saved, lineage, session->broker->lineage);
     TW_SET(saved, id, session->id);
-    TW_SET(saved, owner_uid, session->owner_uid);
+    TW_SET(saved, owner_uid, session->owner.uid);
+    if (tw_principal_is_remote(&session->owner))
+        saved.owner_name = tw_span_of_text(session->owner.name);
     TW_SET(saved, uuid_msb, session->uuid_msb);
     TW_SET(saved, uuid_lsb, session->uuid_lsb);
     TW_SET(saved, phase, phase_of(session));
@@ -142,7 +144,8 @@ void tw_session_note_change(struct tw_session *session) {
 void tw_session_save_progress(struct tw_session *session, uint64_t output_bytes) {
     struct tw_readback *readback = &session->readback;
     readback->safe_bytes = output_bytes;
-    if (!session->saved.shelf && !tw_session_is_stored(session))
+    if (!session->saved.shelf && !tw_session_is_stored(session) &&
+        !tw_grace_is_given(&session->grace))
         return;
     tracewire_SavedProgress progress = {0};
     TW_SET(progress, output_bytes, output_bytes);

@@ -9,6 +9,7 @@
 #include "common/base/random.h"
 #include "common/ipc/rpc.h"
 #include "common/wire/trace_fields.h"
+#include "service/access/policy.h"
 #include "service/sessions/sessions.h"
 #include "service/sessions/snapshots/snapshots.h"
 
@@ -105,9 +106,17 @@ static void trim(struct tw_cloning *cloning) {
     }
 }
 
+/* Others may have come while the source was being flushed. */
+static int admit_again(const struct tw_cloning *cloning, struct tw_error *error) {
+    const int rc = tw_admit_one_more(cloning->source->broker, error);
+    if (rc < 0 || is_snapshot(cloning->clone))
+        return rc;
+    return tw_quota_admit_clone(cloning->source, &cloning->clone->owner, error);
+}
+
 static void finish(struct tw_cloning *cloning) {
     struct tw_error error;
-    if (tw_admit_one_more(cloning->source->broker, &error) < 0 || inherit(cloning, &error) < 0) {
+    if (admit_again(cloning, &error) < 0 || inherit(cloning, &error) < 0) {
         tw_clone_cancel(cloning, error.text);
         return;
     }
@@ -175,11 +184,12 @@ static struct tw_session *find_source(const struct tw_client *consumer,
                                       const perfetto_CloneSessionRequest *request,
                                       struct tw_error *error) {
     if (request->session_id != BUGREPORT_SESSION_ID)
-        return tw_broker_find_session(consumer->broker, consumer->uid, request->unique_session_name,
+        return tw_client_find_session(consumer, TW_RPC_CLONE_SESSION, request->unique_session_name,
                                       request->session_id, error);
     struct tw_session *best = NULL;
     for (struct tw_session *each = consumer->broker->sessions; each; each = each->next)
-        if (each->state == TW_SESSION_STARTED && tw_uid_may_access(consumer->uid, each) &&
+        if (each->state == TW_SESSION_STARTED &&
+            tw_access_reaches(&consumer->principal, TW_RPC_CLONE_SESSION, &each->owner) &&
             each->plan.config.bugreport_score > (best ? best->plan.config.bugreport_score : 0))
             best = each;
     if (!best)
@@ -201,11 +211,11 @@ static void note_trigger(struct tw_session *clone, const perfetto_CloneSessionRe
 }
 
 static struct tw_cloning *new_cloning(struct tw_session *source, struct tw_client *consumer,
-                                      uint32_t owner_uid, struct tw_error *error) {
+                                      const struct tw_principal *owner, struct tw_error *error) {
     struct tw_session *clone = NULL;
     if (tw_admit_one_more(source->broker, error) < 0 ||
-        tw_session_new(&clone, source->broker, owner_uid, tw_bytes_span(&source->plan.bytes),
-                       error) < 0)
+        tw_session_new(&clone, source->broker, owner, tw_bytes_span(&source->plan.bytes), error) <
+            0)
         return NULL;
     struct tw_cloning *cloning = malloc(sizeof *cloning);
     if (!cloning) {
@@ -233,7 +243,9 @@ static int begin(struct tw_client *consumer, const perfetto_CloneSessionRequest 
         return tw_error_set(error, -EINVAL,
                             "the session writes into a file, so its clone does too; pass a file "
                             "with the request");
-    struct tw_cloning *cloning = new_cloning(source, consumer, consumer->uid, error);
+    if (tw_quota_admit_clone(source, &consumer->principal, error) < 0)
+        return error->code;
+    struct tw_cloning *cloning = new_cloning(source, consumer, &consumer->principal, error);
     if (!cloning)
         return error->code;
     cloning->file_fd = tw_take_fd(file_fd);
@@ -297,7 +309,7 @@ int tw_snapshot_begin(struct tw_session *source, const struct tw_snapshot_reques
                       struct tw_client *waiter, struct tw_error *error) {
     struct tw_cloning *cloning = NULL;
     if (check_snapshot(source, error) < 0 ||
-        !(cloning = new_cloning(source, waiter, source->owner_uid, error)))
+        !(cloning = new_cloning(source, waiter, &source->owner, error)))
         return error->code;
     cloning->trigger_ns = request->trigger_ns;
     cloning->before_ms = request->before_ms;

@@ -10,6 +10,7 @@
 #include "common/wire/reader.h"
 #include "common/wire/trace_fields.h"
 #include "proto/tracewire/saved_triggers.pb.h"
+#include "service/access/policy.h"
 #include "service/sessions/keeping/chronicle.h"
 #include "service/sessions/sessions.h"
 #include "service/sessions/snapshots/snapshots.h"
@@ -296,10 +297,14 @@ static const trigger_rule *find_rule(const struct tw_session *session,
     return NULL;
 }
 
-void tw_trigger_activate(const struct tw_producer *producer, struct tw_span name) {
+/* `caller` is NULL for a real producer, which reaches every session. */
+static void activate(const struct tw_producer *producer, const struct tw_principal *caller,
+                     struct tw_span name) {
     struct tw_broker *broker = producer->broker;
     bool was_accepted = false;
     for (struct tw_session *session = broker->sessions; session; session = session->next) {
+        if (caller && !tw_access_reaches(caller, TW_RPC_FIRE_TRIGGERS, &session->owner))
+            continue;
         if (tw_flight_listens_for(session, name))
             fire_flight_recorder(session, name, producer);
         const trigger_rule *rule = session->is_clone ? NULL : find_rule(session, producer, name);
@@ -312,6 +317,18 @@ void tw_trigger_activate(const struct tw_producer *producer, struct tw_span name
     }
     if (was_accepted)
         tw_history_add(&broker->triggers, name);
+}
+
+void tw_trigger_activate(const struct tw_producer *producer, struct tw_span name) {
+    activate(producer, NULL, name);
+}
+
+void tw_trigger_activate_as(const struct tw_client *consumer, int32_t pid, struct tw_span name) {
+    char program[] = "tracewire";
+    const struct tw_producer stand_in = {.broker = consumer->broker,
+                                         .identity = {.uid = consumer->principal.uid, .pid = pid},
+                                         .name = program};
+    activate(&stand_in, &consumer->principal, name);
 }
 
 bool tw_session_awaits_trigger(const struct tw_session *session) {

@@ -1,1 +1,0 @@
-#include "common/base/checksum.c" // NOLINT(bugprone-suspicious-include)
