@@ -7,6 +7,7 @@ set(schemas
   perfetto/data_source_descriptor
   perfetto/ipc
   perfetto/producer_port
+  perfetto/relay_port
   perfetto/service_packets
   perfetto/service_state
   perfetto/trace_stats

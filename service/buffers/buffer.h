@@ -19,13 +19,14 @@ enum tw_fill_policy {
     TW_FILL_DISCARD, /* takes nothing more, for good, once it would have to */
 };
 
-/* A producer, as far as the service vouches for it. */
+/* A producer. The service vouches for its uid and pid only if it is on the host. */
 struct tw_identity {
     uint64_t producer_id; /* never reused */
     uint64_t token;
     uint32_t uid;
     int32_t pid; /* 0 if unknown */
     bool has_ledger;
+    uint32_t machine_id; /* 0 for the host, and for any producer with a ledger */
 };
 
 struct tw_chunk {

@@ -51,6 +51,8 @@ struct tw_trailer tw_trailer_for(const struct tw_identity *producer, uint32_t se
     tw_wire_put_varint(&out, TW_PACKET_TRUSTED_UID, (uint64_t)(int64_t)(int32_t)producer->uid);
     if (producer->pid > 0)
         tw_wire_put_varint(&out, TW_PACKET_TRUSTED_PID, (uint64_t)producer->pid);
+    if (producer->machine_id != 0)
+        tw_wire_put_varint(&out, TW_PACKET_MACHINE_ID, producer->machine_id);
     trailer.size = (uint8_t)out.size;
     trailer.dependent_size = (uint8_t)(producer->has_ledger ? id_size : out.size);
     return trailer;

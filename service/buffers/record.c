@@ -1,6 +1,6 @@
 #include "service/buffers/record.h"
 
-#include "service/state/checksum.h"
+#include "common/base/checksum.h"
 
 uint32_t tw_record_header_sum(const struct tw_record *record) {
     struct tw_record fixed = *record;

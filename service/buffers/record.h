@@ -41,6 +41,7 @@ enum tw_record_flag {
     TW_RECORD_NEEDS_PATCH = 1 << 4,
     TW_RECORD_PADDING = 1 << 5,
     TW_RECORD_HAS_LEDGER = 1 << 6,
+    TW_RECORD_IS_REMOTE = 1 << 7, /* `token` is a machine id: such a producer never rejoins */
 };
 
 struct tw_record {
@@ -86,7 +87,8 @@ struct tw_bookmark {
     uint32_t gap;
     uint16_t fragment;
     uint16_t writer_id;
-    uint8_t has_cursor, has_ledger, is_closed, reserved;
+    uint8_t has_cursor, has_ledger, is_closed;
+    uint8_t is_remote; /* as TW_RECORD_IS_REMOTE */
 };
 
 _Static_assert(sizeof(struct tw_bookmark) == 40, "bookmark");

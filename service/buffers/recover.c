@@ -10,7 +10,7 @@
 void tw_buffer_write_bookmarks(const struct tw_buffer *buffer, struct tw_bytes *out) {
     tw_bytes_append(out, &buffer->visited, sizeof buffer->visited);
     for (const struct tw_sequence *each = buffer->index.sequences; each; each = each->by_id.next) {
-        const struct tw_bookmark bookmark = {.token = each->producer.token,
+        const struct tw_bookmark bookmark = {.token = tw_stored_token(&each->producer),
                                              .sequence_id = each->id,
                                              .generation = each->generation,
                                              .uid = each->producer.uid,
@@ -21,7 +21,8 @@ void tw_buffer_write_bookmarks(const struct tw_buffer *buffer, struct tw_bytes *
                                              .writer_id = each->writer_id,
                                              .has_cursor = each->has_cursor,
                                              .has_ledger = each->producer.has_ledger,
-                                             .is_closed = !each->origin};
+                                             .is_closed = !each->origin,
+                                             .is_remote = each->producer.machine_id != 0};
         tw_bytes_append(out, &bookmark, sizeof bookmark);
     }
 }
@@ -51,7 +52,8 @@ static struct tw_bookmark first_bookmark(const struct tw_record *record) {
                                 .pid = record->pid,
                                 .writer_id = record->writer_id,
                                 .has_cursor = has_ledger,
-                                .has_ledger = has_ledger};
+                                .has_ledger = has_ledger,
+                                .is_remote = (record->stored_flags & TW_RECORD_IS_REMOTE) != 0};
 }
 
 /* Writes only what differs, so that recovery dirties few pages. */

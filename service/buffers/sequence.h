@@ -76,6 +76,11 @@ void tw_index_close_producer(struct tw_index *index, uint64_t producer_id);
 /* Frees the sequence if it is closed and drained. */
 void tw_index_collect(struct tw_index *index, struct tw_sequence *sequence);
 
+/* The `token` of a producer's records and bookmarks. */
+static inline uint64_t tw_stored_token(const struct tw_identity *producer) {
+    return producer->machine_id ? producer->machine_id : producer->token;
+}
+
 /* Ids wrap, so order holds only within half their range. */
 static inline bool tw_id_precedes(uint32_t a, uint32_t b) {
     return (int32_t)(a - b) < 0;

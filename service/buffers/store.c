@@ -2,7 +2,7 @@
 #include "common/shm/layout.h"
 #include "service/buffers/fragment.h"
 #include "service/buffers/ring.h"
-#include "service/state/checksum.h"
+#include "common/base/checksum.h"
 
 /* Bounds the cost of filing a chunk that arrives after later ones. */
 enum {
@@ -148,9 +148,10 @@ struct tw_stored tw_buffer_store(struct tw_buffer *buffer, const struct tw_ident
             tw_ring_publish_dead(buffer, record, 0);
             continue;
         }
-        record->stored_flags = record->flags =
-            flags_of(chunk, &part) | (producer->has_ledger ? TW_RECORD_HAS_LEDGER : 0);
-        record->token = producer->token;
+        record->stored_flags = record->flags = flags_of(chunk, &part) |
+                                               (producer->has_ledger ? TW_RECORD_HAS_LEDGER : 0) |
+                                               (producer->machine_id ? TW_RECORD_IS_REMOTE : 0);
+        record->token = tw_stored_token(producer);
         record->uid = producer->uid;
         record->pid = producer->pid;
         record->sequence_id = sequence->id;

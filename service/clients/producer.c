@@ -5,6 +5,7 @@
 
 #include "common/base/random.h"
 #include "common/ipc/frame.h"
+#include "service/relay/machines.h"
 #include "service/sessions/snapshots/snapshots.h"
 
 enum {
@@ -22,7 +23,7 @@ int tw_producer_open(struct tw_producer *producer,
                      const perfetto_InitializeConnectionRequest *request, int memory_fd,
                      struct tw_error *error) {
     struct tw_broker *broker = producer->broker;
-    if (broker->is_locked_down && producer->identity.uid != geteuid())
+    if (tw_producer_is_locked_out(producer))
         return tw_error_set(error, -EPERM,
                             "the service is locked down to its own user; lift that with a config "
                             "that has lockdown_mode: LOCKDOWN_CLEAR");

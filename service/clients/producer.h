@@ -4,8 +4,8 @@
 
 #include "service/sessions/sessions.h"
 
-/* The caller has set `broker`, `send` and the identity's uid and pid. `memory_fd`, which may be -1,
- * stays the caller's. Returns whether the memory was adopted, or a negative errno. */
+/* The caller has set `broker`, `send`, and who and where the producer is. `memory_fd`, which may be
+ * -1, stays the caller's. Returns whether the memory was adopted, or a negative errno. */
 int tw_producer_open(struct tw_producer *producer,
                      const perfetto_InitializeConnectionRequest *request, int memory_fd,
                      struct tw_error *error);

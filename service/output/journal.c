@@ -75,9 +75,11 @@ static void add_message(struct tw_journal *journal, enum tw_note_kind kind, uint
 void tw_journal_deinit(struct tw_journal *journal) {
     while (journal->notes)
         remove_note(journal, journal->notes);
+    tw_roster_deinit(&journal->roster);
 }
 
 void tw_journal_fork(struct tw_journal *journal, struct tw_journal *original) {
+    tw_roster_fork(&journal->roster, &original->roster);
     journal->last_clocks = original->last_clocks;
     journal->is_marker_due = true;
     struct tw_note *note, *following;
@@ -103,6 +105,7 @@ void tw_journal_note_clocks(struct tw_journal *journal) {
 }
 
 void tw_journal_repeat_clocks(struct tw_journal *journal) {
+    tw_roster_repeat(&journal->roster);
     journal->is_marker_due = true;
     if (journal->last_clocks.clocks_count > 0 && journal->n_notes[TW_NOTE_FIRST_CLOCKS] == 0)
         add_message(journal, TW_NOTE_FIRST_CLOCKS, 0, TW_PACKET_CLOCK_SNAPSHOT,
@@ -118,7 +121,8 @@ struct tw_span tw_journal_first_record(const struct tw_journal *journal) {
 /* The fields of a saved journal, and the kind of note that each holds. */
 enum {
     SAVED_LAST_CLOCKS = 1,
-    SAVED_FIRST_NOTE = 2
+    SAVED_FIRST_NOTE = 2,
+    SAVED_MACHINE = 32
 };
 static const enum tw_note_kind saved_kinds[] = {TW_NOTE_FIRST_CLOCKS, TW_NOTE_CLOCKS,
                                                 TW_NOTE_TRIGGER, TW_NOTE_LIFECYCLE};
@@ -130,6 +134,7 @@ void tw_journal_save(const struct tw_journal *journal, struct tw_bytes *out) {
         for (uint32_t i = 0; i < TW_COUNT(saved_kinds); i++)
             if (note->kind == saved_kinds[i])
                 tw_wire_put_bytes(out, SAVED_FIRST_NOTE + i, tw_span_of(note->record, note->size));
+    tw_roster_save(&journal->roster, SAVED_MACHINE, out);
 }
 
 void tw_journal_restore(struct tw_journal *journal, struct tw_span saved, bool was_read,
@@ -139,6 +144,8 @@ void tw_journal_restore(struct tw_journal *journal, struct tw_span saved, bool w
         if (field.number == SAVED_LAST_CLOCKS)
             tw_message_decode(TW_MESSAGE(perfetto_ClockSnapshot, &journal->last_clocks),
                               field.bytes);
+        else if (field.number == SAVED_MACHINE)
+            tw_roster_restore(&journal->roster, field.bytes, was_read);
         else if (!was_read && field.number - SAVED_FIRST_NOTE < TW_COUNT(saved_kinds))
             add_record(journal, saved_kinds[field.number - SAVED_FIRST_NOTE], field.bytes);
     }
@@ -192,4 +199,5 @@ void tw_journal_read_clocks(struct tw_journal *journal, struct tw_bytes *out) {
 
 void tw_journal_read_rest(struct tw_journal *journal, struct tw_bytes *out) {
     read_notes(journal, TW_N_NOTE_KINDS, out);
+    tw_roster_read(&journal->roster, !journal->switches.disable_system_info, out);
 }

@@ -7,6 +7,7 @@
 #include "common/wire/message.h"
 #include "proto/perfetto/config/trace_config.pb.h"
 #include "proto/perfetto/service_packets.pb.h"
+#include "service/relay/roster.h"
 
 enum tw_note_kind {
     TW_NOTE_FIRST_CLOCKS,
@@ -24,6 +25,7 @@ struct tw_journal {
     uint32_t n_notes[TW_N_NOTE_KINDS];
     perfetto_ClockSnapshot last_clocks;
     bool is_marker_due;
+    struct tw_roster roster;
 };
 
 void tw_journal_deinit(struct tw_journal *journal);

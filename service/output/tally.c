@@ -116,6 +116,15 @@ void tw_tally_add_notice(struct tw_tally *tally, const char *producer_name, stru
     add_once(&tally->notices, &notice, sizeof notice, TW_TALLY_MAX_NOTICES);
 }
 
+void tw_tally_remove_notice(struct tw_tally *tally, const char *text) {
+    struct notice *notices = ITEMS(struct notice, tally->notices);
+    size_t n_kept = 0;
+    for (size_t i = 0; i < COUNT(struct notice, tally->notices); i++)
+        if (notices[i].producer_name[0] || strcmp(notices[i].text, text) != 0)
+            notices[n_kept++] = notices[i];
+    tally->notices.size = n_kept * sizeof *notices;
+}
+
 void tw_tally_add_category(struct tw_tally *tally, struct tw_span name) {
     struct category category = {0};
     if (name.size == 0 || name.size >= sizeof category.name)

@@ -46,6 +46,9 @@ uint64_t tw_tally_dropped_events(const struct tw_tally *tally);
 /* `producer_name` is NULL when the service speaks. Repeats are ignored. */
 void tw_tally_add_notice(struct tw_tally *tally, const char *producer_name, struct tw_span text);
 
+/* Takes back one that the service gave. */
+void tw_tally_remove_notice(struct tw_tally *tally, const char *text);
+
 /* Repeats are ignored, as are names too long to be typed. */
 void tw_tally_add_category(struct tw_tally *tally, struct tw_span name);
 

@@ -3,6 +3,7 @@
 #include <utlist.h>
 
 #include "service/output/machine.h"
+#include "service/relay/machines.h"
 #include "service/sessions/keeping/chronicle.h"
 #include "service/sessions/sessions.h"
 
@@ -149,8 +150,10 @@ static int provide_memory(struct tw_producer *producer, const perfetto_TraceConf
             break;
         }
     }
-    const int fd = tw_memory_create(&producer->memory, bytes, page_bytes);
-    if (fd < 0)
+    int fd = -1;
+    if (producer->is_emulated)
+        tw_memory_emulate(&producer->memory, page_bytes);
+    else if ((fd = tw_memory_create(&producer->memory, bytes, page_bytes)) < 0)
         return fd;
     perfetto_Command command = {.has_setup_tracing = true};
     TW_SET(command.setup_tracing, shared_buffer_page_size_kb,
@@ -170,7 +173,7 @@ static struct tw_member *join(struct tw_session *session, struct tw_producer *pr
     struct tw_member *member = find_member(session, producer);
     if (member)
         return member;
-    if (!producer->memory.region.base && provide_memory(producer, &session->plan.config) < 0)
+    if (producer->memory.page_bytes == 0 && provide_memory(producer, &session->plan.config) < 0)
         return NULL;
     member = calloc(1, sizeof *member);
     if (!member)
@@ -215,13 +218,14 @@ static bool add_instance(struct tw_member *member, const struct tw_wanted *wante
 
 /* A second producer with the same rights would only record everything twice. */
 static bool is_served(const struct tw_session *session, const struct tw_wanted *wanted,
-                      uint32_t uid) {
+                      const struct tw_identity *newcomer) {
     if (!tw_wanted_is_machine_wide(wanted))
         return false;
     for (const struct tw_member *member = session->members; member; member = member->next)
         for (const struct tw_instance *each = member->instances; each; each = each->next)
             if (each->wanted == wanted && !each->is_refused &&
-                member->producer->identity.uid == uid)
+                member->producer->identity.machine_id == newcomer->machine_id &&
+                member->producer->identity.uid == newcomer->uid)
                 return true;
     return false;
 }
@@ -233,23 +237,34 @@ void tw_instance_note_departure(const struct tw_instance *instance) {
         return;
     tw_session_warn(
         session,
-        "the producer of %.*s ended during the recording, so some of its data is missing; keep "
-        "tracewire-probes running, as with 'sudo tracewire-probes --background'",
-        TW_SPAN_FORMAT(instance->wanted->name));
+        "the producer of %.*s ended during the recording, so some of its data is missing; %s",
+        TW_SPAN_FORMAT(instance->wanted->name),
+        instance->member->producer->machine
+            ? "check the link to the other machine, and its relay"
+            : "keep tracewire-probes running, as with 'sudo tracewire-probes --background'");
     session->tally.has_uncounted_loss = instance->member->producer->leaves_gap = true;
+}
+
+static bool passes_filters(const struct tw_session *session, const struct tw_wanted *wanted,
+                           const struct tw_producer *producer) {
+    const struct tw_remote_machine *machine = producer->machine;
+    return (!machine || tw_remote_machine_is_wanted(machine, &session->plan, wanted)) &&
+           tw_wanted_accepts(wanted, producer->name,
+                             machine ? machine->facts.name : tw_machine_name());
 }
 
 void tw_session_offer(struct tw_session *session, struct tw_producer *producer,
                       const struct tw_source *source) {
-    if (!tw_session_is_live(session) ||
-        (session->broker->is_locked_down && producer->identity.uid != geteuid()))
+    if (!tw_session_is_live(session) || tw_producer_is_locked_out(producer))
         return;
     for (size_t i = 0; i < session->plan.config.data_sources_count; i++) {
         const struct tw_wanted *wanted = &session->plan.wanted[i];
         if (!tw_span_equal(wanted->name, source->fields.name) ||
-            !tw_wanted_accepts(wanted, producer->name, tw_machine_name()) ||
-            is_served(session, wanted, producer->identity.uid))
+            !passes_filters(session, wanted, producer) ||
+            is_served(session, wanted, &producer->identity))
             continue;
+        if (producer->machine && !tw_remote_machine_enrol(producer->machine, session))
+            return;
         struct tw_member *member = join(session, producer);
         if (member && add_instance(member, wanted, &source->fields))
             continue;

@@ -43,6 +43,11 @@ int tw_memory_create(struct tw_memory *memory, uint64_t wished_bytes, uint64_t w
     return fd;
 }
 
+void tw_memory_emulate(struct tw_memory *memory, uint64_t wished_page_bytes) {
+    const size_t page_bytes = TW_MIN(wished_page_bytes, TW_SHM_MAX_PAGE_BYTES);
+    memory->page_bytes = are_valid_sizes(page_bytes, page_bytes) ? page_bytes : DEFAULT_PAGE_BYTES;
+}
+
 int tw_memory_adopt(struct tw_memory *memory, int fd, size_t page_bytes) {
     const int rc = tw_region_adopt(&memory->region, fd, TW_SHM_MAX_BYTES);
     if (rc < 0)

@@ -10,8 +10,8 @@
 
 struct tw_memory {
     struct tw_region region; /* all zeros until there is memory */
-    size_t page_bytes;
-    int fd; /* kept to find the pages in use without touching the rest, or -1 */
+    size_t page_bytes;       /* 0 until there is, or it is emulated */
+    int fd;                  /* kept to find the pages in use without touching the rest, or -1 */
     struct tw_region ledger;
 };
 
@@ -27,6 +27,9 @@ struct tw_found_chunk {
 /* Makes memory for a producer, by Perfetto's rules for the wishes, of which 0 means none. Returns
  * a descriptor for the caller to pass on and close, or a negative errno. */
 int tw_memory_create(struct tw_memory *memory, uint64_t wished_bytes, uint64_t wished_page_bytes);
+
+/* For a producer that keeps its memory to itself: only the page size is settled. */
+void tw_memory_emulate(struct tw_memory *memory, uint64_t wished_page_bytes);
 
 /* Maps memory that the producer made. The descriptors stay the caller's. */
 int tw_memory_adopt(struct tw_memory *memory, int fd, size_t page_bytes);

@@ -1,9 +1,10 @@
-/* ProducerPort and TracewireProducerPort. */
+/* ProducerPort, with TracewireProducerPort on the host and RelayPort on a network. */
 #include "common/wire/reader.h"
 #include "proto/tracewire/ports.pb.h"
 #include "service/clients/attach.h"
 #include "service/clients/producer.h"
-#include "service/transport/ports.h"
+#include "service/relay/peer.h"
+#include "service/relay/port.h"
 
 enum {
     MAX_QUEUED_BYTES = 4 << 20
@@ -12,6 +13,7 @@ enum {
 struct port {
     struct tw_connection connection;
     struct tw_producer producer;
+    struct tw_network_peer *peer; /* NULL on a local socket */
     bool is_open;
     struct tw_ticket commands;
     /* Commands that fell due before GetAsyncCommand, as fields. Only the first has a descriptor. */
@@ -42,8 +44,12 @@ static void send_command(struct tw_producer *producer, const perfetto_Command *c
 }
 
 static void log_refusal(const struct port *port, const char *what, const struct tw_error *error) {
-    tw_log(port->connection.loop, "refused %s with pid %d: %s", what, port->connection.pid,
-           error->text);
+    if (port->peer)
+        tw_log(port->connection.loop, "refused %s at %s: %s", what, port->peer->address.text,
+               error->text);
+    else
+        tw_log(port->connection.loop, "refused %s with pid %d: %s", what, port->connection.pid,
+               error->text);
 }
 
 static void notify_unusable(const struct port *port, const char *what) {
@@ -59,8 +65,10 @@ static bool initialize(struct port *port, const struct tw_call *call) {
         return false;
     TW_AUTO_CLOSE int memory_fd =
         request.producer_provided_shmem ? tw_connection_take_fd(&port->connection) : -1;
-    port->producer.identity.uid = port->connection.uid;
+    port->producer.identity.uid = port->connection.principal.uid;
     port->producer.identity.pid = port->connection.pid;
+    if (port->peer && !tw_network_peer_identify(port->peer, &port->producer))
+        return false;
     struct tw_error error;
     const int is_adopted = tw_producer_open(&port->producer, &request, memory_fd, &error);
     if (is_adopted < 0) {
@@ -70,10 +78,11 @@ static bool initialize(struct port *port, const struct tw_call *call) {
             tw_broker_notify(port->producer.broker, "refused a producer: %s", error.text);
         return false;
     }
-    if (request.producer_provided_shmem && !is_adopted)
+    if (request.producer_provided_shmem && !is_adopted && !port->peer)
         notify_unusable(port, "shared memory");
     port->is_open = true;
-    perfetto_InitializeConnectionResponse response = {.has_use_shmem_emulation = true};
+    perfetto_InitializeConnectionResponse response = {0};
+    TW_SET(response, use_shmem_emulation, port->peer != NULL);
     TW_SET(response, using_shmem_provided_by_producer, is_adopted);
     TW_SET(response, direct_smb_patching_supported, true);
     return tw_answer(&port->connection, call,
@@ -217,6 +226,14 @@ static bool declare_category(struct port *port, const struct tw_call *call) {
     return done(port, call);
 }
 
+static bool init_relay(struct port *port, const struct tw_call *call) {
+    return tw_network_peer_init_relay(port->peer, call->arguments) && done(port, call);
+}
+
+static bool sync_clock(struct port *port, const struct tw_call *call) {
+    return tw_network_peer_sync_clock(port->peer, call->arguments) && done(port, call);
+}
+
 static bool (*const handlers[TW_N_METHODS])(struct port *, const struct tw_call *) = {
     [TW_RPC_INITIALIZE_CONNECTION] = initialize,
     [TW_RPC_GET_ASYNC_COMMAND] = get_commands,
@@ -234,12 +251,19 @@ static bool (*const handlers[TW_N_METHODS])(struct port *, const struct tw_call 
     [TW_RPC_REPORT_PROBLEM] = report_problem,
     [TW_RPC_DECLARE_CATEGORY] = declare_category,
     [TW_RPC_REPORT_ATTACH] = report_attach,
+    [TW_RPC_INIT_RELAY] = init_relay,
+    [TW_RPC_SYNC_CLOCK] = sync_clock,
 };
 
 static bool handle(struct tw_connection *connection, const struct tw_call *call) {
     struct port *port = TW_CONTAINER_OF(connection, struct port, connection);
-    const bool is_in_order = port->is_open != (call->method == TW_RPC_INITIALIZE_CONNECTION);
+    const bool is_in_order = tw_method_port(call->method) == TW_PORT_RELAY ||
+                             port->is_open != (call->method == TW_RPC_INITIALIZE_CONNECTION);
     return is_in_order && handlers[call->method](port, call);
+}
+
+static void on_identity(struct tw_connection *connection, struct tw_span claim) {
+    tw_network_peer_claim(TW_CONTAINER_OF(connection, struct port, connection)->peer, claim);
 }
 
 static void on_end(struct tw_connection *connection) {
@@ -251,7 +275,16 @@ static void on_end(struct tw_connection *connection) {
 }
 
 static void free_port(struct tw_connection *connection) {
-    free(TW_CONTAINER_OF(connection, struct port, connection));
+    struct port *port = TW_CONTAINER_OF(connection, struct port, connection);
+    tw_network_peer_free(port->peer);
+    free(port);
+}
+
+static struct port *new_port(struct tw_broker *broker) {
+    struct port *port = malloc(sizeof *port);
+    if (port)
+        *port = (struct port){.producer = {.broker = broker, .send = send_command}, .early_fd = -1};
+    return port;
 }
 
 void tw_serve_producer(struct tw_broker *broker, struct tw_connections *clients, int fd) {
@@ -262,11 +295,27 @@ void tw_serve_producer(struct tw_broker *broker, struct tw_connections *clients,
                                         .handle = handle,
                                         .on_end = on_end,
                                         .free = free_port};
-    struct port *port = malloc(sizeof *port);
+    struct port *port = new_port(broker);
     if (!port) {
         close(fd);
         return;
     }
-    *port = (struct port){.producer = {.broker = broker, .send = send_command}, .early_fd = -1};
+    tw_connection_open(&port->connection, &role, broker->loop, clients, fd);
+}
+
+void tw_serve_remote_producer(struct tw_broker *broker, struct tw_connections *clients, int fd) {
+    static const struct tw_role role = {.name = "the remote producer",
+                                        .ports = {TW_PORT_PRODUCER, TW_PORT_RELAY},
+                                        .max_pushed_bytes = MAX_QUEUED_BYTES,
+                                        .handle = handle,
+                                        .on_identity = on_identity,
+                                        .on_end = on_end,
+                                        .free = free_port};
+    struct port *port = new_port(broker);
+    if (!port || !(port->peer = tw_network_peer_new(broker, fd))) {
+        free(port);
+        close(fd);
+        return;
+    }
     tw_connection_open(&port->connection, &role, broker->loop, clients, fd);
 }
