@@ -2,6 +2,11 @@
 
 #include "common/wire/writer.h"
 
+enum {
+    PACKET_SYS_STATS = 7,
+    PACKET_PROCESS_STATS = 9
+};
+
 static bool is_reserved(uint32_t field) {
     switch (field) {
     case TW_PACKET_TRUSTED_UID:
@@ -41,6 +46,19 @@ enum tw_packet_kind tw_packet_check(struct tw_span packet) {
     if (reader.is_malformed)
         return TW_PACKET_INVALID;
     return flags == TW_SEQUENCE_NEEDS_STATE ? TW_PACKET_DEPENDENT : TW_PACKET_STANDALONE;
+}
+
+bool tw_packet_implies_boot_time(struct tw_span packet) {
+    bool is_from_probe = false;
+    struct tw_wire_reader reader = tw_wire_reader_of(packet);
+    for (struct tw_wire_field field; tw_wire_next(&reader, &field);) {
+        if (field.number == TW_PACKET_TIMESTAMP_CLOCK_ID ||
+            (field.number == TW_PACKET_SEQUENCE_FLAGS && field.value & TW_SEQUENCE_NEEDS_STATE))
+            return false; /* its sequence may have a default */
+        is_from_probe |= field.number == TW_PACKET_PROCESS_TREE ||
+                         field.number == PACKET_SYS_STATS || field.number == PACKET_PROCESS_STATS;
+    }
+    return is_from_probe;
 }
 
 struct tw_trailer tw_trailer_for(const struct tw_identity *producer, uint32_t sequence_id) {

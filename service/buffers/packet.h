@@ -27,6 +27,10 @@ struct tw_trailer tw_trailer_for(const struct tw_identity *producer, uint32_t se
 
 enum tw_packet_kind tw_packet_check(struct tw_span packet);
 
+/* Whether it is one in which a probe gives a time on CLOCK_BOOTTIME without saying so. A reader may
+ * take such a time for the host's, whatever machine it comes from. */
+bool tw_packet_implies_boot_time(struct tw_span packet);
+
 enum {
     TW_USUAL_PACKET_MAX_BYTES = 95,
     TW_USUAL_PACKET_PEEK_BYTES = 16

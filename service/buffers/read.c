@@ -4,8 +4,9 @@
 
 enum {
     BLOCK_BYTES = 16,
-    /* The most that a packet grows by: tag, length, trailer and gap mark. */
-    MAX_GROWTH_BYTES = 1 + 5 + TW_TRAILER_MAX_BYTES + 8,
+    MAX_MARK_BYTES = 8 + 3, /* of a gap, and of a clock */
+    /* The most that a packet grows by: tag, length, trailer and marks. */
+    MAX_GROWTH_BYTES = 1 + 5 + TW_TRAILER_MAX_BYTES + MAX_MARK_BYTES,
     RECORD_TAG = TW_TAG(TW_TRACE_PACKET, TW_WIRE_BYTES),
 };
 
@@ -31,10 +32,14 @@ static uint8_t *put_packet(struct reader *reader, uint8_t *out, struct tw_span p
         reader->buffer->invalid_packets++;
         return out;
     }
-    uint8_t mark[8], *mark_end = mark;
+    uint8_t mark[MAX_MARK_BYTES], *mark_end = mark;
     if (sequence->gap) {
         mark_end = tw_varint_write(mark, TW_TAG(TW_PACKET_PREVIOUS_DROPPED, TW_WIRE_VARINT));
         mark_end = tw_varint_write(mark_end, sequence->gap | TW_GAP_ANY);
+    }
+    if (sequence->producer.machine_id != 0 && tw_packet_implies_boot_time(packet)) {
+        mark_end = tw_varint_write(mark_end, TW_TAG(TW_PACKET_TIMESTAMP_CLOCK_ID, TW_WIRE_VARINT));
+        mark_end = tw_varint_write(mark_end, TW_CLOCK_BOOTTIME);
     }
     const size_t mark_size = (size_t)(mark_end - mark);
     const size_t trailer_size = kind == TW_PACKET_DEPENDENT && !sequence->gap
