@@ -5,6 +5,7 @@
 
 #include "common/base/random.h"
 #include "common/ipc/frame.h"
+#include "service/access/quota.h"
 #include "service/relay/machines.h"
 #include "service/sessions/snapshots/snapshots.h"
 
@@ -32,11 +33,21 @@ int tw_producer_open(struct tw_producer *producer,
                             "the service has %u producers, which is its limit; raise "
                             "--max-producers",
                             broker->n_producers);
+    producer->memory = TW_NO_MEMORY;
+    const bool is_adopted =
+        memory_fd >= 0 && tw_memory_adopt(&producer->memory, memory_fd,
+                                          request->shared_memory_page_size_hint_bytes) == 0;
+    if (is_adopted &&
+        tw_quota_admit_shared_memory(producer, producer->memory.region.size, error) < 0) {
+        tw_memory_deinit(&producer->memory);
+        return error->code;
+    }
     producer->name = copy_name(request->producer_name);
     producer->sdk_version = copy_name(request->sdk_version);
     if (!producer->name || !producer->sdk_version) {
         free(producer->name);
         free(producer->sdk_version);
+        tw_memory_deinit(&producer->memory);
         return tw_error_no_memory(error);
     }
     producer->identity.producer_id = ++broker->last_producer_id;
@@ -44,15 +55,12 @@ int tw_producer_open(struct tw_producer *producer,
     producer->wants_scraping = request->smb_scraping_mode == perfetto_ScrapingMode_SCRAPING_ON;
     producer->wished_bytes = request->shared_memory_size_hint_bytes;
     producer->wished_page_bytes = request->shared_memory_page_size_hint_bytes;
-    producer->memory = TW_NO_MEMORY;
     DL_APPEND(broker->producers, producer);
     broker->n_producers++;
 
-    if (memory_fd < 0 ||
-        tw_memory_adopt(&producer->memory, memory_fd, producer->wished_page_bytes) < 0)
-        return false;
-    producer->send(producer, &(perfetto_Command){.has_setup_tracing = true}, -1);
-    return true;
+    if (is_adopted)
+        producer->send(producer, &(perfetto_Command){.has_setup_tracing = true}, -1);
+    return is_adopted;
 }
 
 static void free_source(struct tw_source *source) {

@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <utlist.h>
 
+#include "service/access/quota.h"
 #include "service/output/machine.h"
 #include "service/relay/machines.h"
 #include "service/sessions/keeping/chronicle.h"
@@ -139,8 +140,21 @@ void tw_member_free(struct tw_member *member) {
     free(member);
 }
 
+/* Returns its descriptor. */
+static int create_memory(struct tw_producer *producer, uint64_t bytes, uint64_t page_bytes,
+                         struct tw_error *refusal) {
+    TW_AUTO_CLOSE int fd = tw_memory_create(&producer->memory, bytes, page_bytes);
+    if (fd < 0 ||
+        tw_quota_admit_shared_memory(producer, producer->memory.region.size, refusal) == 0)
+        return tw_take_fd(&fd);
+    tw_memory_deinit(&producer->memory);
+    producer->memory = TW_NO_MEMORY;
+    return refusal->code;
+}
+
 /* Memory is made when a session first needs the producer, so that the config can size it. */
-static int provide_memory(struct tw_producer *producer, const perfetto_TraceConfig *config) {
+static int provide_memory(struct tw_producer *producer, const perfetto_TraceConfig *config,
+                          struct tw_error *refusal) {
     uint64_t bytes = producer->wished_bytes, page_bytes = producer->wished_page_bytes;
     for (size_t i = 0; i < config->producers_count; i++) {
         const perfetto_TraceConfig_ProducerConfig *wish = &config->producers[i];
@@ -153,7 +167,7 @@ static int provide_memory(struct tw_producer *producer, const perfetto_TraceConf
     int fd = -1;
     if (producer->is_emulated)
         tw_memory_emulate(&producer->memory, page_bytes);
-    else if ((fd = tw_memory_create(&producer->memory, bytes, page_bytes)) < 0)
+    else if ((fd = create_memory(producer, bytes, page_bytes, refusal)) < 0)
         return fd;
     perfetto_Command command = {.has_setup_tracing = true};
     TW_SET(command.setup_tracing, shared_buffer_page_size_kb,
@@ -169,11 +183,14 @@ static struct tw_member *find_member(const struct tw_session *session,
     return member;
 }
 
-static struct tw_member *join(struct tw_session *session, struct tw_producer *producer) {
+/* `refusal` is set only if a quota is the reason for a failure. */
+static struct tw_member *join(struct tw_session *session, struct tw_producer *producer,
+                              struct tw_error *refusal) {
     struct tw_member *member = find_member(session, producer);
     if (member)
         return member;
-    if (producer->memory.page_bytes == 0 && provide_memory(producer, &session->plan.config) < 0)
+    if (producer->memory.page_bytes == 0 &&
+        provide_memory(producer, &session->plan.config, refusal) < 0)
         return NULL;
     member = calloc(1, sizeof *member);
     if (!member)
@@ -265,14 +282,16 @@ void tw_session_offer(struct tw_session *session, struct tw_producer *producer,
             continue;
         if (producer->machine && !tw_remote_machine_enrol(producer->machine, session))
             return;
-        struct tw_member *member = join(session, producer);
+        struct tw_error refusal = {0};
+        struct tw_member *member = join(session, producer, &refusal);
         if (member && add_instance(member, wanted, &source->fields))
             continue;
         tw_tally_add_notice(
             &session->tally, producer->name,
-            tw_span_of_text("was left out, because the service ran short of memory, "
-                            "descriptors or instances for it; raise the service's "
-                            "limits, or name fewer data sources"));
+            tw_span_of_text(refusal.code ? refusal.text
+                                         : "was left out, because the service ran short of memory, "
+                                           "descriptors or instances for it; raise the service's "
+                                           "limits, or name fewer data sources"));
         return;
     }
 }

@@ -5,6 +5,7 @@
 #include "service/clients/producer.h"
 #include "service/relay/peer.h"
 #include "service/relay/port.h"
+#include "service/transport/gate.h"
 
 enum {
     MAX_QUEUED_BYTES = 4 << 20
@@ -300,7 +301,8 @@ void tw_serve_producer(struct tw_broker *broker, struct tw_connections *clients,
         close(fd);
         return;
     }
-    tw_connection_open(&port->connection, &role, broker->loop, clients, fd);
+    if (tw_connection_open(&port->connection, &role, broker->loop, clients, fd))
+        tw_gate_admit_producer(broker, &port->connection);
 }
 
 void tw_serve_remote_producer(struct tw_broker *broker, struct tw_connections *clients, int fd) {
