@@ -30,16 +30,10 @@ static bool has_room(struct tw_service *service, bool is_producer) {
 }
 
 static void serve_consumer(struct tw_service *service, struct tw_peer *peer) {
-    service->consumers.arriving = peer;
     if (has_room(service, false))
-        tw_serve_consumer(
-            &service->broker, &service->consumers,
-            _Generic(&tw_serve_consumer, void (*)(struct tw_broker *, struct tw_connections *, int)
-                     : peer->fd, default
-                     : peer));
+        tw_serve_consumer(&service->broker, &service->consumers, peer);
     else
         tw_peer_close(peer);
-    service->consumers.arriving = NULL;
 }
 
 static void admit_remote_consumer(struct tw_lobby *lobby, struct tw_peer *peer) {

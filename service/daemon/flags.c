@@ -29,6 +29,11 @@ enum flag {
     FLAG_RELAY_ON,
     FLAG_MAX_SESSIONS,
     FLAG_MAX_PRODUCERS,
+    FLAG_USER_CONNECTIONS,
+    FLAG_USER_PRODUCERS,
+    FLAG_USER_SESSIONS,
+    FLAG_USER_BUFFERS,
+    FLAG_USER_SHARED_MEMORY,
     FLAG_CONFIG_DIR,
     FLAG_SAMPLE,
     FLAG_KEEP_FOR,
@@ -49,6 +54,11 @@ static const struct option options[] = {
     {"handshake-timeout", required_argument, NULL, FLAG_HANDSHAKE_TIMEOUT},
     {"max-sessions", required_argument, NULL, FLAG_MAX_SESSIONS},
     {"max-producers", required_argument, NULL, FLAG_MAX_PRODUCERS},
+    {"max-user-connections", required_argument, NULL, FLAG_USER_CONNECTIONS},
+    {"max-user-producers", required_argument, NULL, FLAG_USER_PRODUCERS},
+    {"max-user-sessions", required_argument, NULL, FLAG_USER_SESSIONS},
+    {"max-user-buffers", required_argument, NULL, FLAG_USER_BUFFERS},
+    {"max-user-shared-memory", required_argument, NULL, FLAG_USER_SHARED_MEMORY},
     {"config-dir", required_argument, NULL, FLAG_CONFIG_DIR},
     {"sample", required_argument, NULL, FLAG_SAMPLE},
     {"keep-for", required_argument, NULL, FLAG_KEEP_FOR},
@@ -78,6 +88,13 @@ static const char usage[] =
     "  --enable-relay-endpoint-on HOST:PORT\n"
     "                        accept producers there, WITHOUT authentication or encryption\n"
     "  --enable-relay-endpoint   the same, on each HOST:PORT among the producer sockets\n"
+    "\n"
+    "What one user may hold, unless an admin; each limit may be 'unlimited':\n"
+    "  --max-user-connections N       of consumers (default 32)\n"
+    "  --max-user-producers N         (default 5000)\n"
+    "  --max-user-sessions N          (default 16)\n"
+    "  --max-user-buffers SIZE        (default 2gb)\n"
+    "  --max-user-shared-memory SIZE  (default 4gb)\n"
     "\n"
     "What the catalog keeps; each limit may be 'unlimited':\n"
     "  --keep-for DURATION   sessions, after their end (default 30d)\n"
@@ -119,8 +136,8 @@ static int parse_count(const char *text, uint64_t *count, struct tw_error *error
     return 0;
 }
 
-/* Zero is refused, since it could mean to keep everything or nothing. */
-static int parse_retention(const char *flag,
+/* Zero is refused, since it could mean everything or nothing. */
+static int parse_allowance(const char *flag,
                            int (*parse)(const char *, uint64_t *, struct tw_error *),
                            uint64_t *limit, struct tw_error *error) {
     struct tw_error cause;
@@ -225,19 +242,34 @@ static int apply(struct tw_flags *flags, int flag, const char *typed, struct tw_
         flags->config_dir = optarg;
         return 0;
     case FLAG_KEEP_FOR:
-        return parse_retention("--keep-for", tw_parse_duration, &flags->retention.max_age_ms,
+        return parse_allowance("--keep-for", tw_parse_duration, &flags->retention.max_age_ms,
                                error);
     case FLAG_KEEP_SESSIONS:
-        return parse_retention("--keep-sessions", parse_count, &flags->retention.max_sessions,
+        return parse_allowance("--keep-sessions", parse_count, &flags->retention.max_sessions,
                                error);
     case FLAG_KEEP_BYTES:
-        return parse_retention("--keep-bytes", tw_parse_size, &flags->retention.max_bytes, error);
+        return parse_allowance("--keep-bytes", tw_parse_size, &flags->retention.max_bytes, error);
     case FLAG_PERMISSIONS:
         return parse_permissions(flags, optarg, error);
     case FLAG_MAX_SESSIONS:
         return parse_limit("--max-sessions", optarg, &flags->limits.max_sessions, error);
     case FLAG_MAX_PRODUCERS:
         return parse_limit("--max-producers", optarg, &flags->limits.max_producers, error);
+    case FLAG_USER_CONNECTIONS:
+        return parse_allowance("--max-user-connections", parse_count,
+                               &flags->limits.user.connections, error);
+    case FLAG_USER_PRODUCERS:
+        return parse_allowance("--max-user-producers", parse_count, &flags->limits.user.producers,
+                               error);
+    case FLAG_USER_SESSIONS:
+        return parse_allowance("--max-user-sessions", parse_count, &flags->limits.user.sessions,
+                               error);
+    case FLAG_USER_BUFFERS:
+        return parse_allowance("--max-user-buffers", tw_parse_size,
+                               &flags->limits.user.buffer_bytes, error);
+    case FLAG_USER_SHARED_MEMORY:
+        return parse_allowance("--max-user-shared-memory", tw_parse_size,
+                               &flags->limits.user.shared_bytes, error);
     case FLAG_RELAY:
         flags->relays_on_all = true;
         return 0;
@@ -261,11 +293,12 @@ static int apply(struct tw_flags *flags, int flag, const char *typed, struct tw_
 }
 
 int tw_flags_parse(struct tw_flags *flags, int argc, char **argv) {
-    *flags = (struct tw_flags){.limits = {TW_DEFAULT_MAX_SESSIONS, TW_DEFAULT_MAX_PRODUCERS},
-                               .retention = TW_DEFAULT_RETENTION,
-                               .lobby.handshake_ms = TW_DEFAULT_HANDSHAKE_MS,
-                               .producer = {.inherited_fd = -1, .mode = 0666, .group = (gid_t)-1},
-                               .consumer = {.inherited_fd = -1, .mode = 0600, .group = (gid_t)-1}};
+    *flags = (struct tw_flags){
+        .limits = {TW_DEFAULT_MAX_SESSIONS, TW_DEFAULT_MAX_PRODUCERS, TW_DEFAULT_QUOTAS},
+        .retention = TW_DEFAULT_RETENTION,
+        .lobby.handshake_ms = TW_DEFAULT_HANDSHAKE_MS,
+        .producer = {.inherited_fd = -1, .mode = 0666, .group = (gid_t)-1},
+        .consumer = {.inherited_fd = -1, .mode = 0600, .group = (gid_t)-1}};
     struct tw_error error;
     int rc = 0;
     for (int flag, at = 1; rc == 0 && (flag = getopt_long(argc, argv, "+:h", options, NULL)) != -1;

@@ -1,11 +1,11 @@
 /* One connection in the lobby, from accept() until it is admitted or closed. */
-#include <assert.h>
 #include <stdio.h>
 #include <utlist.h>
 
 #include "common/base/clock.h"
 #include "common/ipc/network.h"
 #include "common/ipc/socket.h"
+#include "service/access/audit.h"
 #include "service/remote/lobby.h"
 
 enum {
@@ -35,7 +35,7 @@ static void on_closed(uv_handle_t *handle) {
 /* Returns the peer, which is then the caller's. */
 static struct tw_peer leave(struct tw_handshake *handshake) {
     struct tw_lobby *lobby = handshake->lobby;
-    assert(handshake->next || handshake == lobby->handshakes->prev); /* for the analyser */
+    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it cannot see that the list is whole */
     DL_DELETE(lobby->handshakes, handshake);
     lobby->n_handshakes--;
     for (struct tw_handshake *other = lobby->handshakes; other; other = other->next)
@@ -53,6 +53,7 @@ static void end(struct tw_handshake *handshake) {
 static void report(const struct tw_handshake *handshake, const char *cause) {
     struct tw_broker *broker = handshake->lobby->broker;
     tw_log(broker->loop, "refused a remote consumer at %s: %s", handshake->from.text, cause);
+    tw_audit_refusal(broker, NULL, handshake->from.text, "handshake", cause);
 }
 
 /* These come in floods, which must not push other refusals out of the log. */

@@ -3,6 +3,8 @@
 #include <sys/resource.h>
 #include <utlist.h>
 
+#include "service/access/audit.h"
+
 enum {
     MAX_HANDSHAKES = 512,
     DESCRIPTORS_PER_HANDSHAKE = 4, /* the other three are for those who have proved themselves */
@@ -16,6 +18,7 @@ static void drop_untrusted(struct tw_lobby *lobby) {
             continue;
         tw_log(lobby->broker->loop, "dropped the remote consumer at %s: %s",
                each->principal.address, cause.text);
+        tw_audit_refusal(lobby->broker, &each->principal, NULL, "revoke", cause.text);
         tw_connection_close(each);
     }
 }

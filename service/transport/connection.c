@@ -432,7 +432,7 @@ bool tw_connection_adopt(struct tw_connection *connection, const struct tw_role 
 
 bool tw_connection_open(struct tw_connection *connection, const struct tw_role *role,
                         struct tw_loop *loop, struct tw_connections *clients, int fd) {
-    struct tw_peer peer = clients->arriving ? *clients->arriving : tw_peer_of_socket(fd);
+    struct tw_peer peer = tw_peer_of_socket(fd);
     return tw_connection_adopt(connection, role, loop, clients, &peer);
 }
 

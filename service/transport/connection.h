@@ -57,7 +57,6 @@ struct tw_role {
 struct tw_connections {
     struct tw_connection *list;
     size_t count;
-    struct tw_peer *arriving; /* whose socket is being opened */
 };
 
 /* Embedded in the role's own struct. */

@@ -3,7 +3,7 @@ target_link_libraries(tw_tls_rig PUBLIC tw_tls tw_test_support)
 
 tw_add_test(sockets.c LINK tw_tls_rig tw_service_rig)
 if(TRACEWIRE_TLS)
-  set(libraries tw_tls_rig tw_service_rig PkgConfig::openssl)
+  set(libraries tw_tls_rig tw_service_rig PkgConfig::openssl PkgConfig::sqlite3)
   tw_add_test(crowds.c SOURCES visitor.c LINK ${libraries})
   tw_add_test(refusals.c SOURCES visitor.c LINK ${libraries})
   tw_add_test(serving.c SOURCES visitor.c LINK ${libraries} THREADED)

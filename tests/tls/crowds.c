@@ -61,6 +61,7 @@ TW_TEST(an_honest_client_is_served_among_a_thousand_that_stall) {
     TW_WAIT_UNTIL(count_descriptors(daemon.process.pid) <= at_rest);
     const char *log = end_scenario(daemon.process);
     TW_ASSERT_CONTAINS(log, "too many handshakes are unfinished");
+    TW_ASSERT_CONTAINS(audit_rows(), "too many handshakes are unfinished");
     ck_assert_ptr_null(strstr(log, "cannot accept"));
 }
 

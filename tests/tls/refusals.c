@@ -15,6 +15,8 @@ static void assert_refusal_is_recorded(struct tw_remote_daemon daemon, const cha
     TW_WAIT_UNTIL(tw_has_printed(daemon.process, "refused a remote consumer at 127.0.0.1:"));
     ck_assert_str_eq(visit(daemon, "alice"), "served");
     TW_ASSERT_CONTAINS(tw_stop_daemon(daemon.process), cause);
+    TW_ASSERT_CONTAINS(audit_rows(), "|handshake|refused|");
+    TW_ASSERT_CONTAINS(audit_rows(), cause);
 }
 
 static const struct {

@@ -50,6 +50,8 @@ TW_TEST(a_reload_drops_the_revoked_and_nobody_else) {
     TW_ASSERT_CONTAINS(visit(daemon, "bob"), "certificate revoked");
     link_sync(alice->link);
     TW_ASSERT_CONTAINS(end_scenario(daemon.process), "dropped the remote consumer at 127.0.0.1:");
+    TW_ASSERT_CONTAINS(audit_rows(),
+                       "bob|revoke|refused|the certificate of 'bob' has been revoked");
 }
 
 TW_TEST(a_reload_takes_a_new_authority_and_survives_a_broken_folder) {
@@ -108,4 +110,5 @@ TW_TEST_ROWS(an_existing_pki_works_and_a_branch_of_it_can_be_shut_out, TW_COUNT(
     consumer_enable(staff, PLAIN_CONFIG, -1);
     ck_assert_str_eq(first_session_state(staff), "STARTED");
     TW_ASSERT_CONTAINS(end_scenario(daemon.process), "'guests@example.org'");
+    TW_ASSERT_CONTAINS(audit_rows(), "staff@example.org|connect|");
 }

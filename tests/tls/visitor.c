@@ -2,6 +2,7 @@
 
 #include <openssl/err.h>
 #include <signal.h>
+#include <sqlite3.h>
 
 static bool is_answered(SSL *ssl) {
     TW_AUTO_BYTES struct tw_bytes request = {0};
@@ -48,4 +49,25 @@ void await_hangup(int fd) {
     while (read(fd, block, sizeof block) > 0)
         continue;
     close(fd);
+}
+
+static int append_row(void *rows, int n_columns, char **values, char **names) {
+    (void)n_columns, (void)names;
+    tw_bytes_printf(rows, "%s\n", values[0]);
+    return 0;
+}
+
+const char *audit_rows(void) {
+    sqlite3 *db;
+    TW_AUTO_BYTES struct tw_bytes rows = {0};
+    ck_assert_int_eq(sqlite3_open_v2(tw_text("%s/catalog.db", getenv("TRACEWIRE_STATE_DIR")), &db,
+                                     SQLITE_OPEN_READONLY, NULL),
+                     SQLITE_OK);
+    ck_assert_int_eq(sqlite3_exec(db,
+                                  "SELECT printf('%s|%s|%s|%s', name, action, outcome, detail) "
+                                  "FROM audit WHERE address LIKE '127.0.0.1:%'",
+                                  append_row, &rows, NULL),
+                     SQLITE_OK);
+    sqlite3_close(db);
+    return tw_text("%.*s", TW_SPAN_FORMAT(tw_bytes_span(&rows)));
 }

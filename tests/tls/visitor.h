@@ -15,5 +15,8 @@ const char *visit(struct tw_remote_daemon daemon, const char *credentials);
 
 struct consumer *remote_consumer(struct tw_remote_daemon daemon, const char *credentials);
 
+/* The audit table of a daemon that has stopped, a row a line: "NAME|ACTION|OUTCOME|DETAIL". */
+const char *audit_rows(void);
+
 /* Reads and discards until the daemon hangs up. */
 void await_hangup(int fd);
