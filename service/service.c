@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "common/base/clock.h"
+#include "service/relay/port.h"
 #include "service/sessions/sessions.h"
 
 enum {
@@ -57,7 +58,7 @@ static void accept_producer(void *context, int fd) {
 static void accept_remote_producer(void *context, int fd) {
     struct tw_service *service = context;
     if (has_room(service, true))
-        tw_serve_producer(&service->broker, &service->producers, fd);
+        tw_serve_remote_producer(&service->broker, &service->producers, fd);
     else
         close(fd);
 }

@@ -412,7 +412,6 @@ bool tw_connection_adopt(struct tw_connection *connection, const struct tw_role 
                                          .fd = peer->fd,
                                          .tls = peer->tls,
                                          .principal = peer->principal,
-                                         .uid = peer->principal.uid,
                                          .pid = peer->pid,
                                          .fd_to_send = -1,
                                          .knows_speaker = tw_principal_is_remote(&peer->principal)};

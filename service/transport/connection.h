@@ -68,7 +68,6 @@ struct tw_connection {
     int fd;
     struct tw_tls *tls; /* or NULL */
     struct tw_principal principal;
-    uint32_t uid;
     int32_t pid;          /* 0 if the peer is outside our pid namespace */
     struct ucred speaker; /* the process that it was handed to, or all zeros */
 
