@@ -127,7 +127,7 @@ static bool review_kept(const struct tw_broker *broker, bool is_patient) {
     bool awaits = false;
     struct tw_session *session, *following;
     DL_FOREACH_SAFE(broker->sessions, session, following) {
-        if (!session->is_kept || session->consumer)
+        if (!session->is_kept || session->consumer || tw_grace_is_given(&session->grace))
             continue;
         if (is_patient && !tw_process_has_ended(session->keeper_pid))
             awaits = true;

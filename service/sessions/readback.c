@@ -84,7 +84,8 @@ static void confirm(struct tw_session *session) {
 
 /* Whether there is any use in being able to read again what has been read. */
 static bool may_go_back(const struct tw_session *session) {
-    return session->saved.shelf || tw_session_is_stored(session);
+    return session->saved.shelf || tw_session_is_stored(session) ||
+           (tw_grace_is_given(&session->grace) && !session->is_clone);
 }
 
 /* A follower of many writers has its progress saved less often, which bounds the cost. */

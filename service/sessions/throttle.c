@@ -13,12 +13,18 @@ enum {
     PROGRESS_PERIOD_MS = 500,
 };
 
+/* A link's round trips and outages are what the buffer is there to ride out. */
+static size_t allowed_backlog(const struct tw_target *target) {
+    const size_t capacity = tw_buffer_capacity(target->buffer);
+    return tw_grace_is_given(&target->session->grace) ? capacity / 2
+                                                      : TW_MIN(capacity / 8, CONGESTED_BYTES);
+}
+
 static bool is_congested(const struct tw_target *target) {
     const struct tw_session *session = target->session;
     return session->readback.pump && session->readback.kind == TW_READ_FOLLOW &&
            session->state == TW_SESSION_STARTED && !tw_session_awaits_trigger(session) &&
-           tw_buffer_backlog(target->buffer) >
-               TW_MIN(tw_buffer_capacity(target->buffer) / 8, CONGESTED_BYTES);
+           tw_buffer_backlog(target->buffer) > allowed_backlog(target);
 }
 
 static bool may_slow(const struct tw_member *member) {

@@ -8,6 +8,7 @@ struct tw_stream_calls {
     struct tw_connection *connection;
     struct tw_client *consumer;
     struct tw_stream stream;
+    struct tw_outlet outlet; /* in its place, for a session with a grace period */
     struct tw_ticket reading;
     bool reads_records; /* ReadTrace rather than ReadBuffers */
     bool awaits_room;

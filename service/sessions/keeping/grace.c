@@ -32,12 +32,13 @@ void tw_grace_send(struct tw_grace *grace) {
         end_read(grace, grace->has_stream_failed);
 }
 
+/* After a batch that could not be kept, nothing more is read, and that one is never settled. */
 static bool has_room(struct tw_stream *stream) {
-    return GRACE_OF(stream)->n_pieces < WINDOW_PIECES;
+    return GRACE_OF(stream)->n_pieces < WINDOW_PIECES && !GRACE_OF(stream)->has_stream_failed;
 }
 
 static bool is_drained(struct tw_stream *stream) {
-    return GRACE_OF(stream)->n_pieces == 0;
+    return GRACE_OF(stream)->n_pieces == 0 && !GRACE_OF(stream)->has_stream_failed;
 }
 
 static struct tw_piece *take_blank_piece(struct tw_grace *grace) {
