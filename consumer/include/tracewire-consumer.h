@@ -199,6 +199,14 @@ int tw_consumer_detach(struct tw_consumer *consumer, const char *key, tw_consume
  * against traced, and with -EINVAL if it could not be resumed; that may still give a key. */
 int tw_consumer_keep_session(struct tw_consumer *consumer, tw_consumer_callback *done, void *user);
 
+/* The same, and the session, which may be a clone, also waits for `grace_ms` (an hour at most)
+ * whenever the connection is lost or the consumer is freed; so end with
+ * tw_consumer_free_session(). After that time the rest of its trace is stored in the catalog, unless
+ * it is a clone. Call it before reading. Reads are then checked, and fail the connection with
+ * -EBADMSG if bytes were damaged on the way. */
+int tw_consumer_hold_session(struct tw_consumer *consumer, uint32_t grace_ms,
+                             tw_consumer_callback *done, void *user);
+
 /* ---- Other ways to get a session. With one already, they fail with -EBUSY. ---- */
 
 /* Takes back the session that this user detached under `key`, and gives its TraceConfig. Fails with
@@ -212,6 +220,21 @@ int tw_consumer_attach(struct tw_consumer *consumer, const char *key, tw_consume
  * `offset` would be below `least_offset`, which is for a sink that cannot go back. */
 int tw_consumer_resume_session(struct tw_consumer *consumer, uint64_t key, uint64_t least_offset,
                                tw_consumer_callback *done, void *user);
+
+struct tw_consumer_reclaim_options {
+    size_t size;
+    uint64_t key;
+    uint64_t grace_ms;       /* for the next outage; not 0 */
+    uint64_t received_bytes; /* all that the session's reads have given to sinks */
+    uint64_t least_offset;
+};
+
+/* As tw_consumer_resume_session(), for a session that is held. It closes the old connection if the
+ * service still has that. `offset` is `received_bytes` unless the daemon was restarted, and the
+ * next read goes on with the one that was cut off. */
+int tw_consumer_reclaim_session(struct tw_consumer *consumer,
+                                const struct tw_consumer_reclaim_options *options,
+                                tw_consumer_callback *done, void *user);
 
 struct tw_consumer_clone_options {
     size_t size;
@@ -356,6 +379,21 @@ int tw_consumer_describe_session(struct tw_consumer *consumer, int64_t session_i
 int tw_consumer_read_stored_trace(struct tw_consumer *consumer, int64_t session_id,
                                   int64_t trace_id, tw_consumer_sink *sink,
                                   tw_consumer_callback *done, void *user);
+
+/* How far the copy of a stored trace has got. It belongs to no consumer. */
+struct tw_consumer_download;
+
+/* The ids are as for tw_consumer_read_stored_trace(). Fails only with -ENOMEM. */
+int tw_consumer_download_new(struct tw_consumer_download **out, int64_t session_id,
+                             int64_t trace_id);
+
+/* Accepts NULL. */
+void tw_consumer_download_free(struct tw_consumer_download *download);
+
+/* Copies the rest of the trace to `sink`, and checks its SHA-256 at this end (-EBADMSG). After a
+ * lost connection, call it again on a new consumer. `download` must outlive the operation. */
+int tw_consumer_download(struct tw_consumer *consumer, struct tw_consumer_download *download,
+                         tw_consumer_sink *sink, tw_consumer_callback *done, void *user);
 
 /* Deletes a session that has ended, and its stored traces. */
 int tw_consumer_remove_session(struct tw_consumer *consumer, int64_t session_id,

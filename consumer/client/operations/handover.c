@@ -201,7 +201,7 @@ int tw_consumer_attach(struct tw_consumer *consumer, const char *key, tw_consume
     return tw_operation_submit(consumer, &request);
 }
 
-/* ---- Outliving the daemon ---- */
+/* ---- Outliving the daemon, or the link to it ---- */
 
 /* Returns whether the reply is the last and a success. */
 static bool take_resume_response(struct tw_operation *operation, enum tw_reply_kind kind,
@@ -216,29 +216,48 @@ static bool take_resume_response(struct tw_operation *operation, enum tw_reply_k
     return false;
 }
 
+static void note_offset(struct tw_consumer *consumer, struct tw_span reply) {
+    consumer->session.trace_offset = tw_wire_find(reply, tracewire_ResumeResponse_offset_tag).value;
+}
+
 static void on_kept(void *context, enum tw_reply_kind kind, struct tw_span reply) {
-    if (take_resume_response(context, kind, reply, -EINVAL))
-        tw_operation_finish(context);
+    struct tw_operation *operation = context;
+    if (!take_resume_response(operation, kind, reply, -EINVAL))
+        return;
+    if (!operation->consumer->session.is_being_read)
+        note_offset(operation->consumer, reply);
+    tw_operation_finish(operation);
 }
 
 static void begin_keep(struct tw_operation *operation) {
-    tw_operation_call(operation, TW_RPC_KEEP_SESSION, TW_NO_MESSAGE, on_kept);
+    const tracewire_ResumeRequest arguments = {.has_grace_ms = operation->number > 0,
+                                               .grace_ms = (uint32_t)operation->number};
+    tw_operation_call(operation, TW_RPC_KEEP_SESSION,
+                      TW_MESSAGE(tracewire_ResumeRequest, &arguments), on_kept);
 }
 
-int tw_consumer_keep_session(struct tw_consumer *consumer, tw_consumer_callback *done, void *user) {
+int tw_consumer_hold_session(struct tw_consumer *consumer, uint32_t grace_ms,
+                             tw_consumer_callback *done, void *user) {
     struct tw_operation request = {.begin = begin_keep,
                                    .done = done,
                                    .user = user,
                                    .needs_session = true,
                                    .holds_queue = true,
-                                   .gives_on_failure = true};
+                                   .gives_on_failure = true,
+                                   .number = grace_ms};
     return tw_operation_submit(consumer, &request);
 }
 
+int tw_consumer_keep_session(struct tw_consumer *consumer, tw_consumer_callback *done, void *user) {
+    return tw_consumer_hold_session(consumer, 0, done, user);
+}
+
 static void on_resumed(void *context, enum tw_reply_kind kind, struct tw_span reply) {
-    if (take_resume_response(context, kind, reply, -ENOENT))
-        adopt_session(context,
-                      tw_wire_find(reply, tracewire_ResumeResponse_trace_config_tag).bytes);
+    struct tw_consumer *consumer = ((struct tw_operation *)context)->consumer;
+    if (!take_resume_response(context, kind, reply, -ENOENT))
+        return;
+    adopt_session(context, tw_wire_find(reply, tracewire_ResumeResponse_trace_config_tag).bytes);
+    note_offset(consumer, reply);
 }
 
 static void begin_resume(struct tw_operation *operation) {
@@ -248,17 +267,32 @@ static void begin_resume(struct tw_operation *operation) {
                              TW_MESSAGE(tracewire_ResumeRequest, &scratch), on_resumed);
 }
 
-int tw_consumer_resume_session(struct tw_consumer *consumer, uint64_t key, uint64_t least_offset,
-                               tw_consumer_callback *done, void *user) {
+int tw_consumer_reclaim_session(struct tw_consumer *consumer,
+                                const struct tw_consumer_reclaim_options *options,
+                                tw_consumer_callback *done, void *user) {
     struct tw_operation request = {.begin = begin_resume,
                                    .done = done,
                                    .user = user,
                                    .needs_no_session = true,
                                    .holds_queue = true};
-    const tracewire_ResumeRequest arguments = {
-        .has_key = true, .key = key, .has_least_offset = true, .least_offset = least_offset};
+    struct tw_consumer_reclaim_options ours = {0};
+    const int rc = tw_options_import(&ours, sizeof ours, options);
+    if (rc < 0)
+        tw_error_set(&request.error, rc, "bad reclaim options; set `size`, or update the library");
+    tracewire_ResumeRequest arguments = {0};
+    TW_SET(arguments, key, ours.key);
+    TW_SET(arguments, least_offset, ours.least_offset);
+    TW_SET(arguments, grace_ms, (uint32_t)TW_MIN(ours.grace_ms, UINT32_MAX));
+    TW_SET(arguments, received_bytes, ours.received_bytes);
     tw_operation_copy_arguments(&request, TW_MESSAGE(tracewire_ResumeRequest, &arguments));
     return tw_operation_submit(consumer, &request);
+}
+
+int tw_consumer_resume_session(struct tw_consumer *consumer, uint64_t key, uint64_t least_offset,
+                               tw_consumer_callback *done, void *user) {
+    const struct tw_consumer_reclaim_options options = {
+        .size = sizeof options, .key = key, .least_offset = least_offset};
+    return tw_consumer_reclaim_session(consumer, &options, done, user);
 }
 
 /* ---- Cloning ---- */

@@ -3,7 +3,9 @@
  * Our service sends file bytes, which go to the sink straight from the receive buffer. Perfetto's
  * sends slices of packets, which are joined and framed here, and cannot follow, so it is polled. */
 #include <errno.h>
+#include <inttypes.h>
 
+#include "common/base/checksum.h"
 #include "common/base/clock.h"
 #include "common/wire/reader.h"
 #include "common/wire/trace_fields.h"
@@ -35,11 +37,37 @@ static void end_read(struct tw_operation *operation, enum tw_reply_kind kind) {
         tw_operation_finish(operation);
 }
 
+static void on_acknowledged(void *context, enum tw_reply_kind kind, struct tw_span reply) {
+    (void)context, (void)kind, (void)reply;
+}
+
+/* A piece of a held session's trace, which the service keeps until we say that we have it. */
+static void take_piece(struct tw_operation *operation, const tracewire_ReadTraceResponse *piece) {
+    struct tw_link *link = &operation->consumer->link;
+    uint64_t *offset = &operation->consumer->session.trace_offset;
+    if (piece->offset != *offset || piece->checksum != tw_checksum(piece->data)) {
+        tw_link_fail(link, -EBADMSG,
+                     "the trace arrived damaged or out of order at byte %" PRIu64
+                     "; check whatever lies between here and the daemon",
+                     *offset);
+        return;
+    }
+    if (!tw_operation_deliver(operation, piece->data))
+        return;
+    *offset += piece->data.size;
+    const tracewire_AcknowledgeTraceRequest receipt = {.has_offset = true, .offset = *offset};
+    if (piece->wants_receipt)
+        tw_link_call(link, TW_RPC_ACKNOWLEDGE_TRACE,
+                     TW_MESSAGE(tracewire_AcknowledgeTraceRequest, &receipt), on_acknowledged, NULL);
+}
+
 static void on_file_bytes(void *context, enum tw_reply_kind kind, struct tw_span reply) {
     struct tw_operation *operation = context;
     tracewire_ReadTraceResponse response = {0};
     if (!tw_message_decode(TW_MESSAGE(tracewire_ReadTraceResponse, &response), reply))
         tw_link_fail_malformed(&operation->consumer->link, "trace");
+    else if (response.has_offset && kind == TW_REPLY_MORE)
+        take_piece(operation, &response);
     else if (tw_operation_deliver(operation, response.data) && kind != TW_REPLY_MORE)
         end_read(operation, kind);
 }
