@@ -6,11 +6,13 @@
 #include "consumer/cli/catalog/entry.h"
 #include "consumer/cli/catalog/lookup.h"
 #include "consumer/cli/process/resolver.h"
+#include "consumer/cli/record/transfer.h"
 #include "consumer/cli/summary/summary.h"
 #include "consumer/cli/support/message.h"
 
 enum {
-    FLAG_TRACE = TW_FLAG_LONG_ONLY
+    FLAG_TRACE = TW_FLAG_LONG_ONLY,
+    FLAG_RECONNECT,
 };
 
 static const struct tw_usage usage = {
@@ -23,6 +25,7 @@ static const struct tw_usage usage = {
         (const struct tw_flag[]){
             {'o', "out", "FILE", "Write here, or to standard output for '-'"},
             {FLAG_TRACE, "trace", "N", "Only this trace, as 'tracewire sessions show' numbers it"},
+            {FLAG_RECONNECT, "reconnect", "DURATION", TW_ABOUT_RECONNECT},
             {0},
         },
     .examples = "  tracewire sessions get 12 -o crash.pftrace\n"
@@ -30,10 +33,12 @@ static const struct tw_usage usage = {
 };
 
 /* Asked after the copy, so that no removal goes untold. */
-static void warn_if_partial(struct tw_consumer *consumer, int64_t session_id) {
-    if (tw_consumer_describe_session(consumer, session_id, NULL, NULL) < 0) {
+static void warn_if_partial(struct tw_transfer *transfer, int64_t session_id) {
+    const int rc = tw_transfer_describe(transfer, session_id);
+    const struct tw_consumer *consumer = *transfer->consumer;
+    if (rc < 0) {
         tw_warn("cannot tell whether the trace is whole: %s",
-                tw_consumer_last_result(consumer)->message);
+                consumer ? tw_consumer_last_result(consumer)->message : "the link is down");
         return;
     }
     const tracewire_CatalogSession session =
@@ -46,7 +51,7 @@ static void warn_if_partial(struct tw_consumer *consumer, int64_t session_id) {
                 "; start tracewired, and get the rest once the session has ended");
 }
 
-static int copy(struct tw_consumer *consumer, int64_t session_id, int64_t trace_id,
+static int copy(struct tw_transfer transfer, int64_t session_id, int64_t trace_id,
                 const char *path) {
     char stem[32], name[NAME_MAX];
     snprintf(stem, sizeof stem, "session-%" PRId64, session_id);
@@ -55,14 +60,15 @@ static int copy(struct tw_consumer *consumer, int64_t session_id, int64_t trace_
     struct tw_error error;
     if (tw_output_open(&output, path ? path : name, &error) < 0)
         return tw_fail("%s", error.text);
-    if (tw_consumer_read_stored_trace(consumer, session_id, trace_id, tw_output_sink, NULL,
-                                      &output) < 0)
-        return tw_service_fail_read(consumer, &output);
-    tw_resolver_rewrite(&output);
+    transfer.output = &output;
+    if (tw_transfer_stored(&transfer, session_id, trace_id) < 0)
+        return tw_transfer_fail(&transfer);
+    if (!tw_service_is_remote()) /* where the binaries are */
+        tw_resolver_rewrite(&output);
     if (tw_output_commit(&output, &error) < 0)
         return tw_fail("%s", error.text);
     if (trace_id == 0)
-        warn_if_partial(consumer, session_id);
+        warn_if_partial(&transfer, session_id);
     tw_say("Wrote %s: %s of session %" PRId64 ".", output.name.text,
            tw_format_size(output.size).text, session_id);
     return TW_EXIT_SUCCESS;
@@ -71,12 +77,15 @@ static int copy(struct tw_consumer *consumer, int64_t session_id, int64_t trace_
 int tw_sessions_get(int argc, char **argv) {
     const char *which = NULL, *path = NULL;
     int64_t trace_id = 0;
+    struct tw_transfer transfer = {.patience_ms = tw_outage_default_patience_ms()};
     struct tw_arguments arguments = tw_arguments_of(&usage, argc, argv);
     for (int key; (key = tw_arguments_next(&arguments)) != TW_ARGUMENT_END;) {
         if (key == 'o')
             path = arguments.value;
         else if (key == FLAG_TRACE)
             trace_id = (int64_t)tw_arguments_count(&arguments, "--trace");
+        else if (key == FLAG_RECONNECT)
+            transfer.patience_ms = tw_arguments_duration_ms(&arguments, "--reconnect");
         else if (which)
             tw_usage_fail_operand(&arguments);
         else
@@ -91,5 +100,6 @@ int tw_sessions_get(int argc, char **argv) {
     if (tw_lookup_connect(&consumer, &error) < 0)
         return tw_fail("%s", error.text);
     const int64_t session_id = tw_lookup_id(consumer, which);
-    return session_id ? copy(consumer, session_id, trace_id, path) : TW_EXIT_FAILURE;
+    transfer.consumer = &consumer;
+    return session_id ? copy(transfer, session_id, trace_id, path) : TW_EXIT_FAILURE;
 }

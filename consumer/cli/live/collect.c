@@ -1,21 +1,30 @@
 /* tracewire snapshot and tracewire stop: two ways to collect a running session's trace, into a file
  * or into the catalog. */
 #include <inttypes.h>
-#include <sys/stat.h>
+#include <poll.h>
 
+#include "common/base/clock.h"
 #include "consumer/cli/catalog/lookup.h"
 #include "consumer/cli/commands.h"
 #include "consumer/cli/live/target.h"
 #include "consumer/cli/process/resolver.h"
+#include "consumer/cli/record/transfer.h"
 #include "consumer/cli/summary/sources.h"
 #include "consumer/cli/summary/summary.h"
 #include "consumer/cli/support/message.h"
-#include "proto/perfetto/consumer_port.pb.h"
 #include "proto/tracewire/catalog.pb.h"
 #include "proto/tracewire/owned.pb.h"
 
+enum {
+    FLAG_RECONNECT = TW_FLAG_LONG_ONLY,
+    STORING_CHECK_MS = 100,
+};
+
 static const struct tw_flag flags[] = {
-    {'o', "out", "FILE", "Write the trace here, or to standard output for '-'"}, {0}};
+    {'o', "out", "FILE", "Write the trace here, or to standard output for '-'"},
+    {FLAG_RECONNECT, "reconnect", "DURATION", TW_ABOUT_RECONNECT},
+    {0},
+};
 
 static const struct tw_usage snapshot_usage = {
     .name = "snapshot",
@@ -39,6 +48,7 @@ static const struct tw_usage stop_usage = {
 struct collection {
     struct tw_target target;
     struct tw_output output; /* has no descriptor without -o */
+    struct tw_transfer transfer; /* between those two */
     struct tw_summary summary;
     struct tw_sources sources;
     int64_t session_id; /* these two are the catalog's, and 0 unless the trace is stored */
@@ -56,10 +66,13 @@ static void collection_deinit(struct collection *collection) {
 static int prepare(struct collection *collection, const struct tw_usage *usage, int argc,
                    char **argv) {
     const char *name = NULL, *path = NULL;
+    collection->transfer = (struct tw_transfer){.consumer = &collection->target.consumer, .output = &collection->output, .patience_ms = tw_outage_default_patience_ms()};
     struct tw_arguments arguments = tw_arguments_of(usage, argc, argv);
     for (int key; (key = tw_arguments_next(&arguments)) != TW_ARGUMENT_END;) {
         if (key == 'o')
             path = arguments.value;
+        else if (key == FLAG_RECONNECT)
+            collection->transfer.patience_ms = tw_arguments_duration_ms(&arguments, "--reconnect");
         else if (name)
             tw_usage_fail_operand(&arguments);
         else
@@ -90,7 +103,8 @@ static void review(struct collection *collection) {
 static int commit(struct collection *collection) {
     struct tw_output *output = &collection->output;
     struct tw_error error;
-    tw_resolver_rewrite(output);
+    if (!tw_service_is_remote()) /* where the binaries are */
+        tw_resolver_rewrite(output);
     if (tw_output_commit(output, &error) < 0)
         return tw_fail("%s", error.text);
     tw_summary_print_totals(&collection->summary, "Wrote", output->name.text, output->size,
@@ -111,8 +125,7 @@ static void note_stored(struct collection *collection) {
 
 static void note_removed_parts(struct collection *collection) {
     if (collection->session_id &&
-        tw_consumer_describe_session(collection->target.consumer, collection->session_id, NULL,
-                                     NULL) == 0)
+        tw_transfer_describe(&collection->transfer, collection->session_id) == 0)
         tw_summary_note_removed(&collection->summary,
                                 tw_lookup_described(given(collection)).removed_parts);
 }
@@ -144,16 +157,14 @@ static int announce_stored(const struct collection *collection) {
 }
 
 static int download(struct collection *collection) {
-    struct tw_consumer *consumer = collection->target.consumer;
     struct tw_output *output = &collection->output;
     const bool is_empty =
         collection->sources.count > 0 && tw_sources_count_run(&collection->sources) == 0;
     if (is_empty && output->replaces_data)
         return tw_fail("no requested data source ever ran, so %s is left as it was",
                        output->name.text);
-    const int status = tw_consumer_read_stored_trace(consumer, collection->session_id, 0,
-                                                     tw_output_sink, NULL, output) < 0
-                           ? tw_service_fail_read(consumer, output)
+    const int status = tw_transfer_stored(&collection->transfer, collection->session_id, 0) < 0
+ ? tw_transfer_fail(&collection->transfer)
                            : commit(collection);
     if (status != TW_EXIT_SUCCESS)
         return tw_fail("the trace is stored; get it with 'tracewire sessions get %" PRId64 "'",
@@ -166,30 +177,22 @@ static int download(struct collection *collection) {
 
 /* ---- From the buffers ---- */
 
-/* Reads the ended session that `consumer` has been given. */
-static int read_buffers(struct collection *collection, struct tw_consumer *consumer) {
-    if (tw_consumer_read(consumer, 0, tw_output_sink, NULL, &collection->output) < 0)
-        return tw_service_fail_read(consumer, &collection->output);
-    if (tw_consumer_get_stats(consumer, NULL, NULL) == 0) {
+/* Reads the ended session that the transfer's consumer has been given. */
+static int read_buffers(struct collection *collection, struct tw_transfer *transfer) {
+    if (tw_transfer_buffers(transfer) < 0)
+        return tw_transfer_fail(transfer);
+    int rc;
+    do
+        rc = tw_consumer_get_stats(*transfer->consumer, NULL, NULL);
+    while (transfer->key && tw_transfer_recovers(transfer, rc));
+    struct tw_consumer *consumer = *transfer->consumer;
+    if (rc == 0) {
         tw_summary_update(&collection->summary, tw_result_span(tw_consumer_last_result(consumer)));
         review(collection);
     }
+    if (rc == 0 && transfer->key)
+        tw_consumer_free_session(consumer, NULL, NULL);
     return commit(collection);
-}
-
-static bool clone_target(struct collection *collection, struct tw_consumer *consumer) {
-    const struct tw_consumer_clone_options options = {.size = sizeof options,
-                                                      .name = collection->target.which.name,
-                                                      .id = collection->target.which.id,
-                                                      .output_fd = &collection->output.fd};
-    if (tw_consumer_clone(consumer, &options, NULL, NULL) < 0)
-        return false;
-    const struct tw_span response = tw_result_span(tw_consumer_last_result(consumer));
-    struct stat file;
-    if (tw_wire_find(response, perfetto_CloneSessionResponse_was_write_into_file_tag).value &&
-        fstat(collection->output.fd, &file) == 0)
-        collection->output.size = (uint64_t)file.st_size;
-    return true;
 }
 
 #define STILL_HELD "the daemon still holds the trace; stop the session again, with -o FILE"
@@ -203,9 +206,11 @@ static int rescue(struct collection *collection) {
     if (output->fd < 0)
         return tw_fail(STILL_HELD);
     TW_AUTO_CONSUMER struct tw_consumer *cloner = NULL;
+    struct tw_transfer cloning = collection->transfer;
+    cloning.consumer = &cloner;
     const bool has_clone = tw_service_open(&cloner, (struct tw_consumer_options){0}, NULL) == 0 &&
-                           clone_target(collection, cloner);
-    if (read_buffers(collection, has_clone ? cloner : holder) == TW_EXIT_SUCCESS) {
+                           tw_transfer_clone(&cloning, &collection->target.which) == 0;
+    if (read_buffers(collection, has_clone ? &cloning : &collection->transfer) == TW_EXIT_SUCCESS) {
         tw_consumer_free_session(holder, NULL, NULL);
         return TW_EXIT_SUCCESS;
     }
@@ -217,6 +222,42 @@ static int rescue(struct collection *collection) {
     return tw_fail("the daemon holds what it had not sent; stop the session again for that");
 }
 
+/* ---- Stopping ---- */
+
+/* A stop that reached the daemon goes on without its caller, and ends in the catalog. Returns
+ * -EAGAIN until then. */
+static int find_stopped(struct collection *collection) {
+    struct tw_consumer *consumer = collection->target.consumer;
+    tracewire_CatalogSession entry;
+    int rc = tw_lookup_name(consumer, collection->target.which.name, &entry);
+    if (rc < 0 || !entry.has_ended_ns)
+        return rc < 0 ? rc : -EAGAIN;
+    if ((rc = tw_consumer_describe_session(consumer, entry.id, NULL, NULL)) < 0)
+        return rc;
+    collection->session_id = entry.traces > 0 ? entry.id : 0;
+    tw_summary_update(&collection->summary,
+        tw_wire_find(given(collection), tracewire_DescribeSessionResponse_trace_stats_tag).bytes);
+    return 0;
+}
+
+static int stop(struct collection *collection) {
+    struct tw_target *target = &collection->target;
+    uint64_t until_ms = 0; /* set once an answer may have been lost */
+    for (;;) {
+        int rc = tw_consumer_stop_session(target->consumer, &target->which, NULL, NULL);
+        if (rc == 0)
+            note_stored(collection);
+        else if (rc == -EINVAL && target->which.name && tw_monotonic_ms() < until_ms)
+            rc = find_stopped(collection);
+        if (rc == -EAGAIN && until_ms != 0)
+            poll(NULL, 0, STORING_CHECK_MS);
+        else if (tw_transfer_recovers(&collection->transfer, rc))
+            until_ms = tw_monotonic_ms() + collection->transfer.patience_ms;
+        else
+            return rc;
+    }
+}
+
 /* ---- The commands ---- */
 
 int tw_command_snapshot(int argc, char **argv) {
@@ -225,9 +266,9 @@ int tw_command_snapshot(int argc, char **argv) {
         return TW_EXIT_FAILURE;
     const struct tw_target *target = &collection.target;
     if (collection.output.fd >= 0)
-        return clone_target(&collection, target->consumer)
-                   ? read_buffers(&collection, target->consumer)
-                   : tw_service_fail(target->consumer);
+        return tw_transfer_clone(&collection.transfer, &target->which) == 0
+ ? read_buffers(&collection, &collection.transfer)
+ : tw_transfer_fail(&collection.transfer);
     if (tw_consumer_store_snapshot(target->consumer, &target->which, NULL, NULL) < 0)
         return tw_service_fail(target->consumer);
     note_stored(&collection);
@@ -239,12 +280,12 @@ int tw_command_stop(int argc, char **argv) {
     TW_AUTO(collection_deinit) struct collection collection = {.output.fd = -1};
     if (prepare(&collection, &stop_usage, argc, argv) != TW_EXIT_SUCCESS)
         return TW_EXIT_FAILURE;
-    const struct tw_target *target = &collection.target;
-    const int rc = tw_consumer_stop_session(target->consumer, &target->which, NULL, NULL);
+    const int rc = stop(&collection);
     if (rc < 0)
-        return rc == -EREMOTEIO ? rescue(&collection) : tw_service_fail(target->consumer);
-    note_stored(&collection);
+        return rc == -EREMOTEIO ? rescue(&collection) : tw_transfer_fail(&collection.transfer);
     note_removed_parts(&collection);
+    if (!collection.target.consumer)
+        return tw_fail("the trace is stored; get it with 'tracewire sessions get %" PRId64 "'", collection.session_id);
     review(&collection);
     collection.trace_id = 0; /* the earlier parts belong to it too */
     if (collection.session_id)

@@ -1,1 +1,1 @@
-target_sources(tracewire PRIVATE)
+target_sources(tracewire PRIVATE transfer.c)

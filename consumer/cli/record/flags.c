@@ -1,6 +1,7 @@
 #include "consumer/cli/record/flags.h"
 
 #include "consumer/cli/config/flags.h"
+#include "consumer/cli/record/outage.h"
 #include "consumer/cli/support/output.h"
 #include "consumer/cli/support/usage.h"
 
@@ -8,10 +9,6 @@ enum {
     FLAG_STRICT = TW_FLAG_AFTER_CONFIG,
     FLAG_NO_CLOBBER,
     FLAG_RECONNECT,
-};
-
-enum {
-    DEFAULT_RECONNECT_MS = 10000
 };
 
 #define ANDROID_ONLY "it is for Android's own services, so leave it out, and write a file with -o"
@@ -74,7 +71,7 @@ static const struct tw_usage usage = {
              "The same, but return once the data sources have started"},
             {FLAG_NO_CLOBBER, "no-clobber", NULL, "Never replace a file"},
             {FLAG_RECONNECT, "reconnect", "DURATION",
-             "Wait this long for a killed daemon to return; the default is 10s"},
+             "Wait this long for a lost daemon; the default is 10s, or 1m if remote"},
             {0},
         },
     .foreign_flags = perfetto_flags,
@@ -136,7 +133,7 @@ void tw_record_request_take_command(struct tw_record_request *request,
 }
 
 void tw_record_request_parse(struct tw_record_request *request, int argc, char **argv) {
-    request->reconnect_ms = DEFAULT_RECONNECT_MS;
+    request->reconnect_ms = tw_outage_default_patience_ms();
     struct tw_arguments arguments = tw_arguments_of(&usage, argc, argv);
     for (int key; (key = tw_arguments_next(&arguments)) != TW_ARGUMENT_END;)
         apply(request, key, &arguments);

@@ -3,15 +3,36 @@
 #include <inttypes.h>
 #include <poll.h>
 
+#include "common/base/backoff.h"
 #include "common/base/clock.h"
+#include "common/base/random.h"
 #include "common/base/units.h"
 #include "consumer/cli/process/signals.h"
 #include "consumer/cli/support/message.h"
 #include "proto/tracewire/ports.pb.h"
 
 enum {
-    REDIAL_MS = 20
+    DAEMON_PATIENCE_MS = 10000,
+    LINK_PATIENCE_MS = 60000,
+    DAEMON_REDIAL_MS = 20,
+    LONGEST_LINK_REDIAL_MS = 5000,
+    LINK_ATTEMPT_MS = 10000,
 };
+
+uint32_t tw_outage_default_patience_ms(void) {
+    return tw_service_is_remote() ? LINK_PATIENCE_MS : DAEMON_PATIENCE_MS;
+}
+
+/* The daemon may see the link fail well before we do. */
+uint32_t tw_outage_grace_ms(uint32_t patience_ms) {
+    return tw_service_is_remote() ? 2 * TW_MIN(patience_ms, UINT32_MAX / 2) : 0;
+}
+
+bool tw_outage_may_pass(int code, uint32_t patience_ms) {
+    return code == -ECONNRESET && patience_ms > 0 && tw_service_is_remote();
+}
+
+/* ---- One attempt ---- */
 
 struct attempt {
     const struct tw_outage *outage;
@@ -19,44 +40,71 @@ struct attempt {
     bool is_over;
 };
 
-static void on_resumed(void *user, const struct tw_consumer_result *result) {
+static void on_answered(void *user, const struct tw_consumer_result *result) {
     struct attempt *attempt = user;
-    struct tw_output *output = attempt->outage->output;
-    const uint64_t offset =
-        !attempt->outage->reads_buffers
-            ? 0
-            : tw_wire_find(tw_result_span(result), tracewire_ResumeResponse_offset_tag).value;
     attempt->is_over = true;
     if (result->code < 0)
-        tw_error_set(&attempt->error, result->code, "cannot resume the session: %s",
-                     result->message);
-    else if (!tw_output_rewind(output, offset))
+        tw_error_set(&attempt->error, result->code, "cannot %s: %s",
+                     attempt->outage->key ? "resume the session" : "reconnect", result->message);
+}
+
+/* A remote download of stored parts keeps its own place, and a local one begins again. */
+static void on_resumed(void *user, const struct tw_consumer_result *result) {
+    struct attempt *attempt = user;
+    const struct tw_outage *outage = attempt->outage;
+    struct tw_output *output = outage->output;
+    const uint64_t offset =
+        outage->reads_buffers
+            ? tw_wire_find(tw_result_span(result), tracewire_ResumeResponse_offset_tag).value
+        : tw_service_is_remote() ? output->size
+                                 : 0;
+    on_answered(attempt, result);
+    if (result->code == 0 && !tw_output_rewind(output, offset))
         tw_error_set(&attempt->error, -ESPIPE,
                      "the daemon goes on from byte %" PRIu64 ", but %s has had %" PRIu64
                      " and cannot be moved there; only a regular file can go back",
                      offset, output->name.text, output->size);
 }
 
+static int begin_attempt(struct attempt *attempt, struct tw_consumer *consumer) {
+    const struct tw_outage *outage = attempt->outage;
+    if (outage->key == 0)
+        return tw_consumer_get_capabilities(consumer, on_answered, attempt);
+    const uint64_t received = outage->reads_buffers ? outage->output->size : 0;
+    const struct tw_consumer_reclaim_options options = {
+        .size = sizeof options,
+        .key = outage->key,
+        .grace_ms = tw_outage_grace_ms(outage->patience_ms),
+        .received_bytes = received,
+        .least_offset = lseek(outage->output->fd, 0, SEEK_CUR) >= 0 ? 0 : received};
+    return tw_consumer_reclaim_session(consumer, &options, on_resumed, attempt);
+}
+
+/* Waits for a signal, the descriptor or the time. */
+static void await(const struct tw_outage *outage, int fd, int timeout_ms) {
+    struct pollfd ready[] = {{.fd = outage->signal_fd, .events = POLLIN},
+                             {.fd = fd, .events = POLLIN}};
+    poll(ready, TW_COUNT(ready), timeout_ms);
+    if (ready[0].revents)
+        tw_signals_acknowledge();
+}
+
 static int try_to_resume(const struct tw_outage *outage, uint64_t timeout_ms,
                          struct tw_consumer **consumer, struct tw_error *error) {
     struct tw_consumer_options options = outage->options;
-    options.connect_timeout_ms = timeout_ms;
-    outage->before_attempt(options.user);
+    options.connect_timeout_ms =
+        tw_service_is_remote() ? TW_MIN(timeout_ms, (uint64_t)LINK_ATTEMPT_MS) : timeout_ms;
+    if (outage->before_attempt)
+        outage->before_attempt(options.user);
     if (tw_service_open(consumer, options, error) < 0)
         return error->code;
     struct attempt attempt = {.outage = outage};
-    const bool is_seekable = lseek(outage->output->fd, 0, SEEK_CUR) >= 0;
-    const uint64_t least_offset = outage->reads_buffers && !is_seekable ? outage->output->size : 0;
-    if (tw_consumer_resume_session(*consumer, outage->key, least_offset, on_resumed, &attempt) <
-        0) {
+    if (begin_attempt(&attempt, *consumer) < 0) {
         tw_error_no_memory(&attempt.error);
         attempt.is_over = true;
     }
-    struct pollfd ready[] = {{.fd = outage->signal_fd, .events = POLLIN},
-                             {.fd = tw_consumer_fd(*consumer), .events = POLLIN}};
     while (!attempt.is_over && !tw_signals_want_to_give_up()) {
-        poll(ready, TW_COUNT(ready), -1);
-        tw_signals_acknowledge();
+        await(outage, tw_consumer_fd(*consumer), -1);
         tw_consumer_dispatch(*consumer, 0);
     }
     if (attempt.is_over && attempt.error.code == 0)
@@ -66,17 +114,40 @@ static int try_to_resume(const struct tw_outage *outage, uint64_t timeout_ms,
     return error->code;
 }
 
+/* ---- Attempts until one succeeds ---- */
+
+static int redial_delay_ms(struct tw_backoff *backoff) {
+    if (!tw_service_is_remote())
+        return DAEMON_REDIAL_MS;
+    const uint32_t delay_ms = tw_backoff_next_ms(backoff);
+    return (int)TW_MIN(delay_ms, (uint32_t)LONGEST_LINK_REDIAL_MS);
+}
+
+static int time_out(const char *patience, struct tw_error *error) {
+    const struct tw_error last = *error;
+    if (tw_service_is_remote())
+        return tw_error_set(error, -ETIMEDOUT, "gave up after %s without a link; %s", patience,
+                            last.text);
+    return tw_error_set(
+        error, -ETIMEDOUT,
+        "the daemon did not return within %s; see its log for why it died, and restart it",
+        patience);
+}
+
 int tw_outage_sit_out(const struct tw_outage *outage, struct tw_consumer **consumer,
                       struct tw_error *error) {
     const struct tw_quantity patience = tw_format_duration(outage->patience_ms * TW_NS_PER_MS);
     const uint64_t until_ms = tw_monotonic_ms() + outage->patience_ms;
+    struct tw_backoff backoff;
+    tw_backoff_init(&backoff, tw_random_fresh());
     bool has_heeded_stop = false;
     tw_consumer_drop(consumer);
     tw_warn("lost the connection to the daemon; waiting %s for it to return", patience.text);
-    for (uint64_t now_ms; (now_ms = tw_monotonic_ms()) < until_ms; poll(NULL, 0, REDIAL_MS)) {
-        const int rc = try_to_resume(outage, until_ms - now_ms, consumer, error);
+    for (uint64_t left_ms = outage->patience_ms; left_ms > 0;) {
+        const int rc = try_to_resume(outage, left_ms, consumer, error);
         if (rc == 0) {
-            tw_say("The daemon is back, and the recording goes on.");
+            tw_say("The daemon is back, and the %s goes on.",
+                   outage->before_attempt ? "recording" : "transfer");
             return 0;
         }
         if (tw_signals_want_to_give_up())
@@ -87,9 +158,9 @@ int tw_outage_sit_out(const struct tw_outage *outage, struct tw_consumer **consu
         if (tw_signals_want_stop() && !has_heeded_stop)
             tw_say("The recording ends once the daemon is back; press Ctrl-C again to give up.");
         has_heeded_stop = tw_signals_want_stop();
+        await(outage, -1, redial_delay_ms(&backoff));
+        const uint64_t now_ms = tw_monotonic_ms();
+        left_ms = now_ms < until_ms ? until_ms - now_ms : 0;
     }
-    return tw_error_set(
-        error, -ETIMEDOUT,
-        "the daemon did not return within %s; see its log for why it died, and restart it",
-        patience.text);
+    return time_out(patience.text, error);
 }

@@ -119,12 +119,18 @@ static void point_to_catalog(const struct tw_recording *recording) {
     struct tw_error error;
     tracewire_CatalogSession session;
     char id[32];
-    if (tw_lookup_connect(&consumer, &error) == 0 &&
+    const bool is_remote = tw_service_is_remote(); /* and so out of reach */
+    if (!is_remote && tw_lookup_connect(&consumer, &error) == 0 &&
         tw_lookup_key(consumer, recording->key, &session) == 0)
         snprintf(id, sizeof id, "%" PRId64, session.id);
     else
         snprintf(id, sizeof id, TW_KEY_PREFIX "%" PRIu64, recording->key);
-    if (recording->is_kept || recording->config.is_rotated)
+    if (is_remote && recording->is_kept)
+        tw_fail("the daemon stores the rest once it has waited for us; get it with the same "
+                "--remote and 'tracewire sessions get %s'", id);
+    else if (is_remote && !recording->config.is_rotated)
+        tw_fail("session %s ended with its link; without --reconnect 0 it would have waited", id);
+    else if (recording->is_kept || recording->config.is_rotated)
         tw_fail("what the daemon saved is in session %s; once a daemon has run again, get it with "
                 "'tracewire sessions get %s'",
                 id, id);
@@ -358,6 +364,10 @@ static int activate_triggers(const struct tw_recording *recording) {
 /* First of all, since the config needs a command's pid. */
 static int choose_subject(struct tw_recording *recording, struct tw_record_request *request) {
     struct tw_config_request *config = &request->config;
+    if (tw_service_is_remote() && (request->command || config->sampled_pid))
+        return tw_error_set(&recording->error, -EINVAL,
+                            "a command or a process is recorded on its own machine, so it cannot go "
+                            "with --remote; run tracewire there, or record the whole daemon");
     if (!request->command)
         return config->sampled_pid ? tw_recording_follow_process(recording, config->sampled_pid)
                                    : 0;
@@ -370,6 +380,7 @@ static int choose_subject(struct tw_recording *recording, struct tw_record_reque
 int tw_record(struct tw_record_request *request) {
     TW_AUTO(tw_recording_deinit) struct tw_recording recording = TW_RECORDING_INIT;
     recording.reconnect_ms = request->reconnect_ms;
+    recording.snapshots.patience_ms = request->reconnect_ms;
     recording.prints_profile = request->prints_profile;
     recording.needs_agent = request->config.samples_in_process;
     recording.wants_parts = request->output_path != NULL;

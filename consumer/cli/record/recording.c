@@ -114,7 +114,8 @@ static void on_kept(void *user, const struct tw_consumer_result *result) {
     struct tw_recording *recording = user;
     recording->n_pending--;
     recording->is_keep_answered = true;
-    recording->is_kept = result->code == 0;
+    recording->is_kept =
+        result->code == 0 && (recording->reconnect_ms > 0 || !tw_service_is_remote());
     recording->key = tw_wire_find(tw_result_span(result), tracewire_ResumeResponse_key_tag).value;
     if (result->code == -ENOTSUP) /* traced, which ignores `rotation` too */
         recording->config.is_rotated = false;
@@ -438,7 +439,7 @@ static void on_state_before_probes(void *user, const struct tw_consumer_result *
 
 /* Without them the recording goes on, and is judged by what did run. */
 static bool provide_probes(struct tw_recording *recording) {
-    if (!tw_sources_need_probes(&recording->sources))
+    if (!tw_sources_need_probes(&recording->sources) || tw_service_is_remote())
         return true;
     track(recording, &recording->n_queries,
           tw_consumer_get_state(recording->consumer, on_state_before_probes, recording));
@@ -466,7 +467,7 @@ static bool provide_resolver(struct tw_recording *recording) {
     if (agent.size == 0)
         return true;
     const struct tw_span settings = tw_wire_find(agent, TW_SOURCE_SAMPLER_CONFIG).bytes;
-    if (recording->output.fd < 0)
+    if (recording->output.fd < 0 || tw_service_is_remote())
         tw_warn("the agent's stacks stay raw in this kind of output; name them with "
                 "'tracewire-probes --resolve < RAW > TRACE' while their binaries are in place");
     else if (tw_resolver_start(&recording->resolver, settings, write_output, recording,
@@ -512,7 +513,7 @@ static bool begin_session(struct tw_recording *recording) {
         recording->is_keep_answered = true;
     else
         track(recording, &recording->n_pending,
-              tw_consumer_keep_session(recording->consumer, on_kept, recording));
+              tw_consumer_hold_session(recording->consumer, tw_outage_grace_ms(recording->reconnect_ms), on_kept, recording));
     if (!finish_operations(recording) || recording->outcome != TW_RECORDING_WHOLE)
         return false;
     if (config->triggers == TW_CONFIG_START_TRIGGERS)
@@ -593,6 +594,17 @@ static bool start_subject(struct tw_recording *recording) {
     return rc == 0;
 }
 
+static int read_parts(struct tw_recording *recording) {
+    const int64_t id = recording->parts.id;
+    if (!tw_service_is_remote())
+        return tw_consumer_read_stored_trace(recording->consumer, id, 0, write_trace, on_done,
+                                             recording);
+    if (!recording->download && tw_consumer_download_new(&recording->download, id, 0) < 0)
+        return -ENOMEM;
+    return tw_consumer_download(recording->consumer, recording->download, write_trace, on_done,
+                                recording);
+}
+
 static bool collect_parts(struct tw_recording *recording) {
     const struct tw_consumer_list_options ours = {
         .size = sizeof ours, .limit = 1, .key = recording->key};
@@ -601,9 +613,7 @@ static bool collect_parts(struct tw_recording *recording) {
     if (!finish_operations(recording))
         return false;
     if (recording->outcome == TW_RECORDING_WHOLE && recording->wants_parts)
-        track(recording, &recording->n_pending,
-              tw_consumer_read_stored_trace(recording->consumer, recording->parts.id, 0,
-                                            write_trace, on_done, recording));
+        track(recording, &recording->n_pending, read_parts(recording));
     return finish_operations(recording);
 }
 
@@ -632,7 +642,7 @@ static bool record_until_stopped(struct tw_recording *recording) {
     return finish_operations(recording);
 }
 
-/* ---- Outliving the daemon ---- */
+/* ---- Outliving the daemon, or the link to it ---- */
 
 static void forget_failure(void *user) {
     struct tw_recording *recording = user;
@@ -641,10 +651,9 @@ static void forget_failure(void *user) {
     recording->is_live = true;
 }
 
-/* Returns whether the recording was cut off, and can now go on. */
-static bool resume(struct tw_recording *recording) {
-    if (recording->outcome != TW_RECORDING_CUT_SHORT || !recording->was_cut_off ||
-        !recording->is_kept || recording->reconnect_ms == 0 || recording->resolver.pid)
+static bool reconnect(struct tw_recording *recording) {
+    if (!recording->was_cut_off || !recording->is_kept || recording->reconnect_ms == 0 ||
+        recording->resolver.pid)
         return false;
     const struct tw_outage outage = {
         .key = recording->key,
@@ -660,6 +669,13 @@ static bool resume(struct tw_recording *recording) {
         recording->was_cut_off = true;
         return false;
     }
+    return true;
+}
+
+/* Returns whether the recording was cut off, and can now go on. */
+static bool resume(struct tw_recording *recording) {
+    if (recording->outcome != TW_RECORDING_CUT_SHORT || !reconnect(recording))
+        return false;
     start_session(recording);
     return true;
 }
@@ -667,7 +683,8 @@ static bool resume(struct tw_recording *recording) {
 static bool record_across_restarts(struct tw_recording *recording) {
     while (record_until_stopped(recording)) {
         if (!resume(recording))
-            return !recording->was_cut_off;
+            return !recording->was_cut_off ||
+                   (recording->outcome == TW_RECORDING_WHOLE && tw_service_is_remote());
     }
     return false;
 }
@@ -679,17 +696,41 @@ static void check_catalog(struct tw_recording *recording) {
           tw_consumer_list_sessions(recording->consumer, &newest, on_catalog_checked, recording));
 }
 
+static bool take_stock(struct tw_recording *recording) {
+    ask_for_stats(recording);
+    ask_about_absent_names(recording);
+    ask_about_agent(recording);
+    if (tw_recording_is_private(recording))
+        check_catalog(recording);
+    return finish_operations(recording);
+}
+
+/* A link that fails for good by now costs only the summary. The session would go on waiting for us
+ * unless it were freed. */
+static void take_stock_remotely(struct tw_recording *recording) {
+    const enum tw_recording_outcome outcome = recording->outcome;
+    const struct tw_error error = recording->error;
+    while (take_stock(recording) && reconnect(recording))
+        continue;
+    if (recording->consumer) {
+        track(recording, &recording->n_pending,
+              tw_consumer_free_session(recording->consumer, on_done_either_way, recording));
+        finish_operations(recording);
+    }
+    recording->outcome = outcome;
+    recording->error = error;
+    recording->was_cut_off = false;
+}
+
 void tw_recording_run(struct tw_recording *recording) {
     if (connect_to_service(recording) && sit_out_start_delay(recording) &&
         provide_probes(recording) && provide_resolver(recording) && begin_session(recording) &&
         check_sampler(recording) && provide_agent(recording) && start_subject(recording) &&
         record_across_restarts(recording)) {
-        ask_for_stats(recording);
-        ask_about_absent_names(recording);
-        ask_about_agent(recording);
-        if (tw_recording_is_private(recording))
-            check_catalog(recording);
-        finish_operations(recording);
+        if (tw_service_is_remote())
+            take_stock_remotely(recording);
+        else
+            take_stock(recording);
     }
     dismiss_resolver(recording);
     dismiss_agent(recording);
@@ -702,6 +743,7 @@ void tw_recording_deinit(struct tw_recording *recording) {
     tw_held_command_deinit(&recording->held);
     tw_close_slot(&recording->watched_fd);
     tw_close_slot(&recording->copy_fd);
+    tw_consumer_download_free(recording->download);
     tw_summary_deinit(&recording->summary);
     tw_sources_deinit(&recording->sources);
     tw_categories_deinit(&recording->categories);

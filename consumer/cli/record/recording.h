@@ -1,7 +1,7 @@
 /* One recording, from connecting until the last byte is in the output. The main thread owns it.
  *
  * It has one loop, which serves the consumer, signals and the clock, so that it heeds a signal
- * whatever it is waiting for. If the daemon is killed, it resumes the session over a new
+ * whatever it is waiting for. If the daemon or the link to it is lost, it resumes the session over a new
  * connection, takes the output back to where the daemon had got, and asks again for whatever was
  * under way. */
 #pragma once
@@ -54,6 +54,7 @@ struct tw_recording {
     bool lost_probes; /* those that it started did not last */
 
     struct tw_consumer *consumer;
+    struct tw_consumer_download *download; /* of a remote session's parts */
     struct tw_resolver resolver; /* before the output, if the session has the agent */
     uint64_t agent_due_ms;       /* when its start must be acknowledged; 0 if it is not awaited */
     char private_socket[48];     /* empty for the daemon */

@@ -4,8 +4,10 @@
 
 #include "common/base/units.h"
 #include "common/wire/writer.h"
+#include "consumer/cli/record/outage.h"
 #include "consumer/cli/support/message.h"
 #include "proto/perfetto/consumer_port.pb.h"
+#include "proto/tracewire/ports.pb.h"
 
 static int open_file(struct tw_snapshots *snapshots, unsigned index, struct tw_error *error) {
     char path[sizeof snapshots->stem + 16];
@@ -56,25 +58,50 @@ static void on_step(void *user, const struct tw_consumer_result *result) {
         tw_error_set(&snapshots->error, result->code, "%s", result->message);
 }
 
+static void on_freed(void *user, const struct tw_consumer_result *result) {
+    (void)result;
+    struct tw_snapshots *snapshots = user;
+    snapshots->is_over = true;
+}
+
 static void on_read(void *user, const struct tw_consumer_result *result) {
     struct tw_snapshots *snapshots = user;
     on_step(snapshots, result);
-    snapshots->is_over = true;
+    snapshots->is_over = result->code < 0 || !snapshots->key ||
+                         tw_consumer_free_session(snapshots->consumer, on_freed, snapshots) < 0;
+}
+
+static void check_begun(struct tw_snapshots *snapshots, int rc) {
+    snapshots->is_over = rc < 0;
+    if (rc < 0)
+        tw_error_no_memory(&snapshots->error);
+}
+
+static void read_clone(struct tw_snapshots *snapshots) {
+    check_begun(snapshots, tw_consumer_read(snapshots->consumer, 0, write_piece, on_read, snapshots));
+}
+
+static void on_held(void *user, const struct tw_consumer_result *result) {
+    struct tw_snapshots *snapshots = user;
+    snapshots->key = tw_wire_find(tw_result_span(result), tracewire_ResumeResponse_key_tag).value;
+    read_clone(snapshots);
 }
 
 static void on_cloned(void *user, const struct tw_consumer_result *result) {
     struct tw_snapshots *snapshots = user;
-    if (result->code < 0) {
+    const uint32_t grace_ms = tw_outage_grace_ms(snapshots->patience_ms);
+    if (result->code < 0)
         on_read(snapshots, result);
-    } else if (tw_consumer_read(snapshots->consumer, 0, write_piece, on_read, snapshots) < 0) {
-        tw_error_no_memory(&snapshots->error);
-        snapshots->is_over = true;
-    }
+    else if (grace_ms > 0)
+        check_begun(snapshots, tw_consumer_hold_session(snapshots->consumer, grace_ms, on_held, snapshots));
+    else
+        read_clone(snapshots);
 }
 
 static int begin(struct tw_snapshots *snapshots, struct tw_span events) {
     struct tw_error *error = &snapshots->error;
     error->code = 0;
+    snapshots->key = 0;
     snapshots->is_over = false;
     if (open_file(snapshots, snapshots->n_begun++, error) < 0 ||
         tw_service_open(&snapshots->consumer, (struct tw_consumer_options){0}, error) < 0)
@@ -112,9 +139,25 @@ static void begin_next(struct tw_snapshots *snapshots) {
     tw_bytes_remove_front(&snapshots->waiting, size);
 }
 
+/* The recording's own link is probably down too, so it can wait. */
+static void resume(struct tw_snapshots *snapshots) {
+    const struct tw_outage outage = {.key = snapshots->key,
+                                     .patience_ms = snapshots->patience_ms,
+                                     .signal_fd = -1,
+                                     .output = &snapshots->output,
+                                     .reads_buffers = true};
+    if (tw_outage_sit_out(&outage, &snapshots->consumer, &snapshots->error) < 0)
+        return;
+    snapshots->error.code = 0;
+    read_clone(snapshots);
+}
+
 void tw_snapshots_advance(struct tw_snapshots *snapshots) {
     if (snapshots->consumer) {
         tw_consumer_dispatch(snapshots->consumer, 0);
+        if (snapshots->is_over && snapshots->key &&
+            tw_outage_may_pass(snapshots->error.code, snapshots->patience_ms))
+            resume(snapshots);
         if (snapshots->is_over)
             finish(snapshots);
     }

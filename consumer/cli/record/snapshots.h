@@ -8,6 +8,7 @@
 struct tw_snapshots {
     char stem[PATH_MAX]; /* empty if the session takes none */
     bool keeps_files;
+    uint32_t patience_ms; /* with a link that fails */
     unsigned n_begun;
     unsigned n_failed;
     struct tw_bytes waiting; /* the hits, as the fields of one ObservableEvents */
@@ -17,6 +18,7 @@ struct tw_snapshots {
     struct tw_output output;
     struct tw_printable trigger;
     struct tw_error error;
+    uint64_t key; /* once the clone is held */
     bool is_over;
 };
 
