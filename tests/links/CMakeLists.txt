@@ -1,0 +1,6 @@
+add_library(tw_links_rig STATIC proxy.c rig.c)
+target_link_libraries(tw_links_rig PUBLIC tw_cli_rig tw_tls_rig)
+
+foreach(test IN ITEMS downloads recordings)
+  tw_add_test(${test}.c LINK tw_links_rig)
+endforeach()

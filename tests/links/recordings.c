@@ -1,0 +1,137 @@
+/* `record` over a link that fails. */
+#include "tests/links/rig.h"
+#include "tests/support/report.h"
+
+enum {
+    N_FAULTS = 10,
+    N_EVENTS = 200000,
+    BYTES_PER_FAULT = 250000,
+};
+
+static struct tw_process start_recording(struct tw_far_daemon far, const char *arguments) {
+    tw_write_file("in-memory", "buffers { size_kb: 16384 } write_into_file: true "
+                               "data_sources { config { name: 'track_event' } } "
+                               "tracewire { storage: MEMORY }");
+    const struct tw_process cli = tw_spawn("exec %s %s", far.cli, arguments);
+    TW_WAIT_UNTIL(tw_has_printed(cli, "Recording to") || tw_has_printed(cli, "tracewire:"));
+    TW_ASSERT_CONTAINS(tw_read_file(cli.err_path, NULL), "Recording to");
+    return cli;
+}
+
+static const char *finish(struct tw_process cli) {
+    const struct tw_outcome outcome = tw_signal_and_wait(cli, SIGINT);
+    ck_assert_msg(outcome.status == 0, "%s", outcome.err);
+    return outcome.err;
+}
+
+static size_t count_sessions(void) {
+    json_auto_t *status = tw_run_json("tracewire status --json");
+    return json_array_size(json_object_get(status, "sessions"));
+}
+
+static void take_down(struct tw_far_daemon far, struct tw_process cli) {
+    far.proxy->is_down = true;
+    TW_WAIT_UNTIL(tw_has_printed(cli, "lost the connection"));
+}
+
+static const struct {
+    enum tw_link_kind kind;
+    const char *arguments;
+    bool freezes;
+} ways[] = {
+    {TW_OVER_TLS, "--link-timeout 1s record --strict -o trace", true},
+    {TW_OVER_TLS, "record --strict -b 16mb -o trace", false},
+    {TW_OVER_SOCKET, "record -c in-memory --strict -o trace", false},
+    {TW_OVER_SOCKET, "record --strict -c rotating -o trace", false},
+};
+
+TW_TEST_ROWS(a_recording_through_ten_faults_has_every_event_once, TW_COUNT(ways)) {
+    const struct tw_far_daemon far = tw_start_far_daemon(ways[row].kind);
+    tw_write_file("rotating", "buffers { size_kb: 16384 } tracewire { rotation { size_kb: 512 } }"
+                              "data_sources { config { name: 'track_event' } }");
+    const struct tw_process cli = start_recording(far, ways[row].arguments);
+    far.proxy->n_freezes = ways[row].freezes ? tw_test_repetitions(5) : 0;
+    tw_proxy_plan_faults(far.proxy, N_FAULTS, BYTES_PER_FAULT);
+    tw_emit(N_EVENTS);
+    ck_assert_uint_ge(tw_count_returns(finish(cli)), N_FAULTS);
+    ck_assert_uint_eq(tw_count_events("trace"), N_EVENTS);
+    ck_assert_uint_eq(count_sessions(), 0);
+    tw_stop_daemon(far.process);
+}
+
+TW_TEST(a_pipe_gets_what_was_written_during_an_outage_once) {
+    const struct tw_far_daemon far = tw_start_far_daemon(TW_OVER_SOCKET);
+    tw_run_ok("mkfifo pipe");
+    const struct tw_process reader = tw_spawn("exec cat pipe >trace");
+    const struct tw_process cli = start_recording(far, "record -o pipe");
+    tw_proxy_plan_faults(far.proxy, N_FAULTS, BYTES_PER_FAULT);
+    take_down(far, cli);
+    tw_emit(N_EVENTS);
+    far.proxy->is_down = false;
+    finish(cli);
+    tw_wait(reader);
+    ck_assert_uint_eq(far.proxy->n_happened, N_FAULTS);
+    ck_assert_uint_eq(tw_count_events("trace"), N_EVENTS);
+    tw_stop_daemon(far.process);
+}
+
+TW_TEST(a_daemon_may_die_while_the_link_is_down) {
+    const struct tw_far_daemon far = tw_start_far_daemon(TW_OVER_SOCKET);
+    const struct tw_process cli = start_recording(far, "record -o trace");
+    tw_emit(N_EVENTS / 4);
+    take_down(far, cli);
+    tw_emit(N_EVENTS / 4);
+    tw_signal_and_wait(far.process, SIGKILL);
+    const struct tw_process daemon = tw_start_daemon("");
+    far.proxy->is_down = false;
+    TW_WAIT_UNTIL(tw_has_printed(cli, "goes on") || tw_has_printed(cli, "sessions get"));
+    tw_proxy_plan_faults(far.proxy, 2, BYTES_PER_FAULT);
+    tw_emit(N_EVENTS / 2);
+    finish(cli);
+    ck_assert_uint_eq(tw_count_events("trace"), N_EVENTS);
+    tw_stop_daemon(daemon);
+}
+
+static const char *const storages[] = {"", "-c in-memory"};
+
+TW_TEST_ROWS(what_never_arrived_is_stored_when_the_grace_is_over, TW_COUNT(storages)) {
+    const struct tw_far_daemon far = tw_start_far_daemon(TW_OVER_SOCKET);
+    const struct tw_process cli = start_recording(
+        far, tw_text("--link-timeout 5m record %s --reconnect 50ms -o trace", storages[row]));
+    far.proxy->is_stalled = true;
+    tw_emit(N_EVENTS);
+    far.proxy->is_down = true;
+    const char *err = TW_ASSERT_STATUS(tw_wait(cli), 1).err;
+    TW_ASSERT_CONTAINS(err, "gave up after 50");
+    TW_ASSERT_CONTAINS(err, "'tracewire sessions get key:");
+    const char *advice = strstr(err, "'tracewire sessions get ") + 1;
+    TW_WAIT_UNTIL(count_sessions() == 0);
+    tw_run_ok("%.*s -o saved", (int)strcspn(advice, "'"), advice);
+    ck_assert_uint_eq(tw_count_events("saved"), N_EVENTS);
+    TW_ASSERT_CONTAINS(tw_stop_daemon(far.process), "did not reconnect");
+}
+
+/* The daemon may keep 6 MiB for the link and 4 MiB in the buffer, so it has to slow the producer,
+ * which counts what it drops. */
+TW_TEST(a_stalled_link_slows_the_producer_and_every_loss_is_counted) {
+    const struct tw_far_daemon far = tw_start_far_daemon(TW_OVER_SOCKET);
+    tw_write_file("config", TW_TRACK_EVENT_CONFIG "write_into_file: true");
+    const struct tw_process cli =
+        start_recording(far, "--link-timeout 5m record -c config -o trace");
+    far.proxy->is_stalled = true;
+    const struct tw_process emitter = tw_spawn("TRACEWIRE_SHM_SIZE=1mb exec cli_emit 1000000 stay");
+    TW_WAIT_UNTIL(tw_has_printed(emitter, "emitted"));
+    far.proxy->is_stalled = false;
+    finish(cli);
+    const struct tw_reported report = tw_run_report("trace");
+    ck_assert_uint_gt(report.lost_events, 0);
+    ck_assert_uint_eq(report.lost_events, tw_reported_loss(report, "shared_memory_full"));
+    ck_assert_uint_eq(report.events + report.lost_events, 1000000);
+    ck_assert_uint_lt(far.proxy->bytes_passed, 11 * TW_MIB);
+    tw_signal_and_wait(emitter, SIGTERM);
+    tw_stop_daemon(far.process);
+}
+
+TW_TEST(a_command_cannot_be_recorded_remotely) {
+    TW_ASSERT_SAYS("tracewire --remote /nowhere record -o trace -- true", 1, "on its own machine");
+}
