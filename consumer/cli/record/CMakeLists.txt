@@ -1,1 +1,1 @@
-target_sources(tracewire PRIVATE transfer.c)
+target_sources(tracewire PRIVATE companions.c loop.c transfer.c)
