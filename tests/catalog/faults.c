@@ -24,9 +24,9 @@ TW_TEST(a_state_folder_that_is_a_file_is_explained) {
 }
 
 static const char *const newer_catalogs[] = {
-    "'PRAGMA user_version = 4'",
-    "'PRAGMA journal_mode = WAL' 'PRAGMA user_version = 4'",
-    "'.dbconfig no_ckpt_on_close on' 'PRAGMA journal_mode = WAL' 'PRAGMA user_version = 4'",
+    "'PRAGMA user_version = 5'",
+    "'PRAGMA journal_mode = WAL' 'PRAGMA user_version = 5'",
+    "'.dbconfig no_ckpt_on_close on' 'PRAGMA journal_mode = WAL' 'PRAGMA user_version = 5'",
 };
 
 TW_TEST_ROWS(a_newer_catalog_is_refused_and_left_untouched, TW_COUNT(newer_catalogs)) {

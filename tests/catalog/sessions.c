@@ -24,7 +24,7 @@ TW_TEST(a_session_is_catalogued_from_its_start_to_its_totals) {
             " created_ns <= started_ns AND started_ns < ended_ns FROM session"),
         tw_text("1|it's; --|finished|00000000-0000-0001-ffff-ffffffffffff|%d|%zu|1|%zu|1",
                 geteuid(), config_of(config).size, packet.size + 4));
-    ck_assert_str_eq(ask("PRAGMA journal_mode; PRAGMA user_version"), "wal 3");
+    ck_assert_str_eq(ask("PRAGMA journal_mode; PRAGMA user_version"), "wal 4");
 }
 
 TW_TEST(producers_and_triggers_are_catalogued) {
@@ -152,7 +152,7 @@ TW_TEST(asking_a_private_service_creates_nothing) {
     ck_assert_str_eq(state_files(), before);
 }
 
-TW_TEST_ROWS(a_catalog_of_each_released_version_is_read_as_it_is_and_then_upgraded, 2) {
+TW_TEST_ROWS(a_catalog_of_each_released_version_is_read_as_it_is_and_then_upgraded, 3) {
     tw_run_ok("mkdir state && sqlite3 state/catalog.db <'" FIXTURES "/version-%d.sql'", row + 1);
     const char *before = state_files();
     enter_private();
@@ -164,7 +164,8 @@ TW_TEST_ROWS(a_catalog_of_each_released_version_is_read_as_it_is_and_then_upgrad
     enter_private();
     ck_assert_str_eq(LISTED_STATES(), "interrupted finished");
     ck_assert_uint_gt(bytes_in(describe(1), 3).size, 0);
-    ck_assert_uint_eq(count_in(describe(1), 7), (size_t)row);
+    ck_assert_uint_eq(count_in(describe(1), 7), row > 0);
+    ck_assert_uint_eq(call(TW_RPC_LIST_AUDIT, NOTHING).size, 0);
     leave_private();
 
     const struct tw_process daemon = start_daemon("--keep-for unlimited");
@@ -174,4 +175,7 @@ TW_TEST_ROWS(a_catalog_of_each_released_version_is_read_as_it_is_and_then_upgrad
                      "1|nightly|finished 2|killed|interrupted 3|new|finished");
     ck_assert_str_eq(ask("PRAGMA user_version; PRAGMA integrity_check; SELECT sessions FROM usage"),
                      "4 ok 3");
+    ck_assert_str_eq(
+        ask("SELECT count(*), (SELECT count(*) FROM audit) FROM session WHERE owner_name = ''"),
+        "3|0");
 }

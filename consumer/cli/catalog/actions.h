@@ -1,4 +1,4 @@
-/* What `tracewire sessions` does to one session. These are called as the subcommands are. */
+/* What `tracewire sessions` does besides listing. These are called as the subcommands are. */
 #pragma once
 
 int tw_sessions_show(int argc, char **argv);
@@ -6,3 +6,5 @@ int tw_sessions_show(int argc, char **argv);
 int tw_sessions_get(int argc, char **argv);
 
 int tw_sessions_remove(int argc, char **argv);
+
+int tw_sessions_audit(int argc, char **argv);

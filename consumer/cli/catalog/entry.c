@@ -55,6 +55,7 @@ json_t *tw_entry_time_json(bool is_reached, int64_t ns) {
 }
 
 json_t *tw_entry_json(const tracewire_CatalogSession *session) {
+    const bool is_remote = session->owner_name.size > 0;
     const struct {
         const char *key;
         json_t *value;
@@ -63,7 +64,8 @@ json_t *tw_entry_json(const tracewire_CatalogSession *session) {
         {"name", tw_json_text(session->name)},
         {"state", tw_json_text(session->state)},
         {"waits_for_daemon", json_boolean(tw_entry_is_waiting(session))},
-        {"owner_uid", json_integer(session->owner_uid)},
+        {"owner_uid", is_remote ? json_null() : json_integer(session->owner_uid)},
+        {"owner_name", is_remote ? tw_json_text(session->owner_name) : json_null()},
         {"uuid", tw_json_text(session->uuid)},
         {"service", tw_json_text(session->service)},
         {"created_ns", tw_entry_time_json(session->has_created_ns, session->created_ns)},

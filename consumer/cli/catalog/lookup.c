@@ -8,6 +8,8 @@ int tw_lookup_connect(struct tw_consumer **consumer, struct tw_error *error) {
         return error->code;
     const struct tw_consumer_list_options probe = {.size = sizeof probe, .limit = 1};
     const int rc = tw_consumer_list_sessions(*consumer, &probe, NULL, NULL);
+    if (rc < 0 && (tw_service_is_remote() || rc == -EDQUOT))
+        return tw_error_set(error, rc, "%s", tw_consumer_last_result(*consumer)->message);
     if (rc != -ECONNREFUSED && rc != -ENOTSUP)
         return 0;
     tw_consumer_drop(consumer);

@@ -113,7 +113,10 @@ static void print_facts(const tracewire_CatalogSession *session) {
         puts("         It " TW_WAITS_FOR_DAEMON "; start tracewired, and it goes on.");
     print_fact("Error:", session->error);
     print_fact("Service:", session->service);
-    printf("Owner:   uid %" PRIu32 "\n", session->owner_uid);
+    if (session->owner_name.size > 0)
+        printf("Owner:   %s (remote)\n", tw_printable(session->owner_name).text);
+    else
+        printf("Owner:   uid %" PRIu32 "\n", session->owner_uid);
     print_fact("UUID:", session->uuid);
     print_fact("Created:",
                tw_span_of_text(tw_entry_time(session->has_created_ns, session->created_ns).text));
