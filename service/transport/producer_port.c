@@ -301,7 +301,9 @@ void tw_serve_producer(struct tw_broker *broker, struct tw_connections *clients,
         close(fd);
         return;
     }
-    if (tw_connection_open(&port->connection, &role, broker->loop, clients, fd))
+    /* One that had already hung up has been served and closed by now. */
+    if (tw_connection_open(&port->connection, &role, broker->loop, clients, fd) &&
+        !uv_is_closing((uv_handle_t *)&port->connection.poll))
         tw_gate_admit_producer(broker, &port->connection);
 }
 
