@@ -1,0 +1,46 @@
+/* Each quota stops its user, and nobody else. */
+#include "tests/access/rig.h"
+
+TW_TEST(sessions_and_buffers_are_limited_and_come_back) {
+    const struct tw_process daemon =
+        tw_start_daemon("--max-user-sessions 2 --max-user-buffers 3mb");
+    struct link *user = as_local(OTHER_UID);
+    ck_assert_str_eq(start_as(user, "a", "buffers { size_kb: 2048 }"), "");
+    TW_ASSERT_CONTAINS(start_as(user, "b", "buffers { size_kb: 2048 }"), "--max-user-buffers");
+    TW_ASSERT_CONTAINS(text_in(link_call(user, TW_RPC_CLONE_SESSION, number_field(1, 1)), 2),
+                       "--max-user-buffers");
+    ck_assert_str_eq(
+        start_as(user, "b", "buffers { size_kb: 64 } tracewire { max_backlog_kb: 1000000 }"), "");
+    TW_ASSERT_CONTAINS(start_as(user, "c", "buffers { size_kb: 64 }"), "--max-user-sessions");
+    ck_assert_str_eq(start_as(as_local(OTHER_UID + 1), "other", ONE_BUFFER), "");
+    ck_assert_str_eq(start_as(open_link(), "admin", "buffers { size_kb: 8192 }"), "");
+    ck_assert_str_eq(ask_of_session(user, TW_RPC_STOP_SESSION, "a"), "");
+    link_call(user, TW_RPC_FREE_BUFFERS, NOTHING);
+    ck_assert_str_eq(start_as(user, "c", "buffers { size_kb: 2048 }"), "");
+    ck_assert_str_eq(audited("count(*)", "action = 'quota'"), "3");
+    end_scenario(daemon);
+}
+
+static const char *ping(struct link *link) {
+    return reason_in(link_wait(link, link_send(link, TW_RPC_PING, NOTHING, -1)));
+}
+
+TW_TEST(a_connection_too_many_is_told_why) {
+    const struct tw_remote_daemon daemon = tw_start_remote_daemon("--max-user-connections 1");
+    tw_issue("bob", "recorder");
+    ck_assert_str_eq(ping(as_remote(daemon, "alice")), "");
+    TW_ASSERT_CONTAINS(ping(as_remote(daemon, "alice")), "--max-user-connections");
+    ck_assert_str_eq(ping(as_remote(daemon, "bob")), "");
+    const struct tw_outcome outcome =
+        tw_run("tracewire --remote %s --credentials alice sessions", daemon.address);
+    TW_ASSERT_CONTAINS(TW_ASSERT_STATUS(outcome, 1).err, "--max-user-connections");
+    end_scenario(daemon.process);
+}
+
+TW_TEST(a_producer_past_its_users_shared_memory_is_left_out) {
+    const struct tw_process daemon = tw_start_daemon("--max-user-shared-memory 4kb");
+    link_next_as(OTHER_UID);
+    producer_with_source("greedy", NOTHING);
+    TW_ASSERT_CONTAINS(notices_of(consumer_with_session(PLAIN_CONFIG)), "--max-user-shared-memory");
+    end_scenario(daemon);
+}
