@@ -56,7 +56,9 @@ static void stop_unwanted(struct tw_drop_ins *drop_ins) {
 /* False if it has to wait until a namesake has been stored. */
 static bool try_to_start(struct tw_drop_ins *drop_ins, const struct tw_drop_in *drop_in) {
     struct tw_broker *broker = drop_ins->broker;
-    const struct tw_session *namesake = tw_broker_find_session(broker, 0, drop_in->name, 0, NULL);
+    const struct tw_client self = {.broker = broker, .principal = tw_principal_of_uid(geteuid())};
+    const struct tw_session *namesake =
+        tw_client_find_session(&self, TW_RPC_STOP_SESSION, drop_in->name, 0, NULL);
     if (namesake && namesake->is_drop_in && namesake->state != TW_SESSION_ENDED) {
         if (is_stopping(drop_ins, namesake))
             return false;
@@ -66,8 +68,8 @@ static bool try_to_start(struct tw_drop_ins *drop_ins, const struct tw_drop_in *
     struct tw_session *session;
     struct tw_error error;
     const struct tw_printable file = tw_printable(tw_span_of_text(drop_in->file));
-    if (tw_session_create_owned(broker, geteuid(), tw_bytes_span(&drop_in->config), true, &session,
-                                &error) < 0)
+    if (tw_session_create_owned(broker, &self.principal, tw_bytes_span(&drop_in->config), true,
+                                &session, &error) < 0)
         tw_log(broker->loop, "cannot start %s: %s; then send SIGHUP", file.text, error.text);
     else
         tw_log(broker->loop, "started session '%s' from %s", tw_printable(drop_in->name).text,

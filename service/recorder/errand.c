@@ -103,8 +103,8 @@ int tw_errand_start(struct tw_errand *errand, struct tw_span name, struct tw_spa
     struct tw_session *session = NULL;
     int rc = tw_owned_config_make(config, (struct tw_owned_naming){.name = name}, &complete, error);
     if (rc == 0)
-        rc = tw_session_create_for(errand->caller->broker, &errand->caller->principal,
-                                   tw_bytes_span(&complete), false, &session, error);
+        rc = tw_session_create_owned(errand->caller->broker, &errand->caller->principal,
+                                     tw_bytes_span(&complete), false, &session, error);
     if (!session)
         return rc;
     attend(errand, session);

@@ -120,13 +120,6 @@ struct tw_session *tw_client_find_session(const struct tw_client *consumer, enum
     return NULL;
 }
 
-struct tw_session *tw_broker_find_session(struct tw_broker *broker, uint32_t uid,
-                                          struct tw_span name, uint64_t id,
-                                          struct tw_error *error) {
-    const struct tw_client user = {.broker = broker, .principal = tw_principal_of_uid(uid)};
-    return tw_client_find_session(&user, TW_RPC_QUERY_SERVICE_STATE, name, id, error);
-}
-
 void tw_broker_notify(struct tw_broker *broker, const char *format, ...) {
     char text[1200];
     va_list arguments;

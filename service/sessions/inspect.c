@@ -2,6 +2,7 @@
 #include "proto/perfetto/service_state.pb.h"
 #include "service/access/policy.h"
 #include "service/output/machine.h"
+#include "service/relay/machines.h"
 #include "service/sessions/sessions.h"
 
 /* A state as Perfetto's service names it, and numbers it in ConcurrentSessionEvent. */
@@ -96,6 +97,10 @@ static void put_producer(const struct tw_producer *producer, struct tw_bytes *ou
     TW_SET(state, id, (int32_t)producer->identity.producer_id);
     TW_SET(state, uid, (int32_t)producer->identity.uid);
     TW_SET(state, pid, producer->identity.pid);
+    if (producer->machine) {
+        TW_SET(state, machine_id, producer->machine->facts.id);
+        state.machine_name = tw_span_of_text(producer->machine->facts.name);
+    }
     tw_message_encode_field(out, perfetto_ServiceState_producers_tag,
                             TW_MESSAGE(perfetto_ProducerState, &state));
     for (const struct tw_source *source = producer->sources; source; source = source->next) {

@@ -21,10 +21,6 @@ void tw_broker_deinit(struct tw_broker *broker);
 struct tw_session *tw_client_find_session(const struct tw_client *consumer, enum tw_method method,
                                           struct tw_span name, uint64_t id, struct tw_error *error);
 
-/* The same, among those that a local user may see. */
-struct tw_session *tw_broker_find_session(struct tw_broker *broker, uint32_t uid,
-                                          struct tw_span name, uint64_t id, struct tw_error *error);
-
 /* Logs something that every unfinished recording may be the poorer for, and tells each. */
 void tw_broker_notify(struct tw_broker *broker, const char *format, ...) TW_PRINTF(2, 3);
 
@@ -63,13 +59,9 @@ int tw_session_create(struct tw_client *consumer, struct tw_span config, int *fi
                       struct tw_error *error);
 
 /* The same for one that the daemon owns. If it cannot store its first part it has ended already. */
-int tw_session_create_for(struct tw_broker *broker, const struct tw_principal *owner,
-                          struct tw_span config, bool is_drop_in, struct tw_session **out,
-                          struct tw_error *error);
-
-/* The same, for a local user. */
-int tw_session_create_owned(struct tw_broker *broker, uint32_t owner_uid, struct tw_span config,
-                            bool is_drop_in, struct tw_session **out, struct tw_error *error);
+int tw_session_create_owned(struct tw_broker *broker, const struct tw_principal *owner,
+                            struct tw_span config, bool is_drop_in, struct tw_session **out,
+                            struct tw_error *error);
 
 /* A session with a plan and empty targets, which the broker does not list. */
 int tw_session_new(struct tw_session **out, struct tw_broker *broker,

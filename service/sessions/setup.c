@@ -200,9 +200,9 @@ int tw_session_create(struct tw_client *consumer, struct tw_span config, int *fi
     return session ? launch(session, consumer, file_fd, error) : rc;
 }
 
-int tw_session_create_for(struct tw_broker *broker, const struct tw_principal *owner,
-                          struct tw_span config, bool is_drop_in, struct tw_session **out,
-                          struct tw_error *error) {
+int tw_session_create_owned(struct tw_broker *broker, const struct tw_principal *owner,
+                            struct tw_span config, bool is_drop_in, struct tw_session **out,
+                            struct tw_error *error) {
     apply_lockdown(broker, owner, config);
     struct tw_session *session = NULL;
     int rc = tw_session_new(&session, broker, owner, config, error);
@@ -213,10 +213,4 @@ int tw_session_create_for(struct tw_broker *broker, const struct tw_principal *o
     if ((rc = launch(session, NULL, &(int){-1}, error)) == 0)
         *out = session;
     return rc;
-}
-
-int tw_session_create_owned(struct tw_broker *broker, uint32_t owner_uid, struct tw_span config,
-                            bool is_drop_in, struct tw_session **out, struct tw_error *error) {
-    const struct tw_principal owner = tw_principal_of_uid(owner_uid);
-    return tw_session_create_for(broker, &owner, config, is_drop_in, out, error);
 }

@@ -81,7 +81,8 @@ bool tw_named_calls_handle(struct tw_named_calls *calls, const struct tw_call *c
     }
     calls->has_errand = true;
     calls->errand_ticket = tw_ticket_for(call);
-    tw_connection_pause(calls->connection, true); /* so that requests take effect in order */
+    /* So that requests take effect in order. A remote caller's pings must be answered meanwhile. */
+    tw_connection_pause(calls->connection, !tw_principal_is_remote(&calls->consumer->principal));
     return true;
 }
 
