@@ -26,11 +26,6 @@ static void run_through_faults(struct tw_far_daemon far, const char *command, si
     ck_assert_uint_ge(tw_count_returns(outcome.err), N_FAULTS);
 }
 
-static size_t count_sessions(void) {
-    json_auto_t *status = tw_run_json("tracewire status --json");
-    return json_array_size(json_object_get(status, "sessions"));
-}
-
 TW_TEST(a_download_through_ten_cuts_and_freezes_is_byte_identical) {
     const struct tw_far_daemon far = tw_start_far_daemon(TW_OVER_TLS);
     const size_t n_events = EVENTS_IN_20_MB * (size_t)tw_test_repetitions(10);
@@ -56,7 +51,7 @@ TW_TEST(a_snapshot_through_ten_faults_has_every_event_once) {
     far.proxy->n_freezes = tw_test_repetitions(5);
     run_through_faults(far, "snapshot ring -o trace", 2 * TW_MIB);
     ck_assert_uint_eq(tw_count_events("trace"), 2 * FEW_EVENTS);
-    ck_assert_uint_eq(count_sessions(), 1); /* the clone does not wait on */
+    ck_assert_uint_eq(tw_count_sessions(), 1); /* the clone does not wait on */
     tw_stop_daemon(far.process);
 }
 
@@ -74,17 +69,17 @@ TW_TEST(the_parts_of_a_rotation_are_joined_across_faults) {
 
 TW_TEST(a_stop_whose_answer_is_lost_still_gives_the_trace) {
     const struct tw_far_daemon far = tw_start_far_daemon(TW_OVER_SOCKET);
-    tw_write_file("config", TW_TRACK_EVENT_CONFIG "flush_timeout_ms: 60000 "
+    tw_write_file("config", TW_TRACK_EVENT_CONFIG "flush_timeout_ms: 1 "
                                                   "data_source_stop_timeout_ms: 60000");
     tw_run_ok("tracewire start ring -c config");
     const struct tw_process emitter = tw_start_emitter(1000);
     kill(emitter.pid, SIGSTOP); /* which holds the stop up */
     const struct tw_process cli = tw_spawn("exec %s stop ring -o trace", far.cli);
-    TW_WAIT_UNTIL(strstr(tw_run("tracewire sessions show ring").out, "stop") || tw_has_printed(cli, "Wrote"));
+    TW_WAIT_UNTIL(strstr(tw_run_ok("tracewire sessions --json"), "\"stopping\""));
     far.proxy->is_down = true;
     TW_WAIT_UNTIL(tw_has_printed(cli, "lost the connection"));
     kill(emitter.pid, SIGCONT);
-    TW_WAIT_UNTIL(count_sessions() == 0);
+    TW_WAIT_UNTIL(tw_count_sessions() == 0);
     far.proxy->is_down = false;
     TW_ASSERT_STATUS(tw_wait(cli), 0);
     ck_assert_uint_eq(tw_count_events("trace"), 1000);

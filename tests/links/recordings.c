@@ -24,25 +24,20 @@ static const char *finish(struct tw_process cli) {
     return outcome.err;
 }
 
-static size_t count_sessions(void) {
-    json_auto_t *status = tw_run_json("tracewire status --json");
-    return json_array_size(json_object_get(status, "sessions"));
-}
-
 static void take_down(struct tw_far_daemon far, struct tw_process cli) {
     far.proxy->is_down = true;
     TW_WAIT_UNTIL(tw_has_printed(cli, "lost the connection"));
 }
 
 static const struct {
-    enum tw_link_kind kind;
     const char *arguments;
+    enum tw_link_kind kind;
     bool freezes;
 } ways[] = {
-    {TW_OVER_TLS, "--link-timeout 1s record --strict -o trace", true},
-    {TW_OVER_TLS, "record --strict -b 16mb -o trace", false},
-    {TW_OVER_SOCKET, "record -c in-memory --strict -o trace", false},
-    {TW_OVER_SOCKET, "record --strict -c rotating -o trace", false},
+    {"--link-timeout 1s record --strict -o trace", TW_OVER_TLS, true},
+    {"record --strict -b 16mb -o trace", TW_OVER_TLS, false},
+    {"record -c in-memory --strict -o trace", TW_OVER_SOCKET, false},
+    {"record --strict -c rotating -o trace", TW_OVER_SOCKET, false},
 };
 
 TW_TEST_ROWS(a_recording_through_ten_faults_has_every_event_once, TW_COUNT(ways)) {
@@ -55,7 +50,7 @@ TW_TEST_ROWS(a_recording_through_ten_faults_has_every_event_once, TW_COUNT(ways)
     tw_emit(N_EVENTS);
     ck_assert_uint_ge(tw_count_returns(finish(cli)), N_FAULTS);
     ck_assert_uint_eq(tw_count_events("trace"), N_EVENTS);
-    ck_assert_uint_eq(count_sessions(), 0);
+    ck_assert_uint_eq(tw_count_sessions(), 0);
     tw_stop_daemon(far.process);
 }
 
@@ -92,6 +87,23 @@ TW_TEST(a_daemon_may_die_while_the_link_is_down) {
     tw_stop_daemon(daemon);
 }
 
+TW_TEST(a_triggered_snapshot_goes_on_through_faults) {
+    const struct tw_far_daemon far = tw_start_far_daemon(TW_OVER_SOCKET);
+    tw_write_file("config", "buffers { size_kb: 16384 } "
+                            "data_sources { config { name: 'track_event' } } "
+                            "trigger_config { trigger_mode: CLONE_SNAPSHOT "
+                            "  trigger_timeout_ms: 600000 triggers { name: 'now' } }");
+    const struct tw_process cli = start_recording(far, "record -c config -o trace");
+    tw_emit(N_EVENTS);
+    tw_proxy_plan_faults(far.proxy, N_FAULTS, BYTES_PER_FAULT);
+    tw_run_ok("tracewire trigger now");
+    TW_WAIT_UNTIL(tw_has_printed(cli, "the trigger 'now'"));
+    ck_assert_uint_eq(tw_count_returns(finish(cli)), N_FAULTS);
+    ck_assert_uint_eq(tw_count_events("trace.0"), N_EVENTS);
+    ck_assert_uint_eq(tw_count_sessions(), 0);
+    tw_stop_daemon(far.process);
+}
+
 static const char *const storages[] = {"", "-c in-memory"};
 
 TW_TEST_ROWS(what_never_arrived_is_stored_when_the_grace_is_over, TW_COUNT(storages)) {
@@ -105,7 +117,7 @@ TW_TEST_ROWS(what_never_arrived_is_stored_when_the_grace_is_over, TW_COUNT(stora
     TW_ASSERT_CONTAINS(err, "gave up after 50");
     TW_ASSERT_CONTAINS(err, "'tracewire sessions get key:");
     const char *advice = strstr(err, "'tracewire sessions get ") + 1;
-    TW_WAIT_UNTIL(count_sessions() == 0);
+    TW_WAIT_UNTIL(tw_count_sessions() == 0);
     tw_run_ok("%.*s -o saved", (int)strcspn(advice, "'"), advice);
     ck_assert_uint_eq(tw_count_events("saved"), N_EVENTS);
     TW_ASSERT_CONTAINS(tw_stop_daemon(far.process), "did not reconnect");

@@ -33,3 +33,8 @@ unsigned tw_count_returns(const char *err) {
         count++;
     return count;
 }
+
+size_t tw_count_sessions(void) {
+    json_auto_t *status = tw_run_json("tracewire status --json");
+    return json_array_size(json_object_get(status, "sessions"));
+}

@@ -22,3 +22,6 @@ void tw_emit(size_t n_events);
 
 /* How often a command has got its link back. */
 unsigned tw_count_returns(const char *err);
+
+/* Those that the daemon has in memory. */
+size_t tw_count_sessions(void);
