@@ -1,4 +1,8 @@
 /* Each quota stops its user, and nobody else. */
+#include <stdio.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
 #include "tests/access/rig.h"
 
 TW_TEST(sessions_and_buffers_are_limited_and_come_back) {
@@ -43,4 +47,22 @@ TW_TEST(a_producer_past_its_users_shared_memory_is_left_out) {
     producer_with_source("greedy", NOTHING);
     TW_ASSERT_CONTAINS(notices_of(consumer_with_session(PLAIN_CONFIG)), "--max-user-shared-memory");
     end_scenario(daemon);
+}
+
+TW_TEST(one_user_cannot_take_every_producers_place) {
+    const struct tw_process daemon = tw_start_daemon("--max-user-producers 1");
+    link_next_as(OTHER_UID);
+    producer_with_source("first", NOTHING);
+    ck_assert_int_eq(seteuid(OTHER_UID), 0);
+    const int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    snprintf(address.sun_path, sizeof address.sun_path, "%s",
+             strrchr(tw_text("%s", getenv("PERFETTO_PRODUCER_SOCK_NAME")), '/') + 1);
+    ck_assert_int_eq(connect(fd, (struct sockaddr *)&address, sizeof address), 0);
+    ck_assert_int_eq(seteuid(0), 0);
+    ck_assert_int_eq(read(fd, &(char){0}, 1), 0);
+    close(fd);
+    link_next_as(OTHER_UID + 1);
+    producer_with_source("another user's", NOTHING);
+    TW_ASSERT_CONTAINS(end_scenario(daemon), "--max-user-producers");
 }
