@@ -188,16 +188,14 @@ static void run_reading(struct tw_job *job) {
 }
 
 static uint32_t error_field_of(enum tw_method method) {
-    switch (method) {
-    case TW_RPC_LIST_SESSIONS:
-        return tracewire_ListSessionsResponse_error_tag;
-    case TW_RPC_LIST_AUDIT:
-        return tracewire_ListAuditResponse_error_tag;
-    case TW_RPC_READ_STORED_TRACE:
-        return tracewire_ReadStoredTraceResponse_error_tag;
-    default:
-        return tracewire_DescribeSessionResponse_error_tag;
-    }
+    static const uint32_t fields[TW_N_METHODS] = {
+        [TW_RPC_LIST_SESSIONS] = tracewire_ListSessionsResponse_error_tag,
+        [TW_RPC_LIST_AUDIT] = tracewire_ListAuditResponse_error_tag,
+        [TW_RPC_READ_STORED_TRACE] = tracewire_ReadStoredTraceResponse_error_tag,
+        [TW_RPC_DESCRIBE_SESSION] = tracewire_DescribeSessionResponse_error_tag,
+        [TW_RPC_REMOVE_SESSION] = tracewire_DescribeSessionResponse_error_tag,
+    };
+    return fields[method];
 }
 
 static void deliver(struct call *call) {
