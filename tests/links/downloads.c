@@ -41,6 +41,7 @@ TW_TEST(a_download_through_ten_cuts_and_freezes_is_byte_identical) {
     run_through_faults(far, "sessions get big -o - >got", n_bytes);
     tw_run_ok("cmp got stopped && cmp got \"$(find \"$TRACEWIRE_STATE_DIR\" -name '*.pftrace')\"");
     ck_assert_uint_lt(far.proxy->bytes_passed, size_of("got") * 5 / 4); /* it never began again */
+    far.proxy->is_down = true; /* or the daemon would wait for its frozen readers */
     tw_stop_daemon(far.process);
 }
 

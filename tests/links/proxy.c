@@ -40,7 +40,7 @@ static void pass_down(struct tw_proxy *proxy, int daemon, int client, size_t *se
     static uint8_t block[64 * TW_KIB];
     size_t size = receive(daemon, block, sizeof block);
     const size_t limit = proxy->bytes_per_fault;
-    const bool fails = proxy->n_happened < proxy->n_faults && *sent + size > limit;
+    const bool fails = proxy->n_happened<proxy->n_faults && * sent + size> limit;
     const size_t sound = !fails ? size : limit > *sent ? limit - *sent : 0;
     if (fails && proxy->flips)
         block[sound] ^= 1;
@@ -52,8 +52,8 @@ static void pass_down(struct tw_proxy *proxy, int daemon, int client, size_t *se
     send_all(client, block, size);
     if (!fails || proxy->flips)
         return;
-    while (index < proxy->n_freezes)
-        pause();
+    while (index < proxy->n_freezes && !proxy->is_down)
+        poll(NULL, 0, CHECK_MS);
     _exit(0);
 }
 
