@@ -12,3 +12,8 @@ if(lttng_FOUND)
 endif()
 
 include(probes.cmake)
+
+if(TRACEWIRE_TLS)
+  add_executable(bench-remote EXCLUDE_FROM_ALL remote.c)
+  target_link_libraries(bench-remote PRIVATE tw_consumer tw_sdk tw_common PkgConfig::openssl)
+endif()
