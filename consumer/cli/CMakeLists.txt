@@ -4,6 +4,7 @@ add_executable(tracewire
   attach/choice.c
   attach/commands.c
   attach/preload.c
+  catalog/audit.c
   catalog/entry.c
   catalog/get.c
   catalog/list.c

@@ -333,8 +333,8 @@ void tw_link_send(struct tw_link *link) {
 }
 
 static void note_refusal(struct tw_link *link, struct tw_span reply) {
-    const int32_t code = (int32_t)tw_wire_find(reply, 1).value;
-    const struct tw_span reason = tw_wire_find(reply, 2).bytes;
+    const int32_t code = (int32_t)tw_wire_find(reply, tracewire_Refusal_code_tag).value;
+    const struct tw_span reason = tw_wire_find(reply, tracewire_Refusal_reason_tag).bytes;
     if (reason.size == 0)
         return;
     TW_AUTO_BYTES struct tw_bytes text = {0};

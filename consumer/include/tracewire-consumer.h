@@ -201,9 +201,9 @@ int tw_consumer_keep_session(struct tw_consumer *consumer, tw_consumer_callback 
 
 /* The same, and the session, which may be a clone, also waits for `grace_ms` (an hour at most)
  * whenever the connection is lost or the consumer is freed; so end with
- * tw_consumer_free_session(). After that time the rest of its trace is stored in the catalog, unless
- * it is a clone. Call it before reading. Reads are then checked, and fail the connection with
- * -EBADMSG if bytes were damaged on the way. */
+ * tw_consumer_free_session(). After that time the rest of its trace is stored in the catalog,
+ * unless it is a clone. Call it before reading. Reads are then checked, and fail the connection
+ * with -EBADMSG if bytes were damaged on the way. */
 int tw_consumer_hold_session(struct tw_consumer *consumer, uint32_t grace_ms,
                              tw_consumer_callback *done, void *user);
 
@@ -350,8 +350,8 @@ int tw_consumer_get_state(struct tw_consumer *consumer, tw_consumer_callback *do
 
 /* ---- The catalog. Against traced these fail with -ENOTSUP. ----
  *
- * Root sees every session, and others their own. The ids here are the catalog's, not those in
- * TracingServiceState. Whatever the catalog refuses, an unknown id included, is -EIO. */
+ * Admins and viewers see every session, and others their own. The ids here are the catalog's, not
+ * those in TracingServiceState. Whatever the catalog refuses, an unknown id included, is -EIO. */
 
 /* A session must pass every filter. NULL and 0 filter nothing. */
 struct tw_consumer_list_options {
@@ -398,6 +398,10 @@ int tw_consumer_download(struct tw_consumer *consumer, struct tw_consumer_downlo
 /* Deletes a session that has ended, and its stored traces. */
 int tw_consumer_remove_session(struct tw_consumer *consumer, int64_t session_id,
                                tw_consumer_callback *done, void *user);
+
+/* Gives tracewire.ListAuditResponse: the newest `limit` entries, or all for 0. For admins only. */
+int tw_consumer_list_audit(struct tw_consumer *consumer, uint64_t limit, tw_consumer_callback *done,
+                           void *user);
 
 #ifdef __cplusplus
 }

@@ -76,10 +76,12 @@ static json_t *describe_producers(struct tw_span state) {
     for (perfetto_ProducerState producer; TW_NEXT_ENTRY(
              &reader, perfetto_ServiceState_producers_tag, perfetto_ProducerState, &producer);)
         tw_json_append(&producers,
-                       json_pack("{si so si so so s[]}", "id", producer.id, "name",
+                       json_pack("{si so si so so so so s[]}", "id", producer.id, "name",
                                  tw_json_text(producer.name), "pid", producer.pid, "uid",
                                  tw_json_count((uint32_t)producer.uid), "sdk_version",
-                                 tw_json_text(producer.sdk_version), "data_sources"));
+                                 tw_json_text(producer.sdk_version), "machine_id",
+                                 tw_json_count(producer.machine_id), "machine_name",
+                                 tw_json_text(producer.machine_name), "data_sources"));
     return producers;
 }
 
@@ -87,13 +89,15 @@ static json_t *describe_session(const perfetto_SessionState *session) {
     uint64_t buffer_bytes = 0;
     for (size_t i = 0; i < session->buffer_size_kb.count; i++)
         buffer_bytes += session->buffer_size_kb.items[i] * TW_KIB;
-    return json_pack("{so so so so so so so sb}", "id", tw_json_count(session->id), "name",
-                     tw_json_text(session->unique_session_name), "state",
-                     tw_json_text(session->state), "owner_uid",
-                     tw_json_count((uint32_t)session->consumer_uid), "buffer_bytes",
-                     tw_json_count(buffer_bytes), "duration_ms",
-                     tw_json_count(session->duration_ms), "data_source_instances",
-                     tw_json_count(session->num_data_sources), "daemon_owned", session->is_owned);
+    return json_pack(
+        "{so so so so so so so so sb}", "id", tw_json_count(session->id), "name",
+        tw_json_text(session->unique_session_name), "state", tw_json_text(session->state),
+        "owner_uid",
+        session->owner_name.size ? json_null() : tw_json_count((uint32_t)session->consumer_uid),
+        "owner_name", session->owner_name.size ? tw_json_text(session->owner_name) : json_null(),
+        "buffer_bytes", tw_json_count(buffer_bytes), "duration_ms",
+        tw_json_count(session->duration_ms), "data_source_instances",
+        tw_json_count(session->num_data_sources), "daemon_owned", session->is_owned);
 }
 
 static json_t *describe_sessions(struct tw_span state) {
@@ -155,19 +159,27 @@ static void add_names(struct tw_table *table, const json_t *names) {
 }
 
 static int print_producers(const json_t *producers) {
-    static const struct tw_column columns[] = {
-        {"PRODUCER", false}, {"PID", true}, {"UID", true}, {"DATA SOURCES", false}};
+    static const struct tw_column columns[] = {{"PRODUCER", false},
+                                               {"PID", true},
+                                               {"UID", true},
+                                               {"DATA SOURCES", false},
+                                               {"MACHINE", true}};
+    bool has_machines = false;
+    for (size_t i = 0; i < json_array_size(producers); i++)
+        has_machines |= number_at(json_array_get(producers, i), "machine_id") != 0;
     if (json_array_size(producers) == 0) {
         puts("No producer is connected.");
         return TW_EXIT_SUCCESS;
     }
-    TW_AUTO_TABLE struct tw_table table = tw_table_of(columns, TW_COUNT(columns));
+    TW_AUTO_TABLE struct tw_table table = tw_table_of(columns, TW_COUNT(columns) - !has_machines);
     for (size_t i = 0; i < json_array_size(producers); i++) {
         const json_t *producer = json_array_get(producers, i);
         tw_table_add_text(&table, tw_span_of_text(text_at(producer, "name")));
         tw_table_add(&table, "%" PRId64, number_at(producer, "pid"));
         tw_table_add(&table, "%" PRId64, number_at(producer, "uid"));
         add_names(&table, json_object_get(producer, "data_sources"));
+        if (has_machines)
+            tw_table_add(&table, "%" PRId64, number_at(producer, "machine_id"));
     }
     return tw_table_print(&table);
 }
@@ -214,7 +226,7 @@ static int print_categories(const json_t *status) {
 
 static int print_sessions(const json_t *sessions) {
     static const struct tw_column columns[] = {
-        {"SESSION", true}, {"NAME", false},    {"STATE", false},    {"UID", true},
+        {"SESSION", true}, {"NAME", false},    {"STATE", false},    {"USER", true},
         {"BUFFERS", true}, {"DURATION", true}, {"INSTANCES", true}, {"OWNER", false},
     };
     if (json_array_size(sessions) == 0) {
@@ -228,7 +240,10 @@ static int print_sessions(const json_t *sessions) {
         tw_table_add(&table, "%" PRId64, number_at(session, "id"));
         tw_table_add_text(&table, tw_span_of_text(text_at(session, "name")));
         tw_table_add_text(&table, tw_span_of_text(text_at(session, "state")));
-        tw_table_add(&table, "%" PRId64, number_at(session, "owner_uid"));
+        if (text_at(session, "owner_name"))
+            tw_table_add_text(&table, tw_span_of_text(text_at(session, "owner_name")));
+        else
+            tw_table_add(&table, "%" PRId64, number_at(session, "owner_uid"));
         tw_table_add(&table, "%s",
                      tw_format_size((uint64_t)number_at(session, "buffer_bytes")).text);
         tw_table_add(&table, "%s", duration_ns ? tw_format_duration(duration_ns).text : "");
