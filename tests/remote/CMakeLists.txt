@@ -1,0 +1,5 @@
+tw_add_test(ssh.c SOURCES sshd.c LINK tw_cli_rig)
+tw_add_test(routes.c LINK tw_cli_rig tw_consumer)
+if(TRACEWIRE_TLS)
+  tw_add_test(commands.c LINK tw_cli_rig tw_tls_rig)
+endif()
