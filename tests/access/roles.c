@@ -153,3 +153,17 @@ TW_TEST(a_user_pushes_out_only_their_own_entries) {
     ck_assert_str_eq(ask("SELECT name, min(number) FROM audit GROUP BY name"), "alice|2 bob|1");
     end_scenario(daemon.process);
 }
+
+TW_TEST(the_command_line_shows_owners_refusals_and_the_audit_table) {
+    const struct tw_remote_daemon daemon = tw_start_remote_daemon("");
+    const char *as_alice = tw_text("tracewire --remote %s --credentials alice", daemon.address);
+    tw_run_ok("%s start hers", as_alice);
+    TW_ASSERT_CONTAINS(tw_run_ok("tracewire sessions show hers"), "alice (remote)");
+    TW_ASSERT_CONTAINS(TW_ASSERT_STATUS(tw_run("%s sessions audit", as_alice), 1).err,
+                       "needs the admin role");
+    const char *newest = tw_run_ok("tracewire sessions audit -n 1 --json");
+    TW_ASSERT_CONTAINS(newest, "ListAudit needs the admin role");
+    ck_assert_ptr_null(strstr(newest, "StartSession"));
+    TW_ASSERT_CONTAINS(tw_run_ok("tracewire sessions audit"), "session 'hers'");
+    end_scenario(daemon.process);
+}

@@ -33,6 +33,7 @@ static const struct action {
     {"show", tw_sessions_show, "Show a session's config, history, statistics and traces"},
     {"get", tw_sessions_get, "Copy a session's stored trace to a file"},
     {"rm", tw_sessions_remove, "Delete sessions and their traces"},
+    {"audit", tw_sessions_audit, "List what was refused, and what remote users did"},
 };
 
 static const char *const states[] = {"configured", "recording", "stopping",
@@ -46,7 +47,8 @@ static void list_actions(FILE *out) {
 
 static const struct tw_usage usage = {
     .name = "sessions",
-    .synopsis = "[FLAG...]\n       tracewire sessions show|get|rm ID",
+    .synopsis =
+        "[FLAG...]\n       tracewire sessions show|get|rm ID\n       tracewire sessions audit",
     .about = "Lists past and present recordings, newest first. Needs no daemon.",
     .print_more = list_actions,
     .flags =
@@ -150,10 +152,10 @@ static void apply(struct request *request, int key, const struct tw_arguments *a
         request->wants_all = true;
         break;
     default:
-        tw_usage_fail(
-            &usage,
-            "unexpected argument '%s'; the actions are show, get and rm, and they come first",
-            tw_printable(tw_span_of_text(arguments->value)).text);
+        tw_usage_fail(&usage,
+                      "unexpected argument '%s'; the actions are audit, show, get and rm, and they "
+                      "come first",
+                      tw_printable(tw_span_of_text(arguments->value)).text);
     }
     if (filter->until_ns && filter->since_ns > filter->until_ns)
         tw_usage_fail(&usage, "--since is later than --until; swap them");
