@@ -28,10 +28,28 @@ static void define_gatherer(void) {
     }
 }
 
+/* A consumer reads many records at once. OpenSSL's own read-ahead would move all the rest to the
+ * front of its buffer after each one. */
+static BIO *new_source(const struct tw_tls *tls) {
+    BIO *socket = BIO_new_socket(tls->fd, BIO_NOCLOSE);
+    if (!socket || tls->side == TW_TLS_DAEMON)
+        return socket;
+    BIO *buffer = BIO_new(BIO_f_buffer());
+    if (buffer && BIO_set_read_buffer_size(buffer, BATCH_BYTES) > 0)
+        return BIO_push(buffer, socket);
+    BIO_free(buffer);
+    BIO_free(socket);
+    return NULL;
+}
+
+static bool holds_input(const struct tw_tls *tls) {
+    return SSL_has_pending(tls->ssl) || BIO_pending(SSL_get_rbio(tls->ssl)) > 0;
+}
+
 static bool attach(struct tw_tls *tls) {
     static CRYPTO_ONCE once = CRYPTO_ONCE_STATIC_INIT;
     CRYPTO_THREAD_run_once(&once, define_gatherer);
-    BIO *in = BIO_new_socket(tls->fd, BIO_NOCLOSE), *out = gatherer ? BIO_new(gatherer) : NULL;
+    BIO *in = new_source(tls), *out = gatherer ? BIO_new(gatherer) : NULL;
     SSL_set_bio(tls->ssl, in, out);
     if (!in || !out)
         return false;
@@ -65,8 +83,6 @@ int tw_tls_new(struct tw_tls **out, const struct tw_credentials *credentials, in
         SSL_clear_mode(tls->ssl, SSL_MODE_AUTO_RETRY);
     } else {
         SSL_set_connect_state(tls->ssl);
-        SSL_set_read_ahead(tls->ssl, true);
-        SSL_set_default_read_buffer_len(tls->ssl, BATCH_BYTES);
     }
     *out = tls;
     return 0;
@@ -135,7 +151,7 @@ int tw_tls_handshake(struct tw_tls *tls) {
     const int rc = result == 1 ? 0 : wait_or_fail(tls, result);
     if (rc < 0 && rc != -EAGAIN)
         return rc;
-    tls->has_input = rc == 0 && SSL_has_pending(tls->ssl);
+    tls->has_input = rc == 0 && holds_input(tls);
     const int flushed = flush_or_fail(tls);
     return flushed < 0 ? flushed : rc;
 }
@@ -163,7 +179,7 @@ ssize_t tw_tls_receive(struct tw_tls *tls, void *buffer, size_t capacity) {
            SSL_read_ex(tls->ssl, (uint8_t *)buffer + total, capacity - total, &got))
         total += got;
     if (total == capacity) {
-        tls->has_input = SSL_has_pending(tls->ssl);
+        tls->has_input = holds_input(tls);
         return (ssize_t)total;
     }
     const bool has_ended = SSL_get_error(tls->ssl, 0) == SSL_ERROR_ZERO_RETURN;
