@@ -69,7 +69,7 @@ struct tw_catalog_query *tw_catalog_ask(struct tw_catalog *catalog, const struct
                                         enum tw_method method, struct tw_span arguments,
                                         tw_catalog_page_fn *on_page, void *context);
 
-/* Fetches the next page, unless one is on its way. */
+/* Fetches the next page, unless one is on its way. One that is ready is given at once. */
 void tw_catalog_ask_more(struct tw_catalog_query *query);
 
 /* Its callback is then not called, though a trace is still kept. Not from inside that callback.

@@ -68,12 +68,14 @@ int tw_download_next(struct tw_download *download, const char *folder, struct tw
         tw_wire_put_bytes(out, tracewire_ReadStoredTraceResponse_sha256_tag,
                           tw_span_of_text(file->sha256.text));
     }
+    const bool checks = !download->caller_checks && download->skipped_bytes == 0;
     uint8_t block[BLOCK_BYTES];
     ssize_t got = sizeof block;
     for (int i = 0; i < BLOCKS_AT_ONCE && got == sizeof block; i++) {
         if ((got = read(download->fd, block, sizeof block)) < 0)
             return cannot_read(&path, error);
-        sha256_update(&download->hash, (size_t)got, block);
+        if (checks)
+            sha256_update(&download->hash, (size_t)got, block);
         if (got > 0)
             tw_wire_put_bytes(out, tracewire_ReadStoredTraceResponse_data_tag,
                               tw_span_of(block, (size_t)got));
@@ -84,8 +86,8 @@ int tw_download_next(struct tw_download *download, const char *folder, struct tw
         return 0;
     tw_close_slot(&download->fd);
     download->n_done++;
-    const bool is_intact = download->skipped_bytes > 0 ||
-                           strcmp(tw_checksum_of(&download->hash).text, file->sha256.text) == 0;
+    const bool is_intact =
+        !checks || strcmp(tw_checksum_of(&download->hash).text, file->sha256.text) == 0;
     download->skipped_bytes = 0;
     return is_intact ? 0 : has_changed(&path, error);
 }

@@ -10,6 +10,7 @@ struct tw_download {
     size_t n_done;
     int fd;
     uint64_t skipped_bytes; /* of the present file */
+    bool caller_checks;     /* every file's sum */
     struct sha256_ctx hash;
 };
 

@@ -140,6 +140,7 @@ struct call {
 
     struct tw_bytes page;
     bool has_more;
+    bool is_ahead; /* the page, read or being read, has not been asked for yet */
     struct tw_error error;
 };
 
@@ -174,6 +175,7 @@ static void run_call(struct tw_errand *errand, struct tw_store *store,
         if (tw_query_files(store, asker, call->request, &call->download.files, &call->error) == 0)
             tw_download_resume(&call->download, call->request.resume_sha256,
                                call->request.resume_offset, &call->error);
+        call->download.caller_checks = call->request.caller_checks;
         call->has_more = true;
         break;
     default:
@@ -198,6 +200,18 @@ static uint32_t error_field_of(enum tw_method method) {
     return fields[method];
 }
 
+static int fetch_page(struct call *call) {
+    call->query.is_busy = true;
+    tw_bytes_clear(&call->page);
+    if (call->method != TW_RPC_READ_STORED_TRACE)
+        return tw_clerk_send(call->query.catalog, &call->query.errand);
+    const int rc =
+        call->reader ? 0 : tw_worker_new(&call->reader, tw_clerk_loop(call->query.catalog));
+    if (rc == 0)
+        tw_worker_submit(call->reader, &call->query.job);
+    return rc;
+}
+
 static void deliver(struct call *call) {
     if (call->error.code != 0) {
         call->has_more = false;
@@ -214,6 +228,8 @@ static void deliver(struct call *call) {
     call->query.is_busy = false;
     if (call->query.is_cancelled || !call->has_more)
         free_call(call);
+    else if (call->reader) /* the next page is read while this one is sent */
+        call->is_ahead = fetch_page(call) == 0;
 }
 
 static void on_answered(struct tw_errand *errand) {
@@ -221,22 +237,23 @@ static void on_answered(struct tw_errand *errand) {
 }
 
 static void on_read(struct tw_job *job) {
-    deliver(TW_CONTAINER_OF(job, struct call, query.job));
+    struct call *call = TW_CONTAINER_OF(job, struct call, query.job);
+    if (call->is_ahead && !call->query.is_cancelled)
+        call->query.is_busy = false;
+    else
+        deliver(call);
 }
 
 void tw_catalog_ask_more(struct tw_catalog_query *query) {
     struct call *call = TW_CONTAINER_OF(query, struct call, query);
+    const bool was_ahead = call->is_ahead;
+    call->is_ahead = false;
     if (query->is_busy)
         return;
-    query->is_busy = true;
-    tw_bytes_clear(&call->page);
-    int rc = 0;
-    if (call->method != TW_RPC_READ_STORED_TRACE)
-        rc = tw_clerk_send(query->catalog, &query->errand);
-    else if (call->reader ||
-             (rc = tw_worker_new(&call->reader, tw_clerk_loop(query->catalog))) == 0)
-        tw_worker_submit(call->reader, &query->job);
-    if (rc < 0) {
+    if (was_ahead) {
+        query->is_busy = true;
+        deliver(call);
+    } else if (fetch_page(call) < 0) {
         tw_error_no_memory(&call->error);
         deliver(call);
     }
