@@ -101,18 +101,15 @@ static SSL *shake_hands(int fd, const char *folder, int (*begin)(SSL *)) {
     SSL_CTX_set_min_proto_version(context, TLS1_3_VERSION);
     SSL_CTX_set_ciphersuites(context, "TLS_AES_128_GCM_SHA256");
     SSL_CTX_set_verify(context, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, NULL);
-    SSL_CTX_set_read_ahead(context, true);
-    SSL_CTX_set_default_read_buffer_len(context, BLOCK_BYTES);
     SSL_CTX_load_verify_file(context, tw_path_of("%s/" TW_AUTHORITY_FILE, folder).text);
     SSL_CTX_use_certificate_chain_file(context, tw_path_of("%s/" TW_CERTIFICATE_FILE, folder).text);
     SSL_CTX_use_PrivateKey_file(context, tw_path_of("%s/" TW_KEY_FILE, folder).text,
                                 SSL_FILETYPE_PEM);
     SSL *ssl = SSL_new(context);
     SSL_CTX_free(context);
-    BIO *gatherer = BIO_new(BIO_f_buffer());
-    BIO_set_write_buffer_size(gatherer, BLOCK_BYTES);
-    SSL_set_bio(ssl, BIO_new_socket(fd, BIO_NOCLOSE),
-                BIO_push(gatherer, BIO_new_socket(fd, BIO_CLOSE)));
+    BIO *buffered = BIO_push(BIO_new(BIO_f_buffer()), BIO_new_socket(fd, BIO_CLOSE));
+    BIO_set_buffer_size(buffered, BLOCK_BYTES);
+    SSL_set_bio(ssl, buffered, buffered);
     tw_tcp_tune(fd);
     if (begin(ssl) != 1)
         errx(1, "the handshake failed with the credentials in %s", folder);
