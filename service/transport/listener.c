@@ -131,8 +131,7 @@ static int bind_name(struct tw_listener *listener, const struct tw_endpoint *end
                             "cannot listen on %s: %s; choose a folder that exists and that you can "
                             "write",
                             NAME(endpoint), strerror(errno));
-    listener->is_abstract = endpoint->name[0] == '@';
-    if (listener->is_abstract)
+    if (endpoint->name[0] == '@')
         return 0;
     /* Nobody can connect before listen(), so there is no moment with the wrong mode. */
     listener->path = realpath(endpoint->name, NULL);
@@ -143,6 +142,20 @@ static int bind_name(struct tw_listener *listener, const struct tw_endpoint *end
                             "cannot set the permissions of %s: %s; choose a group that you are in",
                             NAME(endpoint), strerror(errno));
     return 0;
+}
+
+/* By the socket itself, since of an inherited one nothing else is known. */
+static int classify_local(struct tw_listener *listener, const struct tw_endpoint *endpoint,
+                          struct tw_error *error) {
+    struct sockaddr_un own = {.sun_family = AF_UNIX};
+    getsockname(listener->fd, (struct sockaddr *)&own, &(socklen_t){sizeof own});
+    listener->is_abstract = own.sun_path[0] == '\0';
+    if (own.sun_family == AF_UNIX)
+        return 0;
+    return tw_error_set(error, -EAFNOSUPPORT,
+                        "%s is a network socket, whose peers would not be authenticated; pass a "
+                        "Unix socket, and use --listen or --enable-relay-endpoint-on",
+                        NAME(endpoint));
 }
 
 static int bind_address(const struct addrinfo *address) {
@@ -204,6 +217,8 @@ static int start(struct tw_listener **out, struct tw_loop *loop, bool is_network
                              .group = endpoint->group == (gid_t)-1 ? getegid() : endpoint->group};
     int rc =
         listener->fd >= 0 ? 0 : (is_network ? bind_port : bind_name)(listener, endpoint, error);
+    if (rc == 0 && !is_network)
+        rc = classify_local(listener, endpoint, error);
     /* Inherited on accepting, so that no first byte comes without its sender's name. */
     setsockopt(listener->fd, SOL_SOCKET, SO_PASSCRED, &(int){1}, sizeof(int));
     if (rc == 0 &&

@@ -1,5 +1,6 @@
 /* Who can reach the daemon when it has not been asked to listen on a network. */
 #include <grp.h>
+#include <netinet/in.h>
 #include <poll.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -52,6 +53,49 @@ TW_TEST_ROWS(the_consumer_socket_is_for_the_owner_and_a_chosen_group, 2) {
     ck_assert(serves_user_in(OTHER_GID, TRACING_GID));
     ck_assert(!serves_user_in(OTHER_GID, OTHER_GID));
     tw_stop_daemon(daemon);
+}
+
+static void hand_down(const char *variable, const void *address, socklen_t size) {
+    const int fd = socket(((const struct sockaddr *)address)->sa_family, SOCK_STREAM, 0);
+    ck_assert_int_eq(bind(fd, address, size), 0);
+    setenv(variable, tw_text("%d", fd), true);
+}
+
+static void hand_down_local(const char *variable, const char *name) {
+    struct tw_address address;
+    ck_assert_int_eq(tw_address_parse(&address, name), 0);
+    hand_down(variable, &address.un, address.size);
+}
+
+static struct tw_process start_heir(void) {
+    tw_write_file("log", "");
+    const struct tw_process daemon = {fork(), "log", "log"};
+    if (daemon.pid == 0)
+        _exit(execlp("sh", "sh", "-c", "exec tracewired 2>log", NULL));
+    return daemon;
+}
+
+TW_TEST(an_inherited_abstract_socket_is_not_open_to_all) {
+    if (geteuid() != 0)
+        tw_test_skip("root");
+    setenv(TW_CONSUMER_SOCKET_VARIABLE, tw_text("@tracewire-test-%d", getpid()), true);
+    hand_down_local("ANDROID_SOCKET_traced_producer", "inherited");
+    hand_down_local("ANDROID_SOCKET_traced_consumer", tw_consumer_socket_name());
+    const struct tw_process daemon = start_heir();
+    TW_WAIT_UNTIL(is_answered());
+    ck_assert(!serves_user_in(OTHER_GID, OTHER_GID));
+    tw_stop_daemon(daemon);
+}
+
+TW_TEST(an_inherited_port_is_refused) {
+    const struct sockaddr_in port = {AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
+    hand_down_local("ANDROID_SOCKET_traced_producer", "inherited");
+    hand_down("ANDROID_SOCKET_traced_consumer", &port, sizeof port);
+    const struct tw_process daemon = start_heir();
+    int status;
+    ck_assert_int_eq(waitpid(daemon.pid, &status, 0), daemon.pid);
+    ck_assert(WIFEXITED(status) && WEXITSTATUS(status) == 1);
+    TW_ASSERT_CONTAINS(tw_read_file("log", NULL), "traced_consumer is a network socket");
 }
 
 TW_TEST(a_variable_alone_opens_no_port) {
