@@ -144,7 +144,7 @@ static void on_ready(uv_poll_t *poll, int status, int events) {
     const int rc = advance(handshake, &error);
     if (rc == 0) {
         struct tw_peer peer = leave(handshake);
-        handshake->lobby->admit(handshake->lobby, &peer);
+        tw_lobby_admit(handshake->lobby, &peer);
         return;
     }
     if (rc != -EAGAIN) {

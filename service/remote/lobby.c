@@ -23,6 +23,22 @@ static void drop_untrusted(struct tw_lobby *lobby) {
     }
 }
 
+static void on_review(struct tw_timer *timer) {
+    struct tw_lobby *lobby = TW_CONTAINER_OF(timer, struct tw_lobby, review);
+    drop_untrusted(lobby);
+    const struct tw_connection *remote = lobby->consumers->list;
+    while (remote && !remote->tls)
+        remote = remote->next;
+    if (remote)
+        tw_timer_start(timer, lobby->options.handshake_ms);
+}
+
+void tw_lobby_admit(struct tw_lobby *lobby, struct tw_peer *peer) {
+    if (!tw_timer_is_started(&lobby->review))
+        tw_timer_start(&lobby->review, lobby->options.handshake_ms);
+    lobby->admit(lobby, peer);
+}
+
 static void read_credentials(struct tw_job *job) {
     struct tw_lobby *lobby = TW_CONTAINER_OF(job, struct tw_lobby, reading);
     lobby->fresh = NULL;
@@ -77,11 +93,13 @@ int tw_lobby_open(struct tw_lobby *lobby, struct tw_broker *broker, struct tw_lo
         .admit = admit,
         .max_handshakes = TW_MIN(files.rlim_cur / DESCRIPTORS_PER_HANDSHAKE, MAX_HANDSHAKES),
         .reading = {.run = read_credentials, .done = on_read}};
+    tw_timer_init(&lobby->review, broker->loop, on_review);
     return tw_credentials_load(&lobby->credentials, options.folder, TW_TLS_DAEMON, error);
 }
 
 void tw_lobby_close(struct tw_lobby *lobby) {
     tw_handshake_end_all(lobby);
+    tw_timer_stop(&lobby->review);
     tw_credentials_free(lobby->credentials);
     lobby->credentials = NULL;
 }

@@ -29,6 +29,8 @@ struct tw_lobby {
     size_t n_handshakes, max_handshakes;
     uint64_t crowd_quiet_until_ms, delay_quiet_until_ms;
 
+    struct tw_timer review; /* runs while there are remote consumers, whose certificates expire */
+
     struct tw_job reading; /* owns the next two while `is_reading` */
     struct tw_credentials *fresh;
     struct tw_error error;
@@ -41,8 +43,11 @@ int tw_lobby_open(struct tw_lobby *lobby, struct tw_broker *broker, struct tw_lo
                   void (*admit)(struct tw_lobby *lobby, struct tw_peer *peer),
                   struct tw_error *error);
 
-/* Reads them again, off the loop, and drops the consumers that they no longer vouch for. If they
- * cannot be read, the old ones stay. */
+/* Takes over a peer that has proved who it is. */
+void tw_lobby_admit(struct tw_lobby *lobby, struct tw_peer *peer);
+
+/* Reads the credentials again, off the loop, and drops the consumers that they no longer vouch for.
+ * If they cannot be read, the old ones stay. */
 void tw_lobby_reload(struct tw_lobby *lobby);
 
 /* Ends the handshakes. Consumers that were admitted stay. */

@@ -54,6 +54,18 @@ TW_TEST(a_reload_drops_the_revoked_and_nobody_else) {
                        "bob|revoke|refused|the certificate of 'bob' has been revoked");
 }
 
+/* On a slow machine it may expire before its handshake, and then gets more time. */
+TW_TEST(a_certificate_that_expires_ends_its_connection) {
+    const struct tw_remote_daemon daemon = tw_start_remote_daemon("--handshake-timeout 500ms");
+    for (int seconds = 1; !tw_has_printed(daemon.process, "dropped the remote"); seconds *= 2) {
+        const char *name = tw_text("brief%d", seconds);
+        tw_run_ok("tracewire cert issue ca %s -o %s --valid-for %ds", name, name, seconds);
+        await_hangup(tw_tls_bridge(daemon.port, name));
+    }
+    end_scenario(daemon.process);
+    TW_ASSERT_CONTAINS(audit_rows(), "|revoke|refused|the certificate of 'brief");
+}
+
 TW_TEST(a_reload_takes_a_new_authority_and_survives_a_broken_folder) {
     const struct tw_remote_daemon daemon = tw_start_remote_daemon("");
     tw_write_file("daemon/cert.pem", "half written");
