@@ -4,7 +4,7 @@
 
 #include "common/base/units.h"
 #include "service/access/policy.h"
-#include "service/sessions/model.h"
+#include "service/sessions/sessions.h"
 
 enum {
     BACKLOG_SHARE = 4 /* a session's backlog takes one part in so many of what is left */
@@ -91,10 +91,11 @@ static int claim_session(const struct tw_session *like, const struct tw_principa
                           .what = "buffers",
                           .flag = "--max-user-buffers"};
     for (const struct tw_session *each = broker->sessions; each; each = each->next) {
-        if (!tw_is_same_user(&each->owner, user) || each->store.label.kind == TW_TRACE_SNAPSHOT)
-            continue;
-        count.held++;
-        bytes.held += buffer_bytes_of(each);
+        const bool is_charged =
+            tw_is_same_user(&each->owner, user) && each->store.label.kind != TW_TRACE_SNAPSHOT;
+        const size_t n_copies = is_charged + tw_clone_count_pending(each, user);
+        count.held += n_copies;
+        bytes.held += n_copies * buffer_bytes_of(each);
     }
     *bytes_left = bytes.limit - TW_MIN(bytes.limit, bytes.held + bytes.wanted);
     const int rc = claim_one(count, error);

@@ -224,6 +224,9 @@ void tw_clone_begin(struct tw_client *consumer, const perfetto_CloneSessionReque
 
 void tw_clone_cancel(struct tw_cloning *cloning, const char *reason);
 
+/* That user's clones of it that wait for a flush. They may hold copies of buffers already. */
+size_t tw_clone_count_pending(const struct tw_session *source, const struct tw_principal *user);
+
 /* ---- readback.c ---- */
 
 /* Both fail only for want of memory. The file's descriptor is taken over. */

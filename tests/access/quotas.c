@@ -25,6 +25,21 @@ TW_TEST(sessions_and_buffers_are_limited_and_come_back) {
     end_scenario(daemon);
 }
 
+TW_TEST(a_clone_counts_while_it_waits_for_its_flush) {
+    const struct tw_process daemon = tw_start_daemon("--max-user-buffers 2mb");
+    struct producer *slow = producer_with_source("slow", NOTHING);
+    struct link *user = as_local(OTHER_UID), *cloner = as_local(OTHER_UID);
+    const char *config = "buffers { size_kb: 1024 } flush_timeout_ms: 600000 " WANT_SOURCE;
+    ck_assert_str_eq(start_as(user, "a", config), "");
+    const uint64_t cloning = link_send(cloner, TW_RPC_CLONE_SESSION, number_field(1, 1), -1);
+    link_call(cloner, TW_RPC_PING, NOTHING);
+    TW_ASSERT_CONTAINS(start_as(user, "b", "buffers { size_kb: 64 }"), "--max-user-buffers");
+    producer_ack_flush(slow);
+    ck_assert_str_eq(text_in(link_wait(cloner, cloning).result, 2), "");
+    link_close(slow->link);
+    end_scenario(daemon);
+}
+
 static const char *ping(struct link *link) {
     return reason_in(link_wait(link, link_send(link, TW_RPC_PING, NOTHING, -1)));
 }

@@ -106,17 +106,10 @@ static void trim(struct tw_cloning *cloning) {
     }
 }
 
-/* Others may have come while the source was being flushed. */
-static int admit_again(const struct tw_cloning *cloning, struct tw_error *error) {
-    const int rc = tw_admit_one_more(cloning->source->broker, error);
-    if (rc < 0 || is_snapshot(cloning->clone))
-        return rc;
-    return tw_quota_admit_clone(cloning->source, &cloning->clone->owner, error);
-}
-
 static void finish(struct tw_cloning *cloning) {
     struct tw_error error;
-    if (admit_again(cloning, &error) < 0 || inherit(cloning, &error) < 0) {
+    /* Other sessions may have come while the source was being flushed. */
+    if (tw_admit_one_more(cloning->source->broker, &error) < 0 || inherit(cloning, &error) < 0) {
         tw_clone_cancel(cloning, error.text);
         return;
     }
@@ -259,6 +252,13 @@ void tw_clone_begin(struct tw_client *consumer, const perfetto_CloneSessionReque
     struct tw_error error;
     if (begin(consumer, request, file_fd, &error) < 0)
         refuse(consumer, error.text);
+}
+
+size_t tw_clone_count_pending(const struct tw_session *source, const struct tw_principal *user) {
+    size_t count = 0;
+    for (const struct tw_cloning *each = source->clonings; each; each = each->next)
+        count += !is_snapshot(each->clone) && tw_is_same_user(&each->clone->owner, user);
+    return count;
 }
 
 static size_t count_unstored(const struct tw_session *source) {
