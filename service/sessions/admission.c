@@ -57,7 +57,7 @@ static int check_guarded_name(const struct tw_broker *broker, const perfetto_Tra
                               struct tw_error *error) {
     const struct tw_span name = config->unique_session_name;
     if (config->enable_extra_guardrails &&
-        tw_history_count(&broker->guarded_names, name, GUARDED_INTERVAL_S) > 0)
+        tw_history_count(&broker->guarded_names, TW_EVERY_SCOPE, name, GUARDED_INTERVAL_S) > 0)
         return tw_error_set(error, -EAGAIN,
                             "enable_extra_guardrails allows one session named '%s' in 5 minutes; "
                             "wait, or choose another unique_session_name",
@@ -144,7 +144,8 @@ int tw_admit_effects(struct tw_session *session, struct tw_error *error) {
     if (rc < 0)
         return rc;
     if (config->enable_extra_guardrails)
-        tw_history_add(&session->broker->guarded_names, config->unique_session_name);
+        tw_history_add(&session->broker->guarded_names, TW_EVERY_SCOPE,
+                       config->unique_session_name);
     if (config->exclusive_prio > 0)
         evict_others(session);
     return 0;

@@ -124,7 +124,28 @@ TW_TEST(not_even_a_remote_admin_names_a_path) {
     TW_ASSERT_CONTAINS(text_in(link_call(boss, TW_RPC_ENABLE_TRACING, bytes_field(1, config)), 3),
                        "output_path names a path");
     ck_assert_int_ne(access("made", F_OK), 0);
+    const struct tw_span inodes = bytes_field(2, bytes_field(1, bytes_field(102, NOTHING)));
+    const struct tw_span scan = bytes_field(1, JOIN(config_of(ONE_BUFFER), inodes));
+    TW_ASSERT_CONTAINS(text_in(link_call(boss, TW_RPC_ENABLE_TRACING, scan), 3),
+                       "inode_file_config names a path");
     end_scenario(daemon.process);
+}
+
+TW_TEST(a_remote_users_triggers_use_up_only_their_own_daily_limit) {
+    const struct tw_remote_daemon daemon = tw_start_remote_daemon("");
+    const char *config = ONE_BUFFER "trigger_config { trigger_mode: STOP_TRACING "
+                                    "trigger_timeout_ms: 600000 triggers { name: 't' "
+                                    "stop_delay_ms: 600000 max_per_24_h: 1 } }";
+    struct link *alice = as_remote(daemon, "alice"), *local = open_link();
+    ck_assert_str_eq(start_as(alice, "hers", config), "");
+    ck_assert_str_eq(start_as(local, "local", config), "");
+    link_call(alice, TW_RPC_FIRE_TRIGGERS, text_field(1, "t"));
+    link_call(alice, TW_RPC_FIRE_TRIGGERS, text_field(1, "t"));
+    link_call(local, TW_RPC_FIRE_TRIGGERS, text_field(1, "t"));
+    end_scenario(daemon.process);
+    ck_assert_str_eq(ask("SELECT s.name FROM event JOIN session s ON s.id = session_id "
+                         "WHERE kind = 'trigger' ORDER BY s.name"),
+                     "hers local");
 }
 
 TW_TEST(a_flood_of_refusals_is_counted_and_hides_nothing_else) {

@@ -309,14 +309,17 @@ static void activate(const struct tw_producer *producer, const struct tw_princip
             fire_flight_recorder(session, name, producer);
         const trigger_rule *rule = session->is_clone ? NULL : find_rule(session, producer, name);
         if (!rule || is_skipped(rule) ||
-            (rule->max_per_24_h > 0 &&
-             tw_history_count(&broker->triggers, name, DAY_S) >= rule->max_per_24_h))
+            (rule->max_per_24_h > 0 && tw_history_count(&broker->triggers, session->owner.name,
+                                                        name, DAY_S) >= rule->max_per_24_h))
             continue;
         was_accepted = true;
         fire(session, rule, name, producer);
     }
+    /* A remote user must not use up the max_per_24_h of sessions that it cannot reach. */
+    const bool reaches_all =
+        !caller || tw_access_reach(caller, TW_RPC_FIRE_TRIGGERS) == TW_REACH_ALL;
     if (was_accepted)
-        tw_history_add(&broker->triggers, name);
+        tw_history_add(&broker->triggers, reaches_all ? TW_EVERY_SCOPE : caller->name, name);
 }
 
 void tw_trigger_activate(const struct tw_producer *producer, struct tw_span name) {
