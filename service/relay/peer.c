@@ -1,16 +1,27 @@
 #include "service/relay/peer.h"
 
+#include <sys/resource.h>
+
 #include "common/wire/reader.h"
 #include "proto/perfetto/relay_port.pb.h"
 #include "service/access/principal.h"
 
+/* Strangers must not be able to crowd out the host's own clients. NULL if there is room. */
+static const char *limit_reached(const struct tw_broker *broker) {
+    struct rlimit files;
+    getrlimit(RLIMIT_NOFILE, &files);
+    if (broker->n_network_peers >= (broker->limits.max_producers + 1) / 2)
+        return "half of --max-producers";
+    return broker->n_network_peers >= files.rlim_cur / 4 ? "a quarter of the limit on open files"
+                                                         : NULL;
+}
+
 struct tw_network_peer *tw_network_peer_new(struct tw_broker *broker, int socket_fd) {
-    /* Strangers must not be able to crowd out the host's own producers. */
-    if (broker->n_network_peers >= (broker->limits.max_producers + 1) / 2) {
+    const char *limit = limit_reached(broker);
+    if (limit) {
         tw_log(broker->loop,
-               "refused a remote producer, as they have %u connections, which is half of "
-               "--max-producers; raise that",
-               broker->n_network_peers);
+               "refused a remote producer, as they have %u connections, which is %s; raise that",
+               broker->n_network_peers, limit);
         return NULL;
     }
     struct tw_network_peer *peer = malloc(sizeof *peer);

@@ -1,5 +1,6 @@
 /* Producers over TCP: who they are taken for, which sessions take them, and what they cannot do. */
 #include <signal.h>
+#include <sys/resource.h>
 
 #include "common/ipc/socket.h"
 #include "tests/relay/rig.h"
@@ -129,6 +130,19 @@ TW_TEST(the_network_cannot_crowd_out_local_producers) {
     producer_with_source("one", NO_FLUSH);
     producer_with_source("two", NO_FLUSH);
     TW_ASSERT_CONTAINS(end_scenario(daemon), "half of --max-producers");
+}
+
+TW_TEST(the_network_cannot_take_every_descriptor) {
+    const struct tw_process daemon = start_relay_daemon("");
+    const struct rlimit files = {96, 96};
+    ck_assert_int_eq(prlimit(daemon.pid, RLIMIT_NOFILE, &files, NULL), 0);
+    int last = -1;
+    for (rlim_t i = 0; i < files.rlim_cur; i++)
+        last = relay_connect();
+    ck_assert_int_eq(read(last, &(char){0}, 1), 0);
+    producer_with_source("local", NO_FLUSH);
+    ck_assert_str_eq(first_session_state(consumer_with_session(PLAIN_CONFIG)), "STARTED");
+    TW_ASSERT_CONTAINS(end_scenario(daemon), "a quarter of the limit on open files");
 }
 
 TW_TEST(a_users_quotas_count_only_its_local_producers) {
