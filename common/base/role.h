@@ -1,4 +1,4 @@
-/* What a consumer may do. Each role includes those before it. */
+/* The roles of consumers. service/access/policy.c says what each may do. */
 #pragma once
 
 enum tw_access_role {
