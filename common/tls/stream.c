@@ -4,7 +4,7 @@
 #include "common/tls/model.h"
 
 enum {
-    BATCH_BYTES = 256 * 1024, /* encrypted or read at once; it stays in the processor's cache */
+    BATCH_BYTES = 320 * 1024, /* encrypted or read at once; it stays in the processor's cache */
 };
 
 static BIO_METHOD *gatherer;

@@ -14,6 +14,7 @@ enum {
     /* More than a socket holds, so one turn takes all that was sent before it. */
     MAX_READ_PER_TURN = 256 * 1024,
     ROOM_BYTES = 64 * 1024,
+    TLS_ROOM_BYTES = 256 * 1024, /* a write to TCP costs more, so each should take a whole batch */
     CONGESTED_BYTES = 1024 * 1024,
 };
 
@@ -22,7 +23,7 @@ static size_t queued_bytes(const struct tw_connection *connection) {
 }
 
 bool tw_connection_has_room(const struct tw_connection *connection) {
-    return queued_bytes(connection) < ROOM_BYTES;
+    return queued_bytes(connection) < (connection->tls ? TLS_ROOM_BYTES : ROOM_BYTES);
 }
 
 bool tw_connection_is_drained(const struct tw_connection *connection) {

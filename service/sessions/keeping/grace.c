@@ -25,16 +25,26 @@ static void end_read(struct tw_grace *grace, bool has_failed) {
 void tw_grace_send(struct tw_grace *grace) {
     if (!grace->is_outlet_reading)
         return;
+    const bool was_behind = grace->unsent;
     for (; grace->unsent && grace->outlet->has_room(grace->outlet);
          grace->unsent = grace->unsent->next)
         grace->outlet->send(grace->outlet, grace->unsent);
     if (!grace->unsent && !grace->is_stream_open)
         end_read(grace, grace->has_stream_failed);
+    else if (!grace->unsent && was_behind)
+        tw_pump_wake(session_of(grace)->readback.pump);
+}
+
+/* Pieces that are made ahead of the link leave the processor's cache before their turn. That pays
+ * only while it makes room for a recording. */
+static bool waits_for_link(struct tw_grace *grace) {
+    return grace->is_outlet_reading && grace->unsent && tw_session_has_stopped(session_of(grace));
 }
 
 /* After a batch that could not be kept, nothing more is read, and that one is never settled. */
 static bool has_room(struct tw_stream *stream) {
-    return GRACE_OF(stream)->n_pieces < WINDOW_PIECES && !GRACE_OF(stream)->has_stream_failed;
+    struct tw_grace *grace = GRACE_OF(stream);
+    return grace->n_pieces < WINDOW_PIECES && !waits_for_link(grace) && !grace->has_stream_failed;
 }
 
 static bool is_drained(struct tw_stream *stream) {
