@@ -42,7 +42,6 @@ static void on_errand_done(struct tw_errand *errand,
     calls->has_errand = false;
     tw_reply(calls->connection, &calls->errand_ticket, TW_REPLY_LAST,
              TW_MESSAGE(tracewire_OwnedSessionResponse, response));
-    tw_connection_pause(calls->connection, false);
 }
 
 static int refuse_malformed(struct tw_error *error) {
@@ -81,8 +80,6 @@ bool tw_named_calls_handle(struct tw_named_calls *calls, const struct tw_call *c
     }
     calls->has_errand = true;
     calls->errand_ticket = tw_ticket_for(call);
-    /* So that requests take effect in order. A remote caller's pings must be answered meanwhile. */
-    tw_connection_pause(calls->connection, !tw_principal_is_remote(&calls->consumer->principal));
     return true;
 }
 

@@ -1,4 +1,7 @@
-/* One consumer's calls that name a session, which need not be its own. */
+/* One consumer's calls that name a session, which need not be its own.
+ *
+ * Later requests are not held up meanwhile, as pings are among them; and a caller behind ssh or a
+ * forwarder looks like a local one. */
 #pragma once
 
 #include "service/recorder/errand.h"
