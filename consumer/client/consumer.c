@@ -77,7 +77,7 @@ int tw_consumer_new(struct tw_consumer **out, const struct tw_consumer_options *
         connect_private(consumer, ours.address);
     else if (ours.remote)
         tw_link_dial_remote(&consumer->link, ours.remote, ours.credentials,
-                            ours.silence_timeout_ms ? ours.silence_timeout_ms : DEFAULT_SILENCE_MS,
+                            ours.link_timeout_ms ? ours.link_timeout_ms : DEFAULT_SILENCE_MS,
                             ours.flags & TW_CONSUMER_AWAIT_DAEMON);
     else
         tw_link_dial(&consumer->link, ours.address ? ours.address : tw_consumer_socket_name(),

@@ -104,7 +104,7 @@ struct tw_consumer_options {
     const char *remote;
     const char *credentials; /* for TLS: a folder with ca.pem, cert.pem and key.pem */
     /* The connection fails if a remote daemon is silent for this long; 0 for 15 seconds. */
-    uint64_t silence_timeout_ms;
+    uint64_t link_timeout_ms;
 };
 
 /* Begins to connect; `options` may be NULL. Fails only for bad options (-EINVAL, -ENOTSUP) or for

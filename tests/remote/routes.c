@@ -99,10 +99,10 @@ TW_TEST(a_forwarded_port_is_a_remote) {
 
 /* ---- The library ---- */
 
-static struct tw_consumer *connect_with(uint64_t silence_timeout_ms) {
+static struct tw_consumer *connect_with(uint64_t link_timeout_ms) {
     const struct tw_consumer_options options = {.size = sizeof options,
                                                 .remote = tw_consumer_socket_name(),
-                                                .silence_timeout_ms = silence_timeout_ms};
+                                                .link_timeout_ms = link_timeout_ms};
     struct tw_consumer *consumer;
     ck_assert_int_eq(tw_consumer_new(&consumer, &options), 0);
     return consumer;

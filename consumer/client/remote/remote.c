@@ -93,5 +93,5 @@ int tw_remote_explain_loss(struct tw_remote *remote, const char *name, bool was_
                         remote->tls ? "check that it is a port of tracewired --listen, and see "
                                       "that daemon's log"
                                     : "check that it leads to the consumer socket of a running "
-                                      "daemon");
+                                      "daemon; a port of tracewired --listen takes HOST:PORT");
 }
