@@ -47,7 +47,7 @@ static const struct tw_usage stop_usage = {
 
 struct collection {
     struct tw_target target;
-    struct tw_output output; /* has no descriptor without -o */
+    struct tw_output output;     /* has no descriptor without -o */
     struct tw_transfer transfer; /* between those two */
     struct tw_summary summary;
     struct tw_sources sources;
@@ -66,7 +66,9 @@ static void collection_deinit(struct collection *collection) {
 static int prepare(struct collection *collection, const struct tw_usage *usage, int argc,
                    char **argv) {
     const char *name = NULL, *path = NULL;
-    collection->transfer = (struct tw_transfer){.consumer = &collection->target.consumer, .output = &collection->output, .patience_ms = tw_outage_default_patience_ms()};
+    collection->transfer = (struct tw_transfer){.consumer = &collection->target.consumer,
+                                                .output = &collection->output,
+                                                .patience_ms = tw_outage_default_patience_ms()};
     struct tw_arguments arguments = tw_arguments_of(usage, argc, argv);
     for (int key; (key = tw_arguments_next(&arguments)) != TW_ARGUMENT_END;) {
         if (key == 'o')
@@ -152,8 +154,14 @@ static int announce_stored(const struct collection *collection) {
     tw_summary_print_totals(&collection->summary,
                             collection->trace_id ? "Stored a snapshot of" : "Stored", place,
                             stored_size(collection), collection->target.age_ms);
-    tw_say("Get it with: tracewire sessions get %" PRId64 "%s", collection->session_id, flag);
+    tw_say("Get it with: %s sessions get %" PRId64 "%s", tw_service_command(),
+           collection->session_id, flag);
     return TW_EXIT_SUCCESS;
+}
+
+static int fail_but_stored(const struct collection *collection) {
+    return tw_fail("the trace is stored; get it with '%s sessions get %" PRId64 "'",
+                   tw_service_command(), collection->session_id);
 }
 
 static int download(struct collection *collection) {
@@ -164,11 +172,10 @@ static int download(struct collection *collection) {
         return tw_fail("no requested data source ever ran, so %s is left as it was",
                        output->name.text);
     const int status = tw_transfer_stored(&collection->transfer, collection->session_id, 0) < 0
- ? tw_transfer_fail(&collection->transfer)
+                           ? tw_transfer_fail(&collection->transfer)
                            : commit(collection);
     if (status != TW_EXIT_SUCCESS)
-        return tw_fail("the trace is stored; get it with 'tracewire sessions get %" PRId64 "'",
-                       collection->session_id);
+        return fail_but_stored(collection);
     if (is_empty)
         return tw_fail("no requested data source ever ran, so %s holds no events",
                        output->name.text);
@@ -235,7 +242,8 @@ static int find_stopped(struct collection *collection) {
     if ((rc = tw_consumer_describe_session(consumer, entry.id, NULL, NULL)) < 0)
         return rc;
     collection->session_id = entry.traces > 0 ? entry.id : 0;
-    tw_summary_update(&collection->summary,
+    tw_summary_update(
+        &collection->summary,
         tw_wire_find(given(collection), tracewire_DescribeSessionResponse_trace_stats_tag).bytes);
     return 0;
 }
@@ -267,8 +275,8 @@ int tw_command_snapshot(int argc, char **argv) {
     const struct tw_target *target = &collection.target;
     if (collection.output.fd >= 0)
         return tw_transfer_clone(&collection.transfer, &target->which) == 0
- ? read_buffers(&collection, &collection.transfer)
- : tw_transfer_fail(&collection.transfer);
+                   ? read_buffers(&collection, &collection.transfer)
+                   : tw_transfer_fail(&collection.transfer);
     if (tw_consumer_store_snapshot(target->consumer, &target->which, NULL, NULL) < 0)
         return tw_service_fail(target->consumer);
     note_stored(&collection);
@@ -285,7 +293,7 @@ int tw_command_stop(int argc, char **argv) {
         return rc == -EREMOTEIO ? rescue(&collection) : tw_transfer_fail(&collection.transfer);
     note_removed_parts(&collection);
     if (!collection.target.consumer)
-        return tw_fail("the trace is stored; get it with 'tracewire sessions get %" PRId64 "'", collection.session_id);
+        return fail_but_stored(&collection);
     review(&collection);
     collection.trace_id = 0; /* the earlier parts belong to it too */
     if (collection.session_id)

@@ -171,11 +171,11 @@ static int start(const char *name, const struct tw_session_config *config) {
                       tw_wire_find(response, tracewire_OwnedSessionResponse_trace_stats_tag).bytes);
     tw_summary_print_problems(&summary);
     check_for_probes(consumer, tw_bytes_span(&config->encoded));
-    tw_say("Started '%s'; it runs until %s'tracewire stop'.",
-           tw_printable(tw_span_of_text(name)).text,
+    tw_say("Started '%s'; it runs until %s'%s stop'.", tw_printable(tw_span_of_text(name)).text,
            tw_wire_find(tw_bytes_span(&config->encoded), perfetto_TraceConfig_duration_ms_tag).value
                ? "its time is up or "
-               : "");
+               : "",
+           tw_service_command());
     return TW_EXIT_SUCCESS;
 }
 

@@ -14,9 +14,9 @@ static int fail_absent(struct tw_consumer *consumer, const char *name,
     const struct tw_printable typed = tw_printable(nearest->typed);
     tracewire_CatalogSession past;
     if (tw_lookup_name(consumer, name, &past) == 0 && past.traces > 0)
-        return tw_fail("the session '%s' has ended; get its trace with 'tracewire sessions get "
-                       "%" PRId64 "'",
-                       typed.text, past.id);
+        return tw_fail("the session '%s' has ended; get its trace with '%s sessions get %" PRId64
+                       "'",
+                       typed.text, tw_service_command(), past.id);
     if (tw_suggestion_is_close(nearest))
         return tw_fail("there is no session '%s'; did you mean '%s'?", typed.text,
                        tw_printable(nearest->best).text);

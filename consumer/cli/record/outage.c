@@ -3,7 +3,6 @@
 #include <inttypes.h>
 #include <poll.h>
 
-#include "common/base/backoff.h"
 #include "common/base/clock.h"
 #include "common/base/random.h"
 #include "common/base/units.h"
@@ -17,6 +16,7 @@ enum {
     DAEMON_REDIAL_MS = 20,
     LONGEST_LINK_REDIAL_MS = 5000,
     LINK_ATTEMPT_MS = 10000,
+    RELAPSE_MS = 1000,
 };
 
 uint32_t tw_outage_default_patience_ms(void) {
@@ -134,18 +134,52 @@ static int time_out(const char *patience, struct tw_error *error) {
         patience);
 }
 
+static bool is_relapse(const struct tw_outage *outage) {
+    const struct tw_outage_history *history = outage->history;
+    return tw_service_is_remote() && history->returned_at_ms != 0 &&
+           tw_monotonic_ms() - history->returned_at_ms < RELAPSE_MS &&
+           outage->output->size == history->output_size;
+}
+
+/* A quota may be taken up by our own lost connections, until the daemon sees them go. */
+static bool is_worth_another_attempt(int code) {
+    return code == -ECONNREFUSED || code == -ECONNRESET || code == -ETIMEDOUT || code == -EDQUOT;
+}
+
+/* Returns how much patience is left afterwards. */
+static uint64_t back_off(const struct tw_outage *outage) {
+    struct tw_outage_history *history = outage->history;
+    await(outage, -1, redial_delay_ms(&history->backoff));
+    const uint64_t now_ms = tw_monotonic_ms();
+    return now_ms < history->until_ms ? history->until_ms - now_ms : 0;
+}
+
+/* Returns how much patience is left. */
+static uint64_t begin_outage(const struct tw_outage *outage, const char *patience,
+                             struct tw_error *error) {
+    if (is_relapse(outage)) {
+        tw_error_set(error, -ECONNRESET,
+                     "each new one was cut before it had brought anything; check whatever lies "
+                     "between here and the daemon, and the daemon's log");
+        return back_off(outage);
+    }
+    outage->history->until_ms = tw_monotonic_ms() + outage->patience_ms;
+    tw_backoff_init(&outage->history->backoff, tw_random_fresh());
+    tw_warn("lost the connection to the daemon; waiting %s for it to return", patience);
+    return outage->patience_ms;
+}
+
 int tw_outage_sit_out(const struct tw_outage *outage, struct tw_consumer **consumer,
                       struct tw_error *error) {
     const struct tw_quantity patience = tw_format_duration(outage->patience_ms * TW_NS_PER_MS);
-    const uint64_t until_ms = tw_monotonic_ms() + outage->patience_ms;
-    struct tw_backoff backoff;
-    tw_backoff_init(&backoff, tw_random_fresh());
     bool has_heeded_stop = false;
     tw_consumer_drop(consumer);
-    tw_warn("lost the connection to the daemon; waiting %s for it to return", patience.text);
-    for (uint64_t left_ms = outage->patience_ms; left_ms > 0;) {
+    for (uint64_t left_ms = begin_outage(outage, patience.text, error); left_ms > 0;
+         left_ms = back_off(outage)) {
         const int rc = try_to_resume(outage, left_ms, consumer, error);
         if (rc == 0) {
+            outage->history->returned_at_ms = tw_monotonic_ms();
+            outage->history->output_size = outage->output->size;
             tw_say("The daemon is back, and the %s goes on.",
                    outage->before_attempt ? "recording" : "transfer");
             return 0;
@@ -153,14 +187,24 @@ int tw_outage_sit_out(const struct tw_outage *outage, struct tw_consumer **consu
         if (tw_signals_want_to_give_up())
             return tw_error_set(error, -EINTR,
                                 "interrupted again, so stopped waiting for the daemon");
-        if (rc != -ECONNREFUSED && rc != -ECONNRESET && rc != -ETIMEDOUT)
+        if (!is_worth_another_attempt(rc))
             return rc;
         if (tw_signals_want_stop() && !has_heeded_stop)
             tw_say("The recording ends once the daemon is back; press Ctrl-C again to give up.");
         has_heeded_stop = tw_signals_want_stop();
-        await(outage, -1, redial_delay_ms(&backoff));
-        const uint64_t now_ms = tw_monotonic_ms();
-        left_ms = now_ms < until_ms ? until_ms - now_ms : 0;
     }
     return time_out(patience.text, error);
+}
+
+void tw_outage_abandon(uint64_t key) {
+    TW_AUTO_CONSUMER struct tw_consumer *consumer = NULL;
+    const struct tw_consumer_options briefly = {.connect_timeout_ms = LINK_ATTEMPT_MS};
+    const struct tw_consumer_reclaim_options options = {.size = sizeof options,
+                                                        .key = key,
+                                                        .grace_ms = LINK_ATTEMPT_MS,
+                                                        .received_bytes = UINT64_MAX};
+    struct tw_error ignored;
+    if (tw_service_open(&consumer, briefly, &ignored) == 0 &&
+        tw_consumer_reclaim_session(consumer, &options, NULL, NULL) == 0)
+        tw_consumer_free_session(consumer, NULL, NULL);
 }

@@ -2,13 +2,23 @@
  * another that has the session back. */
 #pragma once
 
+#include "common/base/backoff.h"
 #include "consumer/cli/support/service.h"
 
 #define TW_ABOUT_RECONNECT "With --remote, wait this long for a failed link; the default is 1m"
 
+/* All zeros at first. A link that fails again at once, having brought nothing, has ended no outage:
+ * the deadline and the backoff go on. */
+struct tw_outage_history {
+    uint64_t until_ms;
+    struct tw_backoff backoff;
+    uint64_t returned_at_ms, output_size; /* when the latest link came up */
+};
+
 struct tw_outage {
     uint64_t key; /* 0 if there is no session to take back */
     uint32_t patience_ms;
+    struct tw_outage_history *history;
     int signal_fd; /* or -1 */
     struct tw_output *output;
     bool reads_buffers;                 /* otherwise the offset is about a file of the daemon's */
@@ -28,3 +38,7 @@ bool tw_outage_may_pass(int code, uint32_t patience_ms);
  * read will go on. After a failure there is no consumer. */
 int tw_outage_sit_out(const struct tw_outage *outage, struct tw_consumer **consumer,
                       struct tw_error *error);
+
+/* Frees a held session whose output has failed, and taken the link with it. Otherwise it would go
+ * on recording, and keep its name and quota, for its grace period; which it does if this fails. */
+void tw_outage_abandon(uint64_t key);

@@ -126,14 +126,15 @@ static void point_to_catalog(const struct tw_recording *recording) {
     else
         snprintf(id, sizeof id, TW_KEY_PREFIX "%" PRIu64, recording->key);
     if (is_remote && recording->is_kept)
-        tw_fail("the daemon stores the rest once it has waited for us; get it with the same "
-                "--remote and 'tracewire sessions get %s'", id);
+        tw_fail("the daemon stores the rest once it has waited for us; get it with '%s sessions "
+                "get %s'",
+                tw_service_command(), id);
     else if (is_remote && !recording->config.is_rotated)
         tw_fail("session %s ended with its link; without --reconnect 0 it would have waited", id);
     else if (recording->is_kept || recording->config.is_rotated)
         tw_fail("what the daemon saved is in session %s; once a daemon has run again, get it with "
-                "'tracewire sessions get %s'",
-                id, id);
+                "'%s sessions get %s'",
+                id, tw_service_command(), id);
     else
         tw_fail("session %s had its buffers in memory, so they are lost with the daemon", id);
 }
@@ -145,7 +146,7 @@ static int conclude_parts(const struct tw_recording *recording) {
         return tw_fail("no requested data source ever ran, so %s holds no events", place);
     tw_summary_print_totals(&recording->summary, "Stored", place, recording->parts.trace_bytes,
                             recording->elapsed_ms);
-    tw_say("Get it with: tracewire sessions get %" PRId64, recording->parts.id);
+    tw_say("Get it with: %s sessions get %" PRId64, tw_service_command(), recording->parts.id);
     return TW_EXIT_SUCCESS;
 }
 
@@ -365,9 +366,10 @@ static int activate_triggers(const struct tw_recording *recording) {
 static int choose_subject(struct tw_recording *recording, struct tw_record_request *request) {
     struct tw_config_request *config = &request->config;
     if (tw_service_is_remote() && (request->command || config->sampled_pid))
-        return tw_error_set(&recording->error, -EINVAL,
-                            "a command or a process is recorded on its own machine, so it cannot go "
-                            "with --remote; run tracewire there, or record the whole daemon");
+        return tw_error_set(
+            &recording->error, -EINVAL,
+            "a command or a process is recorded on its own machine, so it cannot go "
+            "with --remote; run tracewire there, or record the whole daemon");
     if (!request->command)
         return config->sampled_pid ? tw_recording_follow_process(recording, config->sampled_pid)
                                    : 0;
@@ -397,7 +399,8 @@ int tw_record(struct tw_record_request *request) {
                               tw_request_wants_samples(&request->config);
     tw_recording_run(&recording);
     int status = conclude(&recording);
-    if (recording.outcome == TW_RECORDING_CUT_SHORT && recording.key && recording.was_cut_off)
+    if (recording.outcome == TW_RECORDING_CUT_SHORT && recording.key &&
+        (recording.was_cut_off || tw_recording_is_held(&recording)))
         point_to_catalog(&recording);
     if (status == TW_EXIT_SUCCESS && request->is_strict)
         status = judge_strictly(&recording);

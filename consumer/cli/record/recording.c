@@ -28,7 +28,7 @@ enum {
 static void on_set_up(void *user, const struct tw_consumer_result *result) {
     struct tw_recording *recording = user;
     recording->n_pending--;
-    if (result->code == -ECONNREFUSED) {
+    if (result->code == -ECONNREFUSED && !tw_service_is_remote()) {
         char text[sizeof recording->error.text];
         snprintf(text, sizeof text, "%s\nOr record with no daemon: tracewire record -- COMMAND",
                  result->message);
@@ -322,6 +322,7 @@ static bool reconnect(struct tw_recording *recording) {
     const struct tw_outage outage = {
         .key = recording->key,
         .patience_ms = recording->reconnect_ms,
+        .history = &recording->outages,
         .signal_fd = recording->signal_fd,
         .output = &recording->output,
         .reads_buffers = !recording->config.service_writes && !recording->config.is_rotated,
@@ -372,6 +373,12 @@ static bool take_stock(struct tw_recording *recording) {
     return tw_recording_finish_operations(recording);
 }
 
+static void on_freed(void *user, const struct tw_consumer_result *result) {
+    struct tw_recording *recording = user;
+    recording->n_pending--;
+    recording->is_kept &= result->code < 0;
+}
+
 /* A link that fails for good by now costs only the summary. The session would go on waiting for us
  * unless it were freed. */
 static void take_stock_remotely(struct tw_recording *recording) {
@@ -381,8 +388,7 @@ static void take_stock_remotely(struct tw_recording *recording) {
         continue;
     if (recording->consumer) {
         tw_recording_track(recording, &recording->n_pending,
-                           tw_consumer_free_session(recording->consumer,
-                                                    tw_recording_on_done_either_way, recording));
+                           tw_consumer_free_session(recording->consumer, on_freed, recording));
         tw_recording_finish_operations(recording);
     }
     recording->outcome = outcome;
@@ -404,6 +410,8 @@ void tw_recording_run(struct tw_recording *recording) {
     tw_recording_dismiss_resolver(recording);
     tw_recording_dismiss_agent(recording);
     tw_consumer_drop(&recording->consumer);
+    if (recording->outcome == TW_RECORDING_FAILED && tw_recording_is_held(recording))
+        tw_outage_abandon(recording->key);
     tw_recording_dismiss_probes(recording);
     tw_progress_erase();
 }

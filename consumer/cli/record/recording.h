@@ -1,9 +1,9 @@
 /* One recording, from connecting until the last byte is in the output. The main thread owns it.
  *
  * It has one loop, which serves the consumer, signals and the clock, so that it heeds a signal
- * whatever it is waiting for. If the daemon or the link to it is lost, it resumes the session over a new
- * connection, takes the output back to where the daemon had got, and asks again for whatever was
- * under way. */
+ * whatever it is waiting for. If the daemon or the link to it is lost, it resumes the session over
+ * a new connection, takes the output back to where the daemon had got, and asks again for whatever
+ * was under way. */
 #pragma once
 
 #include "consumer/cli/config/request.h"
@@ -11,6 +11,7 @@
 #include "consumer/cli/process/probes.h"
 #include "consumer/cli/process/resolver.h"
 #include "consumer/cli/process/signals.h"
+#include "consumer/cli/record/outage.h"
 #include "consumer/cli/record/snapshots.h"
 #include "consumer/cli/summary/categories.h"
 #include "consumer/cli/summary/sources.h"
@@ -54,10 +55,11 @@ struct tw_recording {
     bool lost_probes; /* those that it started did not last */
 
     struct tw_consumer *consumer;
+    struct tw_outage_history outages;
     struct tw_consumer_download *download; /* of a remote session's parts */
-    struct tw_resolver resolver; /* before the output, if the session has the agent */
-    uint64_t agent_due_ms;       /* when its start must be acknowledged; 0 if it is not awaited */
-    char private_socket[48];     /* empty for the daemon */
+    struct tw_resolver resolver;           /* before the output, if the session has the agent */
+    uint64_t agent_due_ms;   /* when its start must be acknowledged; 0 if it is not awaited */
+    char private_socket[48]; /* empty for the daemon */
     struct tw_held_command held;
     struct tw_probes probes;
     pid_t watched_pid;
@@ -91,6 +93,11 @@ int tw_recording_follow_process(struct tw_recording *recording, pid_t pid);
 
 static inline bool tw_recording_is_private(const struct tw_recording *recording) {
     return recording->private_socket[0] != '\0';
+}
+
+/* Whether a remote daemon would wait for us if we left. */
+static inline bool tw_recording_is_held(const struct tw_recording *recording) {
+    return recording->is_kept && tw_service_is_remote();
 }
 
 /* The command may still be running afterwards, if the session ended first. */

@@ -4,7 +4,6 @@
 
 #include "common/base/units.h"
 #include "common/wire/writer.h"
-#include "consumer/cli/record/outage.h"
 #include "consumer/cli/support/message.h"
 #include "proto/perfetto/consumer_port.pb.h"
 #include "proto/tracewire/ports.pb.h"
@@ -78,7 +77,8 @@ static void check_begun(struct tw_snapshots *snapshots, int rc) {
 }
 
 static void read_clone(struct tw_snapshots *snapshots) {
-    check_begun(snapshots, tw_consumer_read(snapshots->consumer, 0, write_piece, on_read, snapshots));
+    check_begun(snapshots,
+                tw_consumer_read(snapshots->consumer, 0, write_piece, on_read, snapshots));
 }
 
 static void on_held(void *user, const struct tw_consumer_result *result) {
@@ -93,7 +93,8 @@ static void on_cloned(void *user, const struct tw_consumer_result *result) {
     if (result->code < 0)
         on_read(snapshots, result);
     else if (grace_ms > 0)
-        check_begun(snapshots, tw_consumer_hold_session(snapshots->consumer, grace_ms, on_held, snapshots));
+        check_begun(snapshots,
+                    tw_consumer_hold_session(snapshots->consumer, grace_ms, on_held, snapshots));
     else
         read_clone(snapshots);
 }
@@ -115,6 +116,8 @@ static int begin(struct tw_snapshots *snapshots, struct tw_span events) {
 
 static void finish(struct tw_snapshots *snapshots) {
     tw_consumer_drop(&snapshots->consumer);
+    if (snapshots->key && snapshots->output.write_code != 0)
+        tw_outage_abandon(snapshots->key);
     if (snapshots->error.code == 0 &&
         tw_output_commit(&snapshots->output, &snapshots->error) == 0) {
         tw_say("Wrote %s: %s, on the trigger '%s'.", snapshots->output.name.text,
@@ -143,6 +146,7 @@ static void begin_next(struct tw_snapshots *snapshots) {
 static void resume(struct tw_snapshots *snapshots) {
     const struct tw_outage outage = {.key = snapshots->key,
                                      .patience_ms = snapshots->patience_ms,
+                                     .history = &snapshots->outages,
                                      .signal_fd = -1,
                                      .output = &snapshots->output,
                                      .reads_buffers = true};

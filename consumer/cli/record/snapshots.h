@@ -2,6 +2,7 @@
  * own and saved as FILE.0, FILE.1 and so on, one at a time. The recording's loop drives it. */
 #pragma once
 
+#include "consumer/cli/record/outage.h"
 #include "consumer/cli/support/output.h"
 #include "consumer/cli/support/service.h"
 
@@ -18,6 +19,7 @@ struct tw_snapshots {
     struct tw_output output;
     struct tw_printable trigger;
     struct tw_error error;
+    struct tw_outage_history outages;
     uint64_t key; /* once the clone is held */
     bool is_over;
 };

@@ -11,6 +11,7 @@ bool tw_transfer_recovers(struct tw_transfer *transfer, int rc) {
         return false;
     const struct tw_outage outage = {.key = transfer->key,
                                      .patience_ms = transfer->patience_ms,
+                                     .history = &transfer->outages,
                                      .signal_fd = -1,
                                      .output = transfer->output,
                                      .reads_buffers = transfer->key != 0};
@@ -63,6 +64,8 @@ int tw_transfer_buffers(struct tw_transfer *transfer) {
     do
         rc = tw_consumer_read(*transfer->consumer, 0, tw_output_sink, NULL, transfer->output);
     while (transfer->key && tw_transfer_recovers(transfer, rc));
+    if (transfer->key && transfer->output->write_code != 0)
+        tw_outage_abandon(transfer->key);
     return rc;
 }
 

@@ -9,6 +9,7 @@ struct tw_transfer {
     struct tw_output *output;
     uint32_t patience_ms;
     uint64_t key; /* of the session that is held, if any */
+    struct tw_outage_history outages;
 };
 
 /* After an operation gave `rc`: whether its link had failed, and there is now a new one. */

@@ -1,5 +1,8 @@
 #include "consumer/cli/support/service.h"
 
+#include <ctype.h>
+#include <limits.h>
+
 #include "consumer/cli/support/message.h"
 
 static struct tw_service_choice chosen;
@@ -12,6 +15,25 @@ bool tw_service_is_remote(void) {
     return chosen.remote != NULL;
 }
 
+static void put_flag(struct tw_bytes *out, const char *flag, const char *value) {
+    if (!value)
+        return;
+    tw_bytes_printf(out, " %s ", flag);
+    for (const unsigned char *at = (const unsigned char *)value; *at; at++) {
+        const bool is_plain = isalnum(*at) || !isascii(*at) || strchr("@%+=:,./_-", *at);
+        tw_bytes_printf(out, is_plain ? "%c" : "\\%c", iscntrl(*at) ? '?' : *at);
+    }
+}
+
+const char *tw_service_command(void) {
+    static char text[2 * PATH_MAX];
+    struct tw_bytes out = tw_bytes_fixed(text, sizeof text);
+    tw_bytes_printf(&out, "tracewire");
+    put_flag(&out, "--remote", chosen.remote);
+    put_flag(&out, "--credentials", chosen.credentials);
+    return text;
+}
+
 int tw_service_open(struct tw_consumer **out, struct tw_consumer_options options,
                     struct tw_error *error) {
     options.size = sizeof options;
@@ -20,7 +42,7 @@ int tw_service_open(struct tw_consumer **out, struct tw_consumer_options options
                             "this needs a service on this machine, and so cannot go with --remote");
     options.remote = chosen.remote;
     options.credentials = chosen.credentials;
-    options.silence_timeout_ms = chosen.link_timeout_ms;
+    options.link_timeout_ms = chosen.link_timeout_ms;
     const int rc = tw_consumer_new(out, &options);
     if (rc < 0)
         tw_error_set(error, rc,

@@ -27,6 +27,10 @@ void tw_service_choose(struct tw_service_choice choice);
 /* If so, nothing of this machine may stand in for the daemon's: no catalog, probes or process. */
 bool tw_service_is_remote(void);
 
+/* "tracewire" and the flags that choose the daemon, as shell text, for advice that may be pasted:
+ * an id means another session on another daemon. */
+const char *tw_service_command(void);
+
 /* `options.size` and the chosen daemon are filled in. A failure to connect shows in the first
  * operation. */
 int tw_service_open(struct tw_consumer **out, struct tw_consumer_options options,
