@@ -2,6 +2,7 @@
 #include <sys/stat.h>
 
 #include "tests/links/rig.h"
+#include "tests/tls/rig.h"
 
 enum {
     N_FAULTS = 10,
@@ -106,7 +107,56 @@ TW_TEST(a_download_gives_up_when_it_is_told_not_to_wait) {
     tw_run_ok("tracewire start ring -b 8mb");
     tw_emit(FEW_EVENTS);
     tw_proxy_plan_faults(far.proxy, 1, 50000);
-    TW_ASSERT_SAYS(tw_text("%s stop ring -o trace --reconnect 0", far.cli), 1, "sessions get 1");
+    TW_ASSERT_SAYS(tw_text("%s stop ring -o trace --reconnect 0", far.cli), 1,
+                   tw_text("'%s sessions get 1'", far.cli));
     ck_assert_int_ne(access("trace", F_OK), 0);
+    tw_stop_daemon(far.process);
+}
+
+/* No piece of a trace fits between two of these cuts. */
+TW_TEST(links_that_come_up_and_bring_nothing_are_one_outage) {
+    const struct tw_far_daemon far = tw_start_far_daemon(TW_OVER_SOCKET);
+    tw_run_ok("tracewire start ring -b 8mb");
+    tw_emit(FEW_EVENTS);
+    tw_proxy_plan_faults(far.proxy, UINT16_MAX, 20000);
+    TW_ASSERT_SAYS(tw_text("%s stop ring -o trace --reconnect 300ms", far.cli), 1,
+                   "gave up after 300");
+    tw_stop_daemon(far.process);
+}
+
+TW_TEST(a_download_waits_while_its_frozen_connection_uses_up_the_quota) {
+    const struct tw_remote_daemon daemon = tw_start_remote_daemon("--max-user-connections 1");
+    struct tw_proxy *proxy = tw_proxy_to_port(daemon.port);
+    tw_run_ok("tracewire --remote %s start ring -b 8mb", proxy->address);
+    tw_emit(FEW_EVENTS);
+    tw_run_ok("tracewire stop ring -o local");
+    proxy->n_freezes = 1;
+    tw_proxy_plan_faults(proxy, 1, 500000);
+    const struct tw_process cli =
+        tw_spawn("exec tracewire --remote %s --link-timeout 1500ms sessions get ring -o got",
+                 proxy->address);
+    TW_WAIT_UNTIL(strstr(tw_run_ok("tracewire sessions audit"), "--max-user-connections"));
+    proxy->n_freezes = 0; /* which makes it a cut */
+    TW_ASSERT_STATUS(tw_wait(cli), 0);
+    tw_run_ok("cmp got local");
+    tw_stop_daemon(daemon.process);
+}
+
+/* The daemon takes a caller behind ssh or a forwarder for a local one. */
+TW_TEST(a_slow_stop_is_not_taken_for_a_dead_link) {
+    const struct tw_far_daemon far = tw_start_far_daemon(TW_OVER_SOCKET);
+    tw_write_file("config", TW_TRACK_EVENT_CONFIG "flush_timeout_ms: 1 "
+                                                  "data_source_stop_timeout_ms: 60000");
+    tw_run_ok("tracewire start ring -c config");
+    const struct tw_process emitter = tw_start_emitter(1000);
+    kill(emitter.pid, SIGSTOP); /* which holds the stop up */
+    const struct tw_process cli =
+        tw_spawn("exec %s --link-timeout 3s stop ring --reconnect 0", far.cli);
+    TW_WAIT_UNTIL(strstr(tw_run_ok("tracewire sessions --json"), "\"stopping\""));
+    const size_t before = far.proxy->bytes_passed;
+    TW_WAIT_UNTIL(far.proxy->bytes_passed > before || tw_has_printed(cli, "silent"));
+    kill(emitter.pid, SIGCONT);
+    TW_ASSERT_STATUS(tw_wait(cli), 0);
+    tw_stop_emitters();
     tw_stop_daemon(far.process);
 }

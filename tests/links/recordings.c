@@ -115,9 +115,10 @@ TW_TEST_ROWS(what_never_arrived_is_stored_when_the_grace_is_over, TW_COUNT(stora
     far.proxy->is_down = true;
     const char *err = TW_ASSERT_STATUS(tw_wait(cli), 1).err;
     TW_ASSERT_CONTAINS(err, "gave up after 50");
-    TW_ASSERT_CONTAINS(err, "'tracewire sessions get key:");
-    const char *advice = strstr(err, "'tracewire sessions get ") + 1;
+    TW_ASSERT_CONTAINS(err, tw_text("'%s sessions get key:", far.cli));
+    const char *advice = strstr(err, far.cli);
     TW_WAIT_UNTIL(tw_count_sessions() == 0);
+    far.proxy->is_stalled = far.proxy->is_down = false;
     tw_run_ok("%.*s -o saved", (int)strcspn(advice, "'"), advice);
     ck_assert_uint_eq(tw_count_events("saved"), N_EVENTS);
     TW_ASSERT_CONTAINS(tw_stop_daemon(far.process), "did not reconnect");
@@ -141,6 +142,28 @@ TW_TEST(a_stalled_link_slows_the_producer_and_every_loss_is_counted) {
     ck_assert_uint_eq(report.events + report.lost_events, 1000000);
     ck_assert_uint_lt(far.proxy->bytes_passed, 11 * TW_MIB);
     tw_signal_and_wait(emitter, SIGTERM);
+    tw_stop_daemon(far.process);
+}
+
+TW_TEST(an_output_that_fails_leaves_no_session_waiting) {
+    const struct tw_far_daemon far = tw_start_far_daemon(TW_OVER_SOCKET);
+    TW_ASSERT_SAYS(tw_text("%s record -o /dev/full", far.cli), 1, "No space left");
+    ck_assert_uint_eq(tw_count_sessions(), 0);
+    tw_run_ok("tracewire start ring -b 1mb");
+    TW_ASSERT_SAYS(tw_text("%s snapshot ring -o /dev/full", far.cli), 1, "No space left");
+    ck_assert_uint_eq(tw_count_sessions(), 1);
+    tw_stop_daemon(far.process);
+}
+
+TW_TEST(a_damaged_stream_says_where_the_rest_will_be) {
+    const struct tw_far_daemon far = tw_start_far_daemon(TW_OVER_SOCKET);
+    const struct tw_process cli = start_recording(far, "record -b 16mb -o trace");
+    tw_emit(N_EVENTS / 2);
+    far.proxy->flips = true;
+    tw_proxy_plan_faults(far.proxy, 1, 50000);
+    const char *err = TW_ASSERT_STATUS(tw_signal_and_wait(cli, SIGINT), 1).err;
+    TW_ASSERT_CONTAINS(err, "arrived damaged");
+    TW_ASSERT_CONTAINS(err, tw_text("'%s sessions get key:", far.cli));
     tw_stop_daemon(far.process);
 }
 
