@@ -1,4 +1,6 @@
 /* Local users against each other. */
+#include <sys/stat.h>
+
 #include "tests/access/rig.h"
 
 static const struct {
@@ -39,6 +41,18 @@ TW_TEST(only_its_owner_or_an_admin_attaches_to_a_session) {
         "is for admins");
     ck_assert(link_try(open_link(), TW_RPC_ATTACH, text_field(1, "key")));
     ck_assert_str_eq(audited("action", "outcome = 'refused'"), "Attach ListAudit");
+    end_scenario(daemon);
+}
+
+TW_TEST(a_state_folder_that_is_open_to_all_gives_nothing_away) {
+    tw_run_ok("mkdir -p state && chmod 755 state");
+    umask(0);
+    const struct tw_process daemon = tw_start_daemon("");
+    struct link *owner = open_link();
+    ck_assert_str_eq(start_as(owner, "secret", ONE_BUFFER), "");
+    ck_assert_str_eq(ask_of_session(owner, TW_RPC_STOP_SESSION, "secret"), "");
+    ck_assert_int_eq(access("state/catalog.db-wal", F_OK), 0);
+    ck_assert_str_eq(tw_run_ok("find state -mindepth 1 -maxdepth 1 -perm /077"), "");
     end_scenario(daemon);
 }
 

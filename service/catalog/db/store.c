@@ -197,6 +197,9 @@ static int open_for_writing(struct tw_store *store, int wait_ms, struct tw_error
             error, rc, "cannot use the state folder %s: %s; %s", FOLDER_OF(store), strerror(-rc),
             rc == -ENOSPC ? "free some space"
                           : "set " TW_STATE_VARIABLE " to a folder that you can write");
+    /* SQLite would let everybody read a new one, and gives its logs the same mode. Not by open(),
+     * as closing a descriptor drops the locks of the process's other connections. */
+    mknod(path_of(store, DATABASE).text, S_IFREG | 0600, 0);
     struct tw_sql *sql = &store->sql;
     open_database(store, "mode=rwc", wait_ms);
     store->is_created |= tw_schema_version(sql) == 0 && sql->result == SQLITE_OK;
