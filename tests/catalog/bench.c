@@ -22,8 +22,8 @@ static void fill(int count) {
         " INSERT INTO session SELECT i, service, 5, i, uuid,"
         " iif(i < 40, 'rare-' || (i %% 2), 'job-' || i), owner_uid, config,"
         " iif(i < 40, iif(i %% 2, 'failed', 'interrupted'), state), NULL,"
-        " created_ns - (%d - i) * 1000000000, started_ns, ended_ns, 1, 1, 0, 0, i, 0, 0"
-        " FROM n, session;"
+        " created_ns - (%d - i) * 1000000000, started_ns, ended_ns, 1, 1, 0, 0, i, 0, 0,"
+        " owner_name FROM n, session;"
         "INSERT INTO trace SELECT NULL, id, 'final', 0, created_ns, 1000, hex(zeroblob(32)),"
         " printf('%%016x-000000-final.pftrace', key), NULL FROM session",
         count, count);
