@@ -210,6 +210,7 @@ static void begin_download(struct tw_operation *operation) {
                                           .resume_sha256 = tw_span_of_text(download->sha256)};
     TW_SET(arguments, session_id, download->session_id);
     TW_SET(arguments, resume_offset, download->offset);
+    TW_SET(arguments, caller_checks, true);
     tw_operation_call(operation, TW_RPC_READ_STORED_TRACE,
                       TW_MESSAGE(tracewire_CatalogRequest, &arguments), on_downloaded);
 }
