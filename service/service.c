@@ -31,10 +31,13 @@ static bool has_room(struct tw_service *service, bool is_producer) {
 }
 
 static void serve_consumer(struct tw_service *service, struct tw_peer *peer) {
-    if (has_room(service, false))
+    if (has_room(service, false)) {
         tw_serve_consumer(&service->broker, &service->consumers, peer);
-    else
-        tw_peer_close(peer);
+        return;
+    }
+    tw_audit_refusal(&service->broker, &peer->principal, NULL, "connect",
+                     "too many consumers are connected; raise --max-sessions");
+    tw_peer_close(peer);
 }
 
 static void admit_remote_consumer(struct tw_lobby *lobby, struct tw_peer *peer) {
@@ -83,6 +86,17 @@ void tw_service_adopt(struct tw_service *service, enum tw_peer_kind kind, int fd
     acceptors[kind](service, fd);
 }
 
+static void note_outsider(void *context, uid_t uid) {
+    struct tw_service *service = context;
+    const struct tw_principal user = tw_principal_of_uid(uid);
+    tw_log(&service->loop,
+           "refused uid %u on an abstract socket; let one of its groups in with --consumer-group "
+           "or --set-socket-permissions",
+           uid);
+    tw_audit_refusal(&service->broker, &user, NULL, "connect",
+                     "the socket is not open to this user");
+}
+
 static bool free_descriptor(void *service) {
     return tw_handshake_evict(&((struct tw_service *)service)->lobby);
 }
@@ -93,7 +107,7 @@ int tw_service_listen(struct tw_service *service, enum tw_peer_kind kind,
         return tw_error_set(error, -E2BIG, "there are too many sockets; name at most %d",
                             TW_MAX_LISTENERS);
     struct tw_listener **slot = &service->listeners[service->n_listeners];
-    const struct tw_listener_events events = {acceptors[kind], free_descriptor};
+    const struct tw_listener_events events = {acceptors[kind], note_outsider, free_descriptor};
     const int rc = kind == TW_PEER_REMOTE_PRODUCER || kind == TW_PEER_REMOTE_CONSUMER
                        ? tw_listener_new_on_network(slot, &service->loop, endpoint->name, events,
                                                     service, error)

@@ -46,10 +46,7 @@ static bool may_connect(const struct tw_listener *listener, int fd) {
     if (listener->mode & S_IWOTH || peer.uid == 0 || peer.uid == geteuid() ||
         (listener->mode & S_IWGRP && is_in_group(fd, &peer, listener->group)))
         return true;
-    tw_log(listener->retry.loop,
-           "refused uid %u on an abstract socket; let one of its groups in with --consumer-group "
-           "or --set-socket-permissions",
-           peer.uid);
+    listener->events.refuse(listener->context, peer.uid);
     return false;
 }
 

@@ -14,8 +14,9 @@ struct tw_endpoint {
 };
 
 struct tw_listener_events {
-    void (*accept)(void *context, int fd);  /* takes over a non-blocking connection */
-    bool (*free_descriptor)(void *context); /* when there are none left; whether it could */
+    void (*accept)(void *context, int fd);    /* takes over a non-blocking connection */
+    void (*refuse)(void *context, uid_t uid); /* an abstract socket's mode has kept it out */
+    bool (*free_descriptor)(void *context);   /* when there are none left; whether it could */
 };
 
 struct tw_listener;

@@ -56,6 +56,15 @@ TW_TEST(a_connection_too_many_is_told_why) {
     end_scenario(daemon.process);
 }
 
+TW_TEST(a_consumer_past_the_daemons_own_limit_is_audited) {
+    const struct tw_process daemon = tw_start_daemon("--max-sessions 1");
+    for (int i = 0; i < 2 + 256; i++)
+        open_link();
+    ck_assert_int_ne(tw_run("tracewire status").status, 0);
+    end_scenario(daemon);
+    TW_ASSERT_CONTAINS(ask("SELECT detail FROM audit WHERE action = 'connect'"), "--max-sessions");
+}
+
 TW_TEST(a_producer_past_its_users_shared_memory_is_left_out) {
     const struct tw_process daemon = tw_start_daemon("--max-user-shared-memory 4kb");
     link_next_as(OTHER_UID);

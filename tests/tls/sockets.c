@@ -84,6 +84,7 @@ TW_TEST(an_inherited_abstract_socket_is_not_open_to_all) {
     const struct tw_process daemon = start_heir();
     TW_WAIT_UNTIL(is_answered());
     ck_assert(!serves_user_in(OTHER_GID, OTHER_GID));
+    TW_ASSERT_CONTAINS(tw_run_ok("tracewire sessions audit"), "not open to this user");
     tw_stop_daemon(daemon);
 }
 
