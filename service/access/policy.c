@@ -62,7 +62,9 @@ static const struct rule {
 };
 
 enum {
-    INODE_FILE_CONFIG_TAG = 102 /* of DataSourceConfig; its fields name mount points to scan */
+    FTRACE_CONFIG_TAG = 100,     /* of DataSourceConfig, like the next */
+    INODE_FILE_CONFIG_TAG = 102, /* its fields name mount points to scan */
+    INSTANCE_NAME_TAG = 25,      /* of FtraceConfig: a folder of tracefs */
 };
 
 #define DENY(...) tw_error_set(error, -EACCES, __VA_ARGS__)
@@ -106,9 +108,22 @@ static bool has_source_with(const struct tw_plan *plan, uint32_t field) {
     return false;
 }
 
+/* A block may be given more than once, and a producer then merges them all. */
+static bool names_ftrace_instance(struct tw_span source) {
+    struct tw_wire_reader reader = tw_wire_reader_of(source);
+    for (struct tw_wire_field field; tw_wire_next(&reader, &field);)
+        if (field.number == FTRACE_CONFIG_TAG &&
+            tw_wire_find(field.bytes, INSTANCE_NAME_TAG).number)
+            return true;
+    return false;
+}
+
 static const char *field_with_path(const struct tw_plan *plan) {
     if (plan->config.output_path.size > 0)
         return "output_path";
+    for (size_t i = 0; i < plan->config.data_sources_count; i++)
+        if (names_ftrace_instance(plan->config.data_sources[i].config))
+            return "ftrace_config.instance_name";
     return has_source_with(plan, INODE_FILE_CONFIG_TAG) ? "inode_file_config" : NULL;
 }
 

@@ -128,6 +128,11 @@ TW_TEST(not_even_a_remote_admin_names_a_path) {
     const struct tw_span scan = bytes_field(1, JOIN(config_of(ONE_BUFFER), inodes));
     TW_ASSERT_CONTAINS(text_in(link_call(boss, TW_RPC_ENABLE_TRACING, scan), 3),
                        "inode_file_config names a path");
+    const struct tw_span instance = config_of(
+        ONE_BUFFER
+        "data_sources { config { name: 'linux.ftrace' ftrace_config { instance_name: 'x' } } }");
+    TW_ASSERT_CONTAINS(text_in(link_call(boss, TW_RPC_ENABLE_TRACING, bytes_field(1, instance)), 3),
+                       "instance_name names a path");
     end_scenario(daemon.process);
 }
 
