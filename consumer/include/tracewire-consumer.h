@@ -392,8 +392,9 @@ void tw_consumer_download_free(struct tw_consumer_download *download);
 
 /* Copies the rest of the trace to `sink`, and checks its SHA-256 at this end (-EBADMSG). After a
  * lost connection, call it again on a new consumer. `download` must outlive the operation. */
-int tw_consumer_download(struct tw_consumer *consumer, struct tw_consumer_download *download,
-                         tw_consumer_sink *sink, tw_consumer_callback *done, void *user);
+int tw_consumer_continue_download(struct tw_consumer *consumer,
+                                  struct tw_consumer_download *download, tw_consumer_sink *sink,
+                                  tw_consumer_callback *done, void *user);
 
 /* Deletes a session that has ended, and its stored traces. */
 int tw_consumer_remove_session(struct tw_consumer *consumer, int64_t session_id,

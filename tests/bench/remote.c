@@ -89,7 +89,7 @@ static int download(struct tw_consumer *consumer, bool is_remote, int64_t id) {
     uint64_t n_bytes = 0;
     const uint64_t began_ns = tw_clock_ns(CLOCK_MONOTONIC);
     check(consumer, is_remote
-                        ? tw_consumer_download(consumer, progress, count, NULL, &n_bytes)
+                        ? tw_consumer_continue_download(consumer, progress, count, NULL, &n_bytes)
                         : tw_consumer_read_stored_trace(consumer, id, 0, count, NULL, &n_bytes));
     tw_consumer_download_free(progress);
     return report(n_bytes, began_ns);

@@ -264,8 +264,8 @@ static int read_parts(struct tw_recording *recording) {
                                              tw_recording_on_done, recording);
     if (!recording->download && tw_consumer_download_new(&recording->download, id, 0) < 0)
         return -ENOMEM;
-    return tw_consumer_download(recording->consumer, recording->download, tw_recording_write_trace,
-                                tw_recording_on_done, recording);
+    return tw_consumer_continue_download(recording->consumer, recording->download,
+                                         tw_recording_write_trace, tw_recording_on_done, recording);
 }
 
 static bool collect_parts(struct tw_recording *recording) {

@@ -78,8 +78,8 @@ static int download(struct tw_transfer *transfer, int64_t session_id, int64_t tr
         return rc;
     }
     do
-        rc = tw_consumer_download(*transfer->consumer, progress, tw_output_sink, NULL,
-                                  transfer->output);
+        rc = tw_consumer_continue_download(*transfer->consumer, progress, tw_output_sink, NULL,
+                                           transfer->output);
     while (tw_transfer_recovers(transfer, rc));
     tw_consumer_download_free(progress);
     return rc;

@@ -215,8 +215,9 @@ static void begin_download(struct tw_operation *operation) {
                       TW_MESSAGE(tracewire_CatalogRequest, &arguments), on_downloaded);
 }
 
-int tw_consumer_download(struct tw_consumer *consumer, struct tw_consumer_download *download,
-                         tw_consumer_sink *sink, tw_consumer_callback *done, void *user) {
+int tw_consumer_continue_download(struct tw_consumer *consumer,
+                                  struct tw_consumer_download *download, tw_consumer_sink *sink,
+                                  tw_consumer_callback *done, void *user) {
     struct tw_operation request = {.begin = begin_download,
                                    .done = done,
                                    .user = user,
