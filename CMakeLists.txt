@@ -5,6 +5,7 @@ project(tracewire VERSION 0.1.0 LANGUAGES C
 option(BUILD_TESTING "Build the tests and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(TRACEWIRE_PROFILER "Build the sampler into the probes; it needs libdw" ON)
 option(TRACEWIRE_TLS "Serve and reach remote consumers over TLS; it needs OpenSSL" ON)
+option(TRACEWIRE_FLEET "Build `tracewire fleet`; it needs libnats" ON)
 option(TRACEWIRE_WERROR "Treat compiler warnings as errors" OFF)
 set(TRACEWIRE_SANITIZE "" CACHE STRING "Sanitizers to build with: address,undefined or thread")
 
@@ -25,6 +26,9 @@ pkg_check_modules(zstd REQUIRED IMPORTED_TARGET libzstd)
 pkg_check_modules(jansson REQUIRED IMPORTED_TARGET jansson)
 if(TRACEWIRE_TLS)
   pkg_check_modules(openssl REQUIRED IMPORTED_TARGET openssl>=3.0)
+endif()
+if(TRACEWIRE_FLEET)
+  pkg_check_modules(nats REQUIRED IMPORTED_TARGET libnats)
 endif()
 add_compile_definitions(TW_HAS_TLS=$<BOOL:${TRACEWIRE_TLS}>)
 

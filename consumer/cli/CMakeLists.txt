@@ -52,6 +52,7 @@ add_executable(tracewire
 target_link_libraries(tracewire PRIVATE tw_consumer tw_inject tw_report tw_config tw_common
   PkgConfig::jansson)
 add_subdirectory(cert)
+add_subdirectory(fleet)
 add_subdirectory(record)
 add_dependencies(tracewire tracewire-probes)
 if(TRACEWIRE_PROFILER)

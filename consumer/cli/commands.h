@@ -11,6 +11,8 @@ int tw_command_config(int argc, char **argv);
 
 int tw_command_detach(int argc, char **argv);
 
+int tw_command_fleet(int argc, char **argv);
+
 int tw_command_flush(int argc, char **argv);
 
 int tw_command_profile(int argc, char **argv);

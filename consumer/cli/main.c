@@ -34,6 +34,8 @@ static const struct command {
     {"flush", tw_command_flush, "Make a session's producers hand over their events", NULL},
     {"stats", tw_command_stats, "Show what a session has recorded and lost so far", NULL},
     {"trigger", tw_command_trigger, "Tell the daemon's sessions that something has happened", NULL},
+    {"fleet", tw_command_fleet, "Record on many hosts at once, or join this one to a fleet",
+     "reaches hosts through NATS, and its agent serves only this machine's daemon"},
     {"config", tw_command_config, "Explain a config, or write its binary form", ON_FILES},
     {"cert", tw_command_cert, "Make an authority, and issue or revoke credentials", ON_FILES},
     {"bridge", tw_command_bridge, "Join standard input and output to the daemon, for ssh",

@@ -1,0 +1,6 @@
+if(TRACEWIRE_FLEET)
+  target_sources(tracewire PRIVATE absent.c)
+  target_link_libraries(tracewire PRIVATE tw_fleet)
+else()
+  target_sources(tracewire PRIVATE absent.c)
+endif()

@@ -1,0 +1,1 @@
+#include "consumer/fleet/selector.h"

@@ -1,0 +1,4 @@
+/* Which hosts a job is for. */
+#pragma once
+
+#include "proto/span.h"
