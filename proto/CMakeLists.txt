@@ -13,6 +13,7 @@ set(schemas
   perfetto/trace_stats
   tracewire/catalog
   tracewire/config
+  tracewire/fleet
   tracewire/owned
   tracewire/ports
   tracewire/samples
