@@ -63,6 +63,7 @@ static const struct {
     [TW_RPC_FIRE_TRIGGERS] = {TW_PORT_OWN_CONSUMER, "FireTriggers"},
     [TW_RPC_ACKNOWLEDGE_TRACE] = {TW_PORT_OWN_CONSUMER, "AcknowledgeTrace"},
     [TW_RPC_LIST_AUDIT] = {TW_PORT_OWN_CONSUMER, "ListAudit"},
+    [TW_RPC_PIN_TRACE] = {TW_PORT_OWN_CONSUMER, "PinTrace"},
 };
 
 const char *tw_port_name(enum tw_port port) {

@@ -69,6 +69,7 @@ enum tw_method {
     TW_RPC_FIRE_TRIGGERS,
     TW_RPC_ACKNOWLEDGE_TRACE,
     TW_RPC_LIST_AUDIT,
+    TW_RPC_PIN_TRACE,
     TW_N_METHODS,
 };
 

@@ -396,7 +396,16 @@ int tw_consumer_continue_download(struct tw_consumer *consumer,
                                   struct tw_consumer_download *download, tw_consumer_sink *sink,
                                   tw_consumer_callback *done, void *user);
 
-/* Deletes a session that has ended, and its stored traces. */
+/* Makes retention spare a stored trace and its session, across restarts of the daemon. A `trace_id`
+ * of 0 is a pin of its own, on all that the session has stored or will. Pins are not counted, so
+ * either call can be repeated. They give way 4 GiB past the daemon's limit on bytes. */
+int tw_consumer_pin_trace(struct tw_consumer *consumer, int64_t session_id, int64_t trace_id,
+                          tw_consumer_callback *done, void *user);
+
+int tw_consumer_unpin_trace(struct tw_consumer *consumer, int64_t session_id, int64_t trace_id,
+                            tw_consumer_callback *done, void *user);
+
+/* Deletes a session that has ended, pinned or not, and its stored traces. */
 int tw_consumer_remove_session(struct tw_consumer *consumer, int64_t session_id,
                                tw_consumer_callback *done, void *user);
 

@@ -55,6 +55,7 @@ static const struct rule {
     [TW_RPC_STOP_SESSION] = {.reach = {NONE, OWN, ALL}},
     [TW_RPC_FIRE_TRIGGERS] = {.reach = {NONE, OWN, ALL}},
     [TW_RPC_REMOVE_SESSION] = {.reach = {NONE, OWN, ALL}},
+    [TW_RPC_PIN_TRACE] = {.reach = {NONE, OWN, ALL}},
 
     /* Profiling a running process */
     [TW_RPC_OPEN_ATTACH_SERVER] = {.reach = {NONE, OWN, OWN}, .flags = LOCAL_ONLY},

@@ -128,7 +128,9 @@ static void run_round(struct tw_job *job) {
         write_backlog(round);
     if (round->errand)
         round->errand->run(round->errand, store, &round->failure);
-    if (store->is_reopened && round->failure.code == 0) /* the errand found the database gone */
+    /* The errand may have found the database gone, or cleared a pin. */
+    if ((store->is_reopened || (round->errand && round->errand->frees_traces)) &&
+        round->failure.code == 0)
         write_backlog(round);
     round->damage = store->damage;
     store->damage.code = 0;

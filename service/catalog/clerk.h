@@ -15,6 +15,7 @@ struct tw_errand {
     /* On the clerk's thread. `failure` says why the queue could not be written, or has code 0. */
     void (*run)(struct tw_errand *errand, struct tw_store *store, const struct tw_error *failure);
     void (*done)(struct tw_errand *errand);
+    bool frees_traces; /* set by `run` if retention may now have more to remove */
 };
 
 /* These two fail only for want of memory or threads. */

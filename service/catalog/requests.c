@@ -109,7 +109,7 @@ struct tw_catalog_query *tw_catalog_keep_trace(struct tw_catalog *catalog,
     if (!keeping)
         return NULL;
     *keeping = (struct keeping){.query = {.catalog = catalog,
-                                          .errand = {run_listing, on_listed},
+                                          .errand = {.run = run_listing, .done = on_listed},
                                           .job = {.run = run_filing, .done = on_filed},
                                           .context = context,
                                           .is_busy = true},
@@ -178,6 +178,10 @@ static void run_call(struct tw_errand *errand, struct tw_store *store,
         call->download.caller_checks = call->request.caller_checks;
         call->has_more = true;
         break;
+    case TW_RPC_PIN_TRACE:
+        errand->frees_traces = tw_pin_trace(store, asker, call->request, &call->error) == 0 &&
+                               !call->request.is_pinned;
+        break;
     default:
         tw_remove_session(store, asker, call->request.session_id, &call->error);
     }
@@ -196,6 +200,7 @@ static uint32_t error_field_of(enum tw_method method) {
         [TW_RPC_READ_STORED_TRACE] = tracewire_ReadStoredTraceResponse_error_tag,
         [TW_RPC_DESCRIBE_SESSION] = tracewire_DescribeSessionResponse_error_tag,
         [TW_RPC_REMOVE_SESSION] = tracewire_DescribeSessionResponse_error_tag,
+        [TW_RPC_PIN_TRACE] = tracewire_DescribeSessionResponse_error_tag,
     };
     return fields[method];
 }
@@ -280,7 +285,7 @@ struct tw_catalog_query *tw_catalog_ask(struct tw_catalog *catalog, const struct
     if (!call)
         return NULL;
     *call = (struct call){.query = {.catalog = catalog,
-                                    .errand = {run_call, on_answered},
+                                    .errand = {.run = run_call, .done = on_answered},
                                     .job = {.run = run_reading, .done = on_read},
                                     .context = context,
                                     .is_busy = true},

@@ -291,6 +291,7 @@ static bool (*const handlers[TW_N_METHODS])(struct port *, const struct tw_call 
     [TW_RPC_DESCRIBE_SESSION] = use_catalog,
     [TW_RPC_READ_STORED_TRACE] = use_catalog,
     [TW_RPC_REMOVE_SESSION] = use_catalog,
+    [TW_RPC_PIN_TRACE] = use_catalog,
     [TW_RPC_LIST_AUDIT] = use_catalog,
     [TW_RPC_FIRE_TRIGGERS] = fire_triggers,
     [TW_RPC_PING] = done,

@@ -87,6 +87,7 @@ static void put_subject(struct tw_bytes *out, const struct tw_call *call) {
     case TW_RPC_DESCRIBE_SESSION:
     case TW_RPC_READ_STORED_TRACE:
     case TW_RPC_REMOVE_SESSION:
+    case TW_RPC_PIN_TRACE:
         tw_bytes_printf(out, "catalog session %" PRIu64,
                         ARGUMENT(tracewire_CatalogRequest_session_id).value);
         break;

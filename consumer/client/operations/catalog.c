@@ -67,10 +67,14 @@ int tw_consumer_list_sessions(struct tw_consumer *consumer,
 
 /* ---- One session ---- */
 
-static int submit_with_ids(struct tw_consumer *consumer, struct tw_operation *request,
-                           int64_t session_id, int64_t trace_id) {
+static tracewire_CatalogRequest ids_of(int64_t session_id, int64_t trace_id) {
     tracewire_CatalogRequest arguments = {.has_trace_id = trace_id != 0, .trace_id = trace_id};
     TW_SET(arguments, session_id, session_id);
+    return arguments;
+}
+
+static int submit_with_ids(struct tw_consumer *consumer, struct tw_operation *request,
+                           tracewire_CatalogRequest arguments) {
     tw_operation_copy_arguments(request, TW_MESSAGE(tracewire_CatalogRequest, &arguments));
     request->holds_queue = true;
     return tw_operation_submit(consumer, request);
@@ -95,7 +99,7 @@ static void begin_describe(struct tw_operation *operation) {
 int tw_consumer_describe_session(struct tw_consumer *consumer, int64_t session_id,
                                  tw_consumer_callback *done, void *user) {
     struct tw_operation request = {.begin = begin_describe, .done = done, .user = user};
-    return submit_with_ids(consumer, &request, session_id, 0);
+    return submit_with_ids(consumer, &request, ids_of(session_id, 0));
 }
 
 static void begin_remove(struct tw_operation *operation) {
@@ -105,7 +109,25 @@ static void begin_remove(struct tw_operation *operation) {
 int tw_consumer_remove_session(struct tw_consumer *consumer, int64_t session_id,
                                tw_consumer_callback *done, void *user) {
     struct tw_operation request = {.begin = begin_remove, .done = done, .user = user};
-    return submit_with_ids(consumer, &request, session_id, 0);
+    return submit_with_ids(consumer, &request, ids_of(session_id, 0));
+}
+
+static void begin_pin(struct tw_operation *operation) {
+    call_with_ids(operation, TW_RPC_PIN_TRACE, on_described);
+}
+
+int tw_consumer_pin_trace(struct tw_consumer *consumer, int64_t session_id, int64_t trace_id,
+                          tw_consumer_callback *done, void *user) {
+    struct tw_operation request = {.begin = begin_pin, .done = done, .user = user};
+    tracewire_CatalogRequest arguments = ids_of(session_id, trace_id);
+    TW_SET(arguments, is_pinned, true);
+    return submit_with_ids(consumer, &request, arguments);
+}
+
+int tw_consumer_unpin_trace(struct tw_consumer *consumer, int64_t session_id, int64_t trace_id,
+                            tw_consumer_callback *done, void *user) {
+    struct tw_operation request = {.begin = begin_pin, .done = done, .user = user};
+    return submit_with_ids(consumer, &request, ids_of(session_id, trace_id));
 }
 
 static void on_stored_bytes(void *context, enum tw_reply_kind kind, struct tw_span reply) {
@@ -126,7 +148,7 @@ int tw_consumer_read_stored_trace(struct tw_consumer *consumer, int64_t session_
         .begin = begin_read_stored, .done = done, .user = user, .sink = sink};
     if (!sink)
         tw_error_set(&request.error, -EINVAL, "a read needs a sink");
-    return submit_with_ids(consumer, &request, session_id, trace_id);
+    return submit_with_ids(consumer, &request, ids_of(session_id, trace_id));
 }
 
 /* ---- A download, which outlives its consumers ---- */

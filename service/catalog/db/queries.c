@@ -231,10 +231,11 @@ static void put_instances(struct tw_sql *sql, int64_t id, struct tw_bytes *out) 
 }
 
 static void put_traces(struct tw_store *store, int64_t id, struct tw_bytes *out) {
-    sqlite3_stmt *row = SQL_QUERY(&store->sql,
-                                  "SELECT file, kind, sha256, trigger_name, id, created_ns, bytes"
-                                  " FROM trace WHERE session_id = ?1 ORDER BY created_ns, id",
-                                  SQL_INT(id));
+    sqlite3_stmt *row =
+        SQL_QUERY(&store->sql,
+                  "SELECT file, kind, sha256, trigger_name, id, created_ns, bytes, " SQL_PINNED
+                  " FROM trace WHERE session_id = ?1 ORDER BY created_ns, id",
+                  SQL_INT(id));
     TW_AUTO_FREE char *absolute = realpath(store->folder, NULL);
     while (tw_sql_next(&store->sql, row)) {
         const struct tw_path path = tw_stored_path(absolute ? absolute : store->folder,
@@ -246,6 +247,7 @@ static void put_traces(struct tw_store *store, int64_t id, struct tw_bytes *out)
         SQL_TAKE(trace, id, row, 4);
         SQL_TAKE(trace, created_ns, row, 5);
         SQL_TAKE(trace, bytes, row, 6);
+        SQL_TAKE(trace, is_pinned, row, 7);
         tw_message_encode_field(out, tracewire_DescribeSessionResponse_traces_tag,
                                 TW_MESSAGE(tracewire_CatalogTrace, &trace));
     }
@@ -307,6 +309,13 @@ static const char *why_no_trace(struct tw_sql *sql, int64_t id) {
     return "one is stored when a session from tracewire start stops, rotates or takes a snapshot";
 }
 
+void tw_query_refuse_trace(int64_t id, int64_t trace_id, struct tw_error *refusal) {
+    tw_error_set(refusal, -ENOENT,
+                 "session %" PRId64 " has no stored trace %" PRId64
+                 "; see tracewire sessions show %" PRId64,
+                 id, trace_id, id);
+}
+
 static void run_files(struct tw_store *store, void *context) {
     struct question *question = context;
     struct tw_sql *sql = &store->sql;
@@ -323,10 +332,7 @@ static void run_files(struct tw_store *store, void *context) {
     if (question->out->size > 0)
         return;
     if (trace_id)
-        tw_error_set(&question->refusal, -ENOENT,
-                     "session %" PRId64 " has no stored trace %" PRId64
-                     "; see tracewire sessions show %" PRId64,
-                     id, trace_id, id);
+        tw_query_refuse_trace(id, trace_id, &question->refusal);
     else
         tw_error_set(&question->refusal, -ENOENT, "session %" PRId64 " has no stored trace; %s", id,
                      why_no_trace(sql, id));

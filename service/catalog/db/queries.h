@@ -34,3 +34,6 @@ int tw_query_files(struct tw_store *store, const struct tw_asker *asker,
 /* Inside a transaction. Clears `refusal`, or sets it. */
 bool tw_query_may_reach(struct tw_store *store, const struct tw_asker *asker, int64_t id,
                         struct tw_error *refusal);
+
+/* Says that the session has no such trace. */
+void tw_query_refuse_trace(int64_t id, int64_t trace_id, struct tw_error *refusal);

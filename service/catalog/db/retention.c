@@ -9,8 +9,13 @@
 
 enum {
     MAX_REMOVALS_AT_ONCE = 256,
-    REMOVAL_WAIT_MS = 2000
+    REQUEST_WAIT_MS = 2000
 };
+
+/* How far pins may take the catalog past its limits. Any user can pin, and must not fill the disk.
+ */
+#define PIN_MARGIN_BYTES (UINT64_C(4) << 30)
+#define PIN_MARGIN_SESSIONS 10000
 
 /* Files whose rows are going are kept as terminated names, one after another. */
 static void doom_file(struct tw_bytes *doomed, struct tw_span name) {
@@ -66,13 +71,21 @@ static struct tw_retention noted_limits(struct tw_sql *sql) {
                                  (uint64_t)sqlite3_column_int64(row, 2)};
 }
 
-/* Only a session that has ended has `ended_ns`, and only those count. */
+/* Only a session that has ended has `ended_ns`, and only those count. A pinned one is passed
+ * over, and pushes out no other. */
 static bool remove_oldest_session(struct tw_sql *sql, struct purge *purge, uint64_t now_ns) {
     const struct tw_retention *limits = &purge->limits;
+    const int64_t n_pinned =
+        SQL_RUN(sql, "SELECT count(*) FROM session WHERE id IN (SELECT session_id FROM pin)"
+                     " AND +ended_ns IS NOT NULL");
+    const bool pins_hold = n_pinned <= PIN_MARGIN_SESSIONS;
     sqlite3_stmt *row = SQL_QUERY(
-        sql, "SELECT id, ended_ns, (SELECT sessions FROM usage) - (SELECT count(*) FROM session"
-             " INDEXED BY session_unfinished WHERE " SQL_UNFINISHED ")"
-             " FROM session WHERE ended_ns IS NOT NULL ORDER BY ended_ns LIMIT 1");
+        sql,
+        "SELECT id, ended_ns, (SELECT sessions FROM usage) - (SELECT count(*) FROM session"
+        " INDEXED BY session_unfinished WHERE " SQL_UNFINISHED ") - ?2"
+        " FROM session WHERE ended_ns IS NOT NULL"
+        " AND NOT (?1 AND id IN (SELECT session_id FROM pin)) ORDER BY ended_ns LIMIT 1",
+        SQL_INT(pins_hold), SQL_INT(pins_hold ? n_pinned : 0));
     purge->due_ns = 0;
     if (!tw_sql_next(sql, row))
         return false;
@@ -90,16 +103,19 @@ static bool remove_oldest_session(struct tw_sql *sql, struct purge *purge, uint6
 
 /* The newest of all is spared so that whoever asked for it can still fetch it. */
 static bool remove_oldest_trace(struct tw_sql *sql, struct purge *purge) {
-    if (purge->limits.max_bytes == 0 ||
-        (uint64_t)SQL_RUN(sql, "SELECT bytes FROM usage") <= purge->limits.max_bytes)
+    const uint64_t bytes = (uint64_t)SQL_RUN(sql, "SELECT bytes FROM usage");
+    if (purge->limits.max_bytes == 0 || bytes <= purge->limits.max_bytes)
         return false;
+    const bool pins_hold = bytes - purge->limits.max_bytes <= PIN_MARGIN_BYTES;
     sqlite3_stmt *row =
-        SQL_QUERY(sql, "SELECT id, session_id, file FROM trace AS old"
-                       " WHERE id != (SELECT id FROM trace ORDER BY created_ns DESC, id DESC)"
-                       " AND ((SELECT ended_ns FROM session WHERE id = old.session_id) IS NOT NULL"
-                       "  OR id != (SELECT id FROM trace WHERE session_id = old.session_id"
-                       "   ORDER BY created_ns DESC, id DESC))"
-                       " ORDER BY created_ns, id LIMIT 1");
+        SQL_QUERY(sql,
+                  "SELECT id, session_id, file FROM trace"
+                  " WHERE id != (SELECT id FROM trace ORDER BY created_ns DESC, id DESC)"
+                  " AND ((SELECT ended_ns FROM session WHERE id = trace.session_id) IS NOT NULL"
+                  "  OR id != (SELECT id FROM trace AS own WHERE session_id = trace.session_id"
+                  "   ORDER BY created_ns DESC, id DESC))"
+                  " AND NOT (?1 AND " SQL_PINNED ") ORDER BY created_ns, id LIMIT 1",
+                  SQL_INT(pins_hold));
     if (!tw_sql_next(sql, row))
         return false;
     const int64_t id = sqlite3_column_int64(row, 0), session_id = sqlite3_column_int64(row, 1);
@@ -175,15 +191,55 @@ int tw_remove_session(struct tw_store *store, const struct tw_asker *asker, int6
     struct removal removal = {asker, id, .refusal = &refusal};
     int rc = tw_store_read(store, check_removal, &removal, error); /* which creates nothing */
     if (rc == 0 && refusal.code == 0)
-        rc = tw_store_write(store, REMOVAL_WAIT_MS, run_removal, &removal, error);
+        rc = tw_store_write(store, REQUEST_WAIT_MS, run_removal, &removal, error);
     if (rc == -ENOSPC && removal.doomed.size > 0) { /* even deleting a row takes space */
         unlink_doomed(store, &removal.doomed);
-        rc = tw_store_write(store, REMOVAL_WAIT_MS, run_removal, &removal, error);
+        rc = tw_store_write(store, REQUEST_WAIT_MS, run_removal, &removal, error);
     }
     if (rc == 0)
         unlink_doomed(store, &removal.doomed);
     tw_bytes_deinit(&removal.doomed);
     if (rc == 0)
         *error = refusal;
+    return error->code;
+}
+
+/* ---- Pins ---- */
+
+struct pinning {
+    const struct tw_asker *asker;
+    tracewire_CatalogRequest request;
+    struct tw_error refusal;
+};
+
+static void check_pinning(struct tw_store *store, void *context) {
+    struct pinning *pinning = context;
+    const int64_t id = pinning->request.session_id, trace_id = pinning->request.trace_id;
+    if (tw_query_may_reach(store, pinning->asker, id, &pinning->refusal) &&
+        pinning->request.is_pinned && trace_id != 0 &&
+        !SQL_RUN(&store->sql, "SELECT 1 FROM trace WHERE session_id = ?1 AND id = ?2", SQL_INT(id),
+                 SQL_INT(trace_id)))
+        tw_query_refuse_trace(id, trace_id, &pinning->refusal);
+}
+
+static void run_pinning(struct tw_store *store, void *context) {
+    struct pinning *pinning = context;
+    check_pinning(store, pinning);
+    if (pinning->refusal.code == 0)
+        SQL_RUN(&store->sql,
+                pinning->request.is_pinned
+                    ? "INSERT OR IGNORE INTO pin VALUES (?1, ?2)"
+                    : "DELETE FROM pin WHERE session_id = ?1 AND trace_id = ?2",
+                SQL_INT(pinning->request.session_id), SQL_INT(pinning->request.trace_id));
+}
+
+int tw_pin_trace(struct tw_store *store, const struct tw_asker *asker,
+                 tracewire_CatalogRequest request, struct tw_error *error) {
+    struct pinning pinning = {asker, request, .refusal = {0}};
+    int rc = tw_store_read(store, check_pinning, &pinning, error); /* which creates nothing */
+    if (rc == 0 && pinning.refusal.code == 0)
+        rc = tw_store_write(store, REQUEST_WAIT_MS, run_pinning, &pinning, error);
+    if (rc == 0)
+        *error = pinning.refusal;
     return error->code;
 }

@@ -1,7 +1,8 @@
-/* Removing sessions and traces, on request and by the limits. A row goes before its file, so that
- * whatever is listed is there. */
+/* Removing sessions and traces, on request and by the limits, and pinning them against the limits.
+ * A row goes before its file, so that whatever is listed is there. */
 #pragma once
 
+#include "proto/tracewire/catalog.pb.h"
 #include "service/catalog/db/store.h"
 #include "service/catalog/entries.h"
 
@@ -16,3 +17,6 @@ void tw_retention_note(struct tw_store *store, struct tw_retention limits);
 
 int tw_remove_session(struct tw_store *store, const struct tw_asker *asker, int64_t id,
                       struct tw_error *error);
+
+int tw_pin_trace(struct tw_store *store, const struct tw_asker *asker,
+                 tracewire_CatalogRequest request, struct tw_error *error);

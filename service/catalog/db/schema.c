@@ -137,12 +137,19 @@ static const char *const migrations[] = {
     "  outcome TEXT NOT NULL,"
     "  detail TEXT,"
     "  count INTEGER NOT NULL);"
-    "CREATE INDEX audit_by_user ON audit (uid, name, number);",
+    "CREATE INDEX audit_by_user ON audit (uid, name, number);"
+    "CREATE TABLE pin ("
+    "  session_id INTEGER NOT NULL REFERENCES session ON DELETE CASCADE,"
+    "  trace_id INTEGER NOT NULL,"
+    "  PRIMARY KEY (session_id, trace_id)) WITHOUT ROWID;"
+    "CREATE TRIGGER pinned_trace_removed AFTER DELETE ON trace"
+    "  BEGIN DELETE FROM pin WHERE session_id = old.session_id AND trace_id = old.id; END;",
 };
 
 #define EMPTY_SINCE_VERSION_4                                                                      \
     "CREATE TEMP TABLE audit (id, time_ns, uid, name, role, address, action, outcome, detail,"     \
-    "  count);"
+    "  count);"                                                                                    \
+    "CREATE TEMP TABLE pin (session_id, trace_id);"
 
 #define EMPTY_SINCE_VERSION_2                                                                      \
     "CREATE TEMP TABLE statistics (session_id, trace_stats);"                                      \
