@@ -26,11 +26,13 @@ struct tw_upload {
  *
  *   -ECONNREFUSED  the daemon cannot be reached, or went away
  *   -ECANCELED     `on_progress` gave up
+ *   -ESTALE        chunks were lost on the servers, twice over
  *   -ENODATA       the catalog no longer has the trace intact, so there is no use in trying again
  */
 int tw_upload_send(struct tw_bus *bus, const struct tw_upload *upload, uint64_t *trace_bytes,
                    struct tw_error *error);
 
 /* Leaves the trace to the catalog's retention, and deletes the checkpoint. For an upload that is
- * confirmed or given up. It can be repeated, and fails with -ECONNREFUSED. */
+ * confirmed or given up. It can be repeated. Fails with -ECONNREFUSED if the daemon cannot be
+ * reached or cannot write its catalog. */
 int tw_upload_release(const struct tw_upload *upload, struct tw_error *error);
