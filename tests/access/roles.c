@@ -103,7 +103,7 @@ TW_TEST(a_session_and_its_trace_are_their_owners_even_after_a_restart) {
 
     ck_assert(count_listed(other) == 0 && count_listed(alice) == 1 && count_listed(watcher) == 2);
     const enum tw_method by_id[] = {TW_RPC_DESCRIBE_SESSION, TW_RPC_READ_STORED_TRACE,
-                                    TW_RPC_REMOVE_SESSION};
+                                    TW_RPC_REMOVE_SESSION, TW_RPC_PIN_TRACE};
     for (size_t i = 0; i < TW_COUNT(by_id); i++)
         TW_ASSERT_CONTAINS(ask_of_catalog(other, by_id[i], 1), "there is no session 1");
     ck_assert_str_eq(ask_of_catalog(watcher, TW_RPC_DESCRIBE_SESSION, 1), "");
@@ -111,7 +111,7 @@ TW_TEST(a_session_and_its_trace_are_their_owners_even_after_a_restart) {
     ck_assert_str_eq(ask_of_catalog(alice, TW_RPC_READ_STORED_TRACE, 1), "");
     ck_assert_str_eq(ask_of_catalog(boss, TW_RPC_REMOVE_SESSION, 1), "");
 
-    ck_assert_str_eq(audited("count(*)", "name = '0' AND outcome = 'refused'"), "12");
+    ck_assert_str_eq(audited("count(*)", "name = '0' AND outcome = 'refused'"), "13");
     ck_assert_str_eq(audited("action, detail", "name = 'boss' AND address LIKE '127.0.0.1:%'"),
                      "connect| StoreSnapshot|session 'hers' RemoveSession|catalog session 1");
     end_scenario(daemon.process);

@@ -110,3 +110,54 @@ TW_TEST_ROWS(a_bad_limit_is_explained, TW_COUNT(bad_flags)) {
     TW_ASSERT_CONTAINS(TW_ASSERT_STATUS(tw_run("tracewired %s", bad_flags[row].flag), 2).err,
                        bad_flags[row].complaint);
 }
+
+/* The complaint, which is empty on success. */
+static const char *set_pin(uint64_t id, uint64_t trace_id, bool is_pinned) {
+    return text_in(call(TW_RPC_PIN_TRACE, JOIN(number_field(1, id), number_field(2, trace_id),
+                                               number_field(6, is_pinned))),
+                   1);
+}
+
+TW_TEST(a_pinned_session_outlasts_the_count_the_age_and_the_daemon) {
+    struct tw_process daemon = start_daemon("--keep-sessions 1");
+    record_session("pinned");
+    ck_assert_str_eq(set_pin(1, 0, true), "");
+    ck_assert_str_eq(set_pin(1, 0, true), "");
+    record_session("second");
+    record_session("third");
+    ck_assert_str_eq(NAMES(), "third pinned");
+    tw_stop_daemon(daemon);
+
+    daemon = start_daemon("--keep-for 1ms");
+    TW_WAIT_UNTIL(strcmp(NAMES(), "pinned") == 0);
+    ck_assert_str_eq(set_pin(1, 0, false), "");
+    ck_assert_str_eq(NAMES(), "");
+    TW_ASSERT_CONTAINS(set_pin(1, 0, true), "there is no session 1");
+    end_scenario(daemon);
+}
+
+#define TRACES() ask("SELECT id FROM trace ORDER BY id")
+
+TW_TEST(pinned_traces_outlast_the_limit_on_bytes_up_to_a_margin) {
+    for (unsigned i = 1; i <= 4; i++)
+        plant_trace(1, i, "snapshot", 10000, 60 - i);
+    struct tw_process daemon = start_daemon("");
+    TW_WAIT_UNTIL(strcmp(TRACES(), "1 2 3 4") == 0);
+    ck_assert_str_eq(set_pin(1, 1, true), "");
+    ck_assert_str_eq(set_pin(1, 3, true), "");
+    TW_ASSERT_CONTAINS(set_pin(1, 9, true), "has no stored trace 9");
+    for (size_t i = 0; i < 4; i++)
+        ck_assert_uint_eq(number_in(nth_in(describe(1), 7, i).bytes, 8), i % 2 == 0);
+    tw_stop_daemon(daemon);
+
+    daemon = start_daemon("--keep-bytes 1kb");
+    TW_WAIT_UNTIL(strcmp(TRACES(), "1 3 4") == 0);
+    ck_assert_str_eq(set_pin(1, 1, false), "");
+    ck_assert_str_eq(TRACES(), "3 4");
+
+    ask("UPDATE usage SET bytes = bytes + (4 << 30)");
+    record_session("any write");
+    TW_WAIT_UNTIL(strcmp(TRACES(), "4") == 0);
+    ck_assert_str_eq(ask("SELECT count(*) FROM pin"), "0");
+    end_scenario(daemon);
+}
