@@ -1,4 +1,6 @@
 add_executable(tracewire
+  analysis/input.c
+  analysis/merge.c
   analysis/report.c
   attach/agent.c
   attach/choice.c
@@ -49,7 +51,7 @@ add_executable(tracewire
   support/triggers.c
   support/usage.c
 )
-target_link_libraries(tracewire PRIVATE tw_consumer tw_inject tw_report tw_config tw_common
+target_link_libraries(tracewire PRIVATE tw_consumer tw_inject tw_merge tw_report tw_config tw_common
   PkgConfig::jansson)
 add_subdirectory(cert)
 add_subdirectory(fleet)

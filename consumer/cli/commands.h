@@ -15,6 +15,8 @@ int tw_command_fleet(int argc, char **argv);
 
 int tw_command_flush(int argc, char **argv);
 
+int tw_command_merge(int argc, char **argv);
+
 int tw_command_profile(int argc, char **argv);
 
 int tw_command_record(int argc, char **argv);

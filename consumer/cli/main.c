@@ -25,6 +25,7 @@ static const struct command {
     {"attach", tw_command_attach, "Load the sampling agent into a running process", ON_A_PROCESS},
     {"detach", tw_command_detach, "Stop the agent in a process", ON_A_PROCESS},
     {"report", tw_command_report, "Show where the time went in a trace", ON_FILES},
+    {"merge", tw_command_merge, "Join traces of several machines into one timeline", ON_FILES},
     {"start", tw_command_start, "Start a session that the daemon owns", NULL},
     {"snapshot", tw_command_snapshot, "Copy what a session holds, and leave it running", NULL},
     {"stop", tw_command_stop, "End a session that the daemon owns", NULL},

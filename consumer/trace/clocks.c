@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "common/wire/message.h"
+#include "common/wire/reader.h"
 #include "proto/perfetto/service_packets.pb.h"
 
 enum {
@@ -26,6 +27,20 @@ void tw_shared_clocks_deinit(struct tw_shared_clocks *clocks) {
     TW_ID_MAP_FOREACH(struct history, history, &clocks->histories)
         free(history->offsets);
     tw_id_map_deinit(&clocks->histories);
+}
+
+struct tw_span tw_snapshot_find(struct tw_span snapshot, uint32_t clock) {
+    struct tw_wire_reader fields = tw_wire_reader_of(snapshot);
+    for (struct tw_wire_field field; tw_wire_next(&fields, &field);)
+        if (field.number == TW_SNAPSHOT_CLOCK &&
+            tw_wire_find(field.bytes, TW_READING_CLOCK_ID).value == clock)
+            return field.bytes;
+    return (struct tw_span){0};
+}
+
+uint64_t tw_reading_ns(struct tw_span reading) {
+    const uint64_t unit_ns = tw_wire_find(reading, TW_READING_UNIT_NS).value;
+    return tw_wire_find(reading, TW_READING_TIMESTAMP).value * (unit_ns ? unit_ns : 1);
 }
 
 uint64_t tw_clocks_convert(const struct tw_shared_clocks *shared, uint32_t machine, uint32_t clock,

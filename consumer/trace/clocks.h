@@ -1,5 +1,5 @@
 /* Turns packets' timestamps into nanoseconds on the trace's clock, as Perfetto does: by the offset
- * in the latest snapshot at or before them. Each machine's times stay on that machine's clock. */
+ * in the latest snapshot at or before them. Each machine has clocks of its own. */
 #pragma once
 
 #include "common/wire/trace_fields.h"
@@ -32,6 +32,16 @@ void tw_shared_clocks_deinit(struct tw_shared_clocks *clocks);
 /* Learns from a ClockSnapshot. Returns 0, -EBADMSG or -ENOMEM. */
 int tw_clocks_add_snapshot(struct tw_shared_clocks *shared, struct tw_private_clocks *own,
                            uint32_t machine, struct tw_span encoded);
+
+/* One clock's entry in a ClockSnapshot; absent if it has none. */
+struct tw_span tw_snapshot_find(struct tw_span snapshot, uint32_t clock);
+
+/* 0 for an absent one. */
+uint64_t tw_reading_ns(struct tw_span reading);
+
+static inline uint64_t tw_snapshot_reading(struct tw_span snapshot, uint32_t clock) {
+    return tw_reading_ns(tw_snapshot_find(snapshot, clock));
+}
 
 uint64_t tw_clocks_convert(const struct tw_shared_clocks *shared, uint32_t machine, uint32_t clock,
                            uint64_t ns);

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "common/wire/alignment_fields.h"
 #include "common/wire/reader.h"
 #include "common/wire/trace_fields.h"
 
@@ -107,6 +108,11 @@ struct tw_span tw_first_text(struct tw_span message, uint32_t number) {
         if (field.number == number)
             return field.bytes;
     return (struct tw_span){0};
+}
+
+struct tw_span tw_machine_name_in(struct tw_span system_info) {
+    const struct tw_span name = tw_wire_find(system_info, TW_SYSTEM_INFO_MACHINE_NAME).bytes;
+    return tw_span_is(name, "Linux") ? (struct tw_span){0} : name;
 }
 
 static int32_t find_int32(struct tw_span message, uint32_t number) {

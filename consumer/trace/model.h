@@ -86,6 +86,9 @@ void tw_track_inherit(struct tw_trace_track *track);
 /* The first of a repeated string, such as a command line. */
 struct tw_span tw_first_text(struct tw_span message, uint32_t number);
 
+/* The name in a SystemInfo, unless it is only the default that every machine has. */
+struct tw_span tw_machine_name_in(struct tw_span system_info);
+
 static inline struct tw_span tw_name_text(const struct tw_trace_name *name) {
     return name ? name->text : tw_span_of("", 0);
 }

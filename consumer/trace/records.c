@@ -8,8 +8,8 @@
 
 #include "common/base/bytes.h"
 #include "common/base/text.h"
+#include "common/wire/reader.h"
 #include "common/wire/trace_fields.h"
-#include "common/wire/varint.h"
 
 enum {
     STEP_BYTES = 256 * 1024,
@@ -168,4 +168,34 @@ int tw_records_read(int fd, const char *name, tw_packet_handler *handle, void *c
         return tw_error_set(error, -EBADMSG, "%s %s", shown.text,
                             why_no_trace(flaws, tw_bytes_span(&pending)));
     return 0;
+}
+
+struct unpacker {
+    tw_packet_handler *handle;
+    void *context;
+    struct tw_trace_flaws *flaws;
+    bool is_in_container;
+};
+
+static int unpack(void *context, struct tw_span packet) {
+    struct unpacker *unpacker = context;
+    struct tw_wire_reader fields = tw_wire_reader_of(packet);
+    for (struct tw_wire_field field; tw_wire_next(&fields, &field);) {
+        if (field.number != TW_PACKET_DEFLATED_PACKETS && field.number != TW_PACKET_ZSTD_PACKETS)
+            continue;
+        if (unpacker->is_in_container)
+            return -EBADMSG;
+        unpacker->is_in_container = true;
+        const int rc =
+            tw_records_unpack(field.number, field.bytes, unpack, unpacker, unpacker->flaws);
+        unpacker->is_in_container = false;
+        return rc;
+    }
+    return unpacker->handle(unpacker->context, packet);
+}
+
+int tw_records_read_unpacked(int fd, const char *name, tw_packet_handler *handle, void *context,
+                             struct tw_trace_flaws *flaws, struct tw_error *error) {
+    struct unpacker unpacker = {.handle = handle, .context = context, .flaws = flaws};
+    return tw_records_read(fd, name, unpack, &unpacker, flaws, error);
 }

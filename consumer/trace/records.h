@@ -21,6 +21,10 @@ typedef int tw_packet_handler(void *context, struct tw_span packet);
 int tw_records_read(int fd, const char *name, tw_packet_handler *handle, void *context,
                     struct tw_trace_flaws *flaws, struct tw_error *error);
 
+/* The same, but hands over the packets that containers hold in place of the containers. */
+int tw_records_read_unpacked(int fd, const char *name, tw_packet_handler *handle, void *context,
+                             struct tw_trace_flaws *flaws, struct tw_error *error);
+
 /* For handlers: the packets in a container, which is a packet with `field` set to `compressed`.
  * Returns as a handler does. */
 int tw_records_unpack(uint32_t field, struct tw_span compressed, tw_packet_handler *handle,

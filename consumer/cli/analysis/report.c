@@ -1,9 +1,8 @@
 /* tracewire report: where the time went in a trace. */
-#include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
 
 #include "common/base/text.h"
+#include "consumer/cli/analysis/input.h"
 #include "consumer/cli/commands.h"
 #include "consumer/cli/support/message.h"
 #include "consumer/cli/support/usage.h"
@@ -52,15 +51,7 @@ static struct request parse(int argc, char **argv) {
     return request;
 }
 
-static void warn_of_flaws(const struct tw_report *report, const char *shown) {
-    const struct tw_trace_flaws *flaws = &report->trace.flaws;
-    if (flaws->is_truncated)
-        tw_warn("%s is cut short; it was read up to its last whole packet", shown);
-    if (flaws->is_garbled)
-        tw_warn("%s is damaged at byte %" PRIu64 "; nothing after that was read", shown,
-                flaws->good_bytes);
-    if (flaws->n_damaged_packets > 0)
-        tw_warn("%s has damaged packets; skipped: %" PRIu64, shown, flaws->n_damaged_packets);
+static void warn_of_disorder(const struct tw_report *report, const char *shown) {
     if (report->n_out_of_order > 0)
         tw_warn("%s has events too far out of order to sort (%" PRIu64
                 "), so slices on their tracks may be paired wrongly",
@@ -73,19 +64,17 @@ static void warn_of_flaws(const struct tw_report *report, const char *shown) {
 
 int tw_command_report(int argc, char **argv) {
     const struct request request = parse(argc, argv);
-    const bool is_piped = strcmp(request.path, "-") == 0;
-    const char *name = is_piped ? "standard input" : request.path;
-    const struct tw_printable shown = tw_printable(tw_span_of_text(name));
-    TW_AUTO_CLOSE int file = is_piped ? -1 : open(request.path, O_RDONLY | O_CLOEXEC);
-    if (!is_piped && file < 0)
-        return tw_fail("cannot open %s: %s; give the path of a trace that you may read", shown.text,
-                       strerror(errno));
+    const struct tw_input input = tw_input_open(request.path);
+    TW_AUTO_CLOSE int fd = input.fd;
+    if (fd < 0)
+        return TW_EXIT_FAILURE;
 
     TW_AUTO_REPORT struct tw_report report = {0};
     struct tw_error error;
-    if (tw_report_read(&report, is_piped ? STDIN_FILENO : file, name, &error) < 0)
+    if (tw_report_read(&report, fd, input.name, &error) < 0)
         return tw_fail("%s", error.text);
-    warn_of_flaws(&report, shown.text);
+    tw_input_warn_of_flaws(&input, &report.trace.flaws);
+    warn_of_disorder(&report, tw_printable(tw_span_of_text(input.name)).text);
     if (!request.wants_json)
         tw_report_print(&report, request.max_rows, stdout);
     else if (tw_report_print_json(&report, stdout) < 0)

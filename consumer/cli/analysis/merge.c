@@ -1,0 +1,131 @@
+/* tracewire merge: several traces as one timeline. */
+#include "consumer/merge/merge.h"
+
+#include <sys/stat.h>
+
+#include "common/base/units.h"
+#include "consumer/cli/analysis/input.h"
+#include "consumer/cli/commands.h"
+#include "consumer/cli/support/message.h"
+#include "consumer/cli/support/output.h"
+
+enum {
+    FLAG_OUTPUT = 'o',
+    MAX_LISTED = 25,
+};
+
+static const struct tw_usage usage = {
+    .name = "merge",
+    .synopsis = "TRACE... -o FILE",
+    .about =
+        "Joins traces into one timeline, on which each is a machine of its own and flows cross\n"
+        "between them. Files from `tracewire fleet pull` are aligned by the round trips that\n"
+        "they carry, and others by their wall clocks. A TRACE of - is standard input.",
+    .flags =
+        (const struct tw_flag[]){
+            {FLAG_OUTPUT, "output", "FILE", "Where the result goes; - is standard output"}, {0}},
+    .examples = "  tracewire merge client.pftrace server.pftrace -o both.pftrace\n"
+                "  tracewire merge hosts/*.pftrace -o - | tracewire report -\n",
+};
+
+struct request {
+    const char **paths;
+    size_t n_paths;
+    const char *output_path;
+};
+
+static void parse(struct request *request, int argc, char **argv) {
+    struct tw_arguments arguments = tw_arguments_of(&usage, argc, argv);
+    for (int key; (key = tw_arguments_next(&arguments)) != TW_ARGUMENT_END;) {
+        if (key == FLAG_OUTPUT)
+            request->output_path = arguments.value;
+        else
+            request->paths[request->n_paths++] = arguments.value;
+    }
+    if (request->n_paths == 0)
+        tw_usage_fail(&usage, "name the traces to merge");
+    if (!request->output_path)
+        tw_usage_fail(&usage, "say where the result goes, with -o FILE");
+    tw_output_check_path(&usage, request->output_path);
+}
+
+static ssize_t write_output(void *output, const char *data, size_t size) {
+    return tw_output_sink(output, data, size) == 0 ? (ssize_t)size : 0;
+}
+
+static void close_stream(FILE **slot) {
+    if (*slot)
+        fclose(*slot);
+}
+
+/* As when `*.pftrace` matches the result of an earlier run, whose events would be there twice. */
+static bool is_output(const struct tw_output *output, int fd) {
+    struct stat in, out;
+    const int rc = output->is_direct ? fstat(output->fd, &out) : stat(output->target, &out);
+    return rc == 0 && fstat(fd, &in) == 0 && S_ISREG(in.st_mode) && in.st_dev == out.st_dev &&
+           in.st_ino == out.st_ino;
+}
+
+static int add(struct tw_merge *merge, const char *path, const struct tw_output *output) {
+    const struct tw_input input = tw_input_open(path);
+    TW_AUTO_CLOSE int fd = input.fd;
+    if (fd < 0)
+        return TW_EXIT_FAILURE;
+    if (is_output(output, fd))
+        return tw_fail("%s is both an input and the output; leave it out, or give -o another name",
+                       output->name.text);
+    struct tw_trace_flaws flaws = {0};
+    struct tw_error error;
+    if (tw_merge_add(merge, &(struct tw_merge_input){.fd = fd, .label = input.name}, &flaws,
+                     &error) < 0) {
+        if (output->write_code < 0)
+            tw_output_explain(output, output->write_code, &error);
+        return tw_fail("%s", error.text);
+    }
+    tw_input_warn_of_flaws(&input, &flaws);
+    return TW_EXIT_SUCCESS;
+}
+
+static void summarize(const struct tw_merge *merge, const struct tw_output *output) {
+    size_t count, n_unmeasured = 0;
+    const struct tw_merged_machine *machines = tw_merge_borrow_machines(merge, &count);
+    tw_say("Merged %zu machine%s into %s (%s):", count, count == 1 ? "" : "s", output->name.text,
+           tw_format_size(output->size).text);
+    for (size_t i = 0; i < count; i++) {
+        n_unmeasured += !tw_alignment_has_bound(&machines[i].alignment);
+        if (i < MAX_LISTED)
+            tw_say("  %s: %s", tw_printable(tw_span_of_text(machines[i].name)).text,
+                   tw_alignment_describe(&machines[i].alignment).text);
+    }
+    if (count > MAX_LISTED)
+        tw_say("  and %zu more; `tracewire report --all` lists them", count - MAX_LISTED);
+    if (count > 1 && n_unmeasured > 0)
+        tw_say("Without round trips, hosts line up only as well as their clocks were set; "
+               "`tracewire fleet record` measures them.");
+}
+
+int tw_command_merge(int argc, char **argv) {
+    TW_AUTO_FREE const char **paths = (const char **)calloc((size_t)argc, sizeof *paths);
+    if (!paths)
+        return tw_fail("out of memory");
+    struct request request = {.paths = paths};
+    parse(&request, argc, argv);
+
+    struct tw_error error;
+    TW_AUTO(tw_output_deinit) struct tw_output output = {.fd = -1};
+    if (tw_output_open(&output, request.output_path, &error) < 0)
+        return tw_fail("%s", error.text);
+    TW_AUTO(close_stream)
+    FILE *stream = fopencookie(&output, "w", (cookie_io_functions_t){.write = write_output});
+    TW_AUTO_MERGE struct tw_merge *merge = stream ? tw_merge_new(stream) : NULL;
+    if (!merge)
+        return tw_fail("out of memory");
+    setvbuf(stream, NULL, _IONBF, 0);
+    for (size_t i = 0; i < request.n_paths; i++)
+        if (add(merge, paths[i], &output) != TW_EXIT_SUCCESS)
+            return TW_EXIT_FAILURE;
+    if (tw_output_commit(&output, &error) < 0)
+        return tw_fail("%s", error.text);
+    summarize(merge, &output);
+    return TW_EXIT_SUCCESS;
+}
