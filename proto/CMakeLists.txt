@@ -14,6 +14,7 @@ set(schemas
   tracewire/catalog
   tracewire/config
   tracewire/fleet
+  tracewire/fleet_ledger
   tracewire/owned
   tracewire/ports
   tracewire/samples
