@@ -3,6 +3,7 @@ add_library(tw_common STATIC
   base/bytes.c
   base/checksum.c
   base/error.c
+  base/folders.c
   base/options.c
   base/path.c
   base/process.c

@@ -52,7 +52,6 @@ add_library(tw_service STATIC
   sessions/throttle.c
   sessions/turning.c
   shm/memory.c
-  state/folders.c
   state/value.c
   state/vault.c
   transport/catalog_calls.c

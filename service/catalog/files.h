@@ -6,8 +6,8 @@
 #include <stdatomic.h>
 #include <sys/stat.h>
 
+#include "common/base/folders.h"
 #include "service/catalog/label.h"
-#include "service/state/folders.h"
 
 #define TW_UNFINISHED_FOLDER "unfinished"
 #define TW_TRACES_FOLDER "traces"

@@ -4,8 +4,8 @@
 #pragma once
 
 #include "common/base/error.h"
+#include "common/base/folders.h"
 #include "service/catalog/db/schema.h"
-#include "service/state/folders.h"
 
 /* Whether a row of `session` is under way, or waits for a daemon to resume it. */
 #define SQL_LIVE "(" SQL_UNFINISHED " AND (is_resumable OR is_running(service_run)))"

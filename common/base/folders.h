@@ -1,4 +1,4 @@
-/* Where the service keeps what outlives it. */
+/* Where the service and the fleet agent keep what outlives them. */
 #pragma once
 
 #include "common/base/path.h"
