@@ -281,11 +281,33 @@ json_t *tw_loss_json(const struct tw_loss *loss) {
 }
 
 static json_t *loss_json(const void *item) {
-    return tw_loss_json(item);
+    const struct tw_loss *loss = item;
+    json_t *object = tw_loss_json(loss);
+    if (json_object_set_new(object, "machine_id", number(loss->machine)) == 0)
+        return object;
+    json_decref(object);
+    return NULL;
+}
+
+static json_t *machines_json(const struct tw_trace_model *model) {
+    json_t *array = json_array();
+    TW_ID_MAP_FOREACH(const struct tw_trace_machine, machine, &model->machines) {
+        const struct tw_alignment *alignment = &machine->alignment;
+        const struct member members[] = {
+            {"id", number(machine->id)},
+            {"name", text_or_null(tw_name_text(machine->name))},
+            {"alignment", json_string(tw_alignment_key(alignment))},
+            {"shift_ns", json_integer(alignment->shift_ns)},
+            {"error_ns", number_or_null(tw_alignment_has_bound(alignment), alignment->error_ns)},
+            {"reference", text_or_null(tw_span_of_text(alignment->reference))},
+        };
+        array = appended(array, object_of(members, TW_COUNT(members)));
+    }
+    return array;
 }
 
 static json_t *notice_json(const void *item) {
-    return text(*(const struct tw_span *)item);
+    return text(((const struct tw_notice *)item)->text);
 }
 
 int tw_report_print_json(const struct tw_report *report, FILE *out) {
@@ -295,7 +317,7 @@ int tw_report_print_json(const struct tw_report *report, FILE *out) {
         {"events", number(report->n_events)},
         {"lost_events", number(report->losses.lost_events)},
         {"has_uncounted_loss", json_boolean(report->losses.has_uncounted)},
-        {"undecodable_events", number(report->trace.n_undecodable_events)},
+        {"undecodable_events", number(report->n_undecodable_events)},
         {"unmatched_ends", number(report->n_unmatched_ends)},
         {"out_of_order_events", number(report->n_out_of_order)},
         {"damaged_packets", number(flaws->n_damaged_packets)},
@@ -303,6 +325,7 @@ int tw_report_print_json(const struct tw_report *report, FILE *out) {
         {"duration_ns", number(report->duration_ns)},
         {"slices", ARRAY_OF(report->slices, report->n_slices, slice_json)},
         {"processes", ARRAY_OF(report->processes, report->n_processes, process_json)},
+        {"machines", machines_json(&report->trace.model)},
         {"kernel", kernel_json(report)},
         {"profiles", profiles_json(report)},
         {"sampled_switches", number(report->trace.samples.n_switches)},

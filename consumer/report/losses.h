@@ -44,7 +44,8 @@ struct tw_loss {
     uint64_t shm_bytes;      /* the size of that producer's shared memory; 0 if unknown */
     bool was_streamed;
     bool has_buffer;
-    uint32_t buffer; /* its index in the config */
+    uint32_t buffer;  /* its index in the config */
+    uint32_t machine; /* 0 for the host */
 };
 
 /* All zeros is an empty list. */

@@ -82,14 +82,15 @@ static void print_modules(const struct tw_profile *profile, size_t max_rows, FIL
     tw_print_rest(profile->modules.count, max_rows, out);
 }
 
-static void print_threads(const struct tw_profile *profile, size_t max_rows, FILE *out) {
+static void print_threads(const struct tw_trace_model *model, const struct tw_profile *profile,
+                          size_t max_rows, FILE *out) {
     fprintf(out, "\n%10s %7s %9s %9s  %s\n", "TOTAL", "SHARE", "PID", "TID", "THREAD");
     for (size_t i = 0; i < TW_MIN(profile->threads.count, max_rows); i++) {
         const struct tw_profile_row *row = profile->threads.ranked[i];
         print_share(profile, row->self, out);
         fprintf(out, " %9" PRId32 " %9" PRId32 "  %s", row->thread->process->pid, row->thread->tid,
                 tw_name_or(tw_profile_thread_name(row->thread), "(no name)").text);
-        tw_end_row(row->thread->process->machine, out);
+        tw_end_row(model, row->thread->process->machine, out);
     }
     tw_print_rest(profile->threads.count, max_rows, out);
 }
@@ -146,7 +147,7 @@ void tw_report_print_profiles(const struct tw_report *report, size_t max_rows, F
         tw_print_rest(profile->functions.count, max_rows, out);
         print_modules(profile, max_rows, out);
         if (profile->threads.count > 1)
-            print_threads(profile, max_rows, out);
+            print_threads(&report->trace.model, profile, max_rows, out);
         print_heading("CALL TREE", out);
         print_nodes(profile, profile->root.children, 0,
                     max_rows == SIZE_MAX ? FULL_PERMILLE : USUAL_PERMILLE, out);

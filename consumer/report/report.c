@@ -159,11 +159,11 @@ static void rank_processes(struct tw_report *report) {
         report->n_processes--;
 }
 
-static int add_notice(struct tally *tally, struct tw_span text) {
+static int add_notice(struct tally *tally, uint32_t machine, struct tw_span text) {
     struct tw_report *report = tally->report;
     if (!TW_ARRAY_REACH(report->notices, tally->notices_capacity, report->n_notices))
         return -ENOMEM;
-    report->notices[report->n_notices++] = text;
+    report->notices[report->n_notices++] = (struct tw_notice){text, machine};
     return 0;
 }
 
@@ -171,7 +171,7 @@ static int note_raw_samples(struct tally *tally) {
     if (tally->report->trace.samples.n_raw_packets == 0)
         return 0;
     return add_notice(
-        tally,
+        tally, 0,
         tw_span_of_text("the in-process agent's samples are still raw, and are not shown; on the "
                         "machine that recorded them, run `tracewire-probes --resolve < THIS_TRACE "
                         "> NEW_TRACE`"));
@@ -185,9 +185,14 @@ static int add_stats(struct tally *tally, struct tw_trace_stats *kept) {
         tally->report->trace.flaws.n_damaged_packets++;
         return 0;
     }
-    int rc = tw_losses_add_stats(&tally->report->losses, &stats);
+    const uint32_t machine = (uint32_t)kept->entry.id.number;
+    struct tw_losses *losses = &tally->report->losses;
+    const size_t n_before = losses->count;
+    int rc = tw_losses_add_stats(losses, &stats);
+    for (size_t i = n_before; i < losses->count; i++)
+        losses->items[i].machine = machine;
     for (size_t i = 0; i < stats.summary.notices_count && rc == 0; i++)
-        rc = add_notice(tally, stats.summary.notices[i].text);
+        rc = add_notice(tally, machine, stats.summary.notices[i].text);
     tw_message_release(message);
     return rc;
 }
@@ -201,14 +206,35 @@ static int add_writer_drops(struct tw_report *report, const struct tw_trace_proc
     return tw_losses_add(&report->losses, (struct tw_loss){.cause = TW_LOSS_PRODUCER_DROPPED,
                                                            .count = process->dropped_events,
                                                            .producer = tw_name_text(process->name),
-                                                           .pid = process->pid});
+                                                           .pid = process->pid,
+                                                           .machine = process->machine});
 }
 
 /* Bundles mark the same losses that the statistics count, if the trace has those. */
-static struct tw_loss kernel_loss(const struct tw_kernel_totals *kernel) {
-    if (kernel->n_overrun_events > 0)
-        return (struct tw_loss){.cause = TW_LOSS_KERNEL_OVERRUN, .count = kernel->n_overrun_events};
-    return (struct tw_loss){.cause = TW_LOSS_KERNEL_GAPS, .count = kernel->n_overruns};
+static struct tw_loss kernel_loss(const struct tw_trace_losses *found) {
+    if (found->n_overrun_events > 0)
+        return (struct tw_loss){.cause = TW_LOSS_KERNEL_OVERRUN, .count = found->n_overrun_events};
+    return (struct tw_loss){.cause = TW_LOSS_KERNEL_GAPS, .count = found->n_overruns};
+}
+
+static int add_found_losses(struct tw_report *report, const struct tw_trace_machine *machine) {
+    const struct tw_trace_losses *found = &machine->losses;
+    struct tw_loss losses[] = {
+        kernel_loss(found),
+        {TW_LOSS_SAMPLE_RING_FULL, .count = found->n_ring_losses},
+        {TW_LOSS_SAMPLE_QUEUE_FULL, .count = found->n_queue_losses},
+        {TW_LOSS_SAMPLES_SKIPPED, .count = found->n_skipped_samples},
+        {TW_LOSS_AGENT_FULL, .count = found->n_agent_losses},
+        {TW_LOSS_SEQUENCE_GAPS, .count = found->n_gaps},
+        {TW_LOSS_STATE_LOST, .count = found->n_undecodable_events},
+    };
+    report->n_undecodable_events += found->n_undecodable_events;
+    int rc = 0;
+    for (size_t i = 0; i < TW_COUNT(losses) && rc == 0; i++) {
+        losses[i].machine = machine->id;
+        rc = tw_losses_add(&report->losses, losses[i]);
+    }
+    return rc;
 }
 
 static int gather_losses(struct tally *tally) {
@@ -220,19 +246,10 @@ static int gather_losses(struct tally *tally) {
     TW_ID_MAP_FOREACH(const struct tw_trace_process, process, &trace->model.processes)
         if (add_writer_drops(report, process) < 0)
             return -ENOMEM;
-    const struct tw_loss found[] = {
-        kernel_loss(&trace->kernel),
-        {TW_LOSS_SAMPLE_RING_FULL, .count = trace->samples.n_ring_losses},
-        {TW_LOSS_SAMPLE_QUEUE_FULL, .count = trace->samples.n_queue_losses},
-        {TW_LOSS_SAMPLES_SKIPPED, .count = trace->samples.n_skipped},
-        {TW_LOSS_AGENT_FULL, .count = trace->samples.n_agent_losses},
-        {TW_LOSS_SEQUENCE_GAPS, .count = trace->n_gaps},
-        {TW_LOSS_STATE_LOST, .count = trace->n_undecodable_events},
-    };
-    int rc = note_raw_samples(tally);
-    for (size_t i = 0; i < TW_COUNT(found) && rc == 0; i++)
-        rc = tw_losses_add(&report->losses, found[i]);
-    return rc;
+    TW_ID_MAP_FOREACH(const struct tw_trace_machine, machine, &trace->model.machines)
+        if (add_found_losses(report, machine) < 0)
+            return -ENOMEM;
+    return note_raw_samples(tally);
 }
 
 static void tally_deinit(struct tally *tally) {

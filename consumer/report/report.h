@@ -35,10 +35,17 @@ struct tw_process_row {
     size_t n_threads;
 };
 
+/* What a service wanted the user to know. */
+struct tw_notice {
+    struct tw_span text;
+    uint32_t machine;
+};
+
 struct tw_report {
     struct tw_trace trace; /* owns what the rows point to */
     uint64_t n_events;
     uint64_t duration_ns; /* from the first event to the last */
+    uint64_t n_undecodable_events;
     uint64_t n_unmatched_ends;
     uint64_t n_out_of_order;
     struct tw_slice_row *slices; /* the most self time first */
@@ -52,7 +59,7 @@ struct tw_report {
     uint64_t n_samples;
     struct tw_id_map profiles; /* of struct tw_profile */
     struct tw_losses losses;
-    struct tw_span *notices; /* what the service wanted the user to know */
+    struct tw_notice *notices;
     size_t n_notices;
 };
 

@@ -7,6 +7,11 @@ struct holder {
     struct tw_cpu_task *task; /* the latest with this id */
 };
 
+struct machine {
+    struct tw_id_entry entry;
+    uint64_t blind_until_ns; /* some CPU's events are missing until then */
+};
+
 struct cpu {
     struct tw_id_entry entry;
     bool has_switched;
@@ -46,8 +51,11 @@ static void enter(struct tw_cpu_task *task, enum tw_task_state state, uint64_t t
 }
 
 static bool is_known_to_wait(const struct tw_schedule *schedule, const struct tw_cpu_task *task) {
-    return (task->state == TW_TASK_WOKEN || task->state == TW_TASK_PREEMPTED) &&
-           task->state_since_ns >= schedule->blind_until_ns;
+    if (task->state != TW_TASK_WOKEN && task->state != TW_TASK_PREEMPTED)
+        return false;
+    const struct machine *machine =
+        tw_id_map_find(&schedule->machines, (struct tw_id){0, task->machine});
+    return !machine || task->state_since_ns >= machine->blind_until_ns;
 }
 
 static void count_wait(struct tw_schedule *schedule, struct tw_cpu_task *task,
@@ -106,9 +114,11 @@ static int switch_to(struct tw_schedule *schedule, struct tw_cpu_task *task,
 
 static int note_gap(struct tw_schedule *schedule, const struct tw_kernel_event *event) {
     struct cpu *cpu = obtain_cpu(schedule, event);
-    if (!cpu)
+    struct machine *machine =
+        tw_id_map_obtain(&schedule->machines, (struct tw_id){0, event->machine}, sizeof *machine);
+    if (!cpu || !machine)
         return -ENOMEM;
-    schedule->blind_until_ns = TW_MAX(schedule->blind_until_ns, event->until_ns);
+    machine->blind_until_ns = TW_MAX(machine->blind_until_ns, event->until_ns);
     if (cpu->running && cpu->since_ns < event->until_ns) {
         enter(cpu->running, TW_TASK_ASLEEP, event->time_ns);
         cpu->running = NULL;
@@ -220,4 +230,5 @@ void tw_schedule_deinit(struct tw_schedule *schedule) {
     free(schedule->processes);
     tw_id_map_deinit(&schedule->tids);
     tw_id_map_deinit(&schedule->cpus);
+    tw_id_map_deinit(&schedule->machines);
 }

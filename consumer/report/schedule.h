@@ -68,8 +68,7 @@ struct tw_schedule {
     size_t n_threads;
 
     struct tw_cpu_task *first_task, *last_task;
-    struct tw_id_map tids, cpus;
-    uint64_t blind_until_ns;
+    struct tw_id_map tids, cpus, machines;
 };
 
 /* Both return 0 or -ENOMEM. */

@@ -24,8 +24,11 @@ void tw_print_rest(size_t n_rows, size_t max_rows, FILE *out) {
         fprintf(out, "%10s and %zu more; --all shows them\n", "...", n_rows - max_rows);
 }
 
-void tw_end_row(uint32_t machine, FILE *out) {
-    if (machine != 0)
+void tw_end_row(const struct tw_trace_model *model, uint32_t machine, FILE *out) {
+    const struct tw_span name = tw_model_machine_name(model, machine);
+    if (machine != 0 && name.size > 0)
+        fprintf(out, "  (on %s)", tw_printable(name).text);
+    else if (machine != 0)
         fprintf(out, "  (machine %" PRIu32 ")", machine);
     fputc('\n', out);
 }
@@ -65,12 +68,13 @@ static void print_processes(const struct tw_report *report, size_t max_rows, FIL
         fprintf(out, "%10" PRIu64 " %9s %9zu %9" PRId32 "  %s", row->n_events,
                 tw_format_duration(row->self_ns).text, row->n_threads, row->process->pid,
                 tw_name_or(tw_name_text(row->process->name), "(no name)").text);
-        tw_end_row(row->process->machine, out);
+        tw_end_row(&report->trace.model, row->process->machine, out);
     }
     tw_print_rest(report->n_processes, max_rows, out);
 }
 
-static void print_cpu_processes(const struct tw_schedule *schedule, size_t max_rows, FILE *out) {
+static void print_cpu_processes(const struct tw_report *report, size_t max_rows, FILE *out) {
+    const struct tw_schedule *schedule = &report->schedule;
     fprintf(out, "\n%10s %9s %9s %9s %9s  %s\n", "CPU TIME", "WAITED", "RUNS", "THREADS", "PID",
             "PROCESS");
     for (size_t i = 0; i < TW_MIN(schedule->n_processes, max_rows); i++) {
@@ -80,25 +84,27 @@ static void print_cpu_processes(const struct tw_schedule *schedule, size_t max_r
                 tw_format_duration(row->cpu_ns).text, tw_format_duration(row->wait_ns).text,
                 row->n_runs, row->n_threads, row->leader->tid,
                 tw_name_or(tw_name_text(row->name), otherwise).text);
-        tw_end_row(row->leader->machine, out);
+        tw_end_row(&report->trace.model, row->leader->machine, out);
     }
     tw_print_rest(schedule->n_processes, max_rows, out);
 }
 
-static void end_row_with_thread(const struct tw_cpu_task *task, FILE *out) {
+static void end_row_with_thread(const struct tw_report *report, const struct tw_cpu_task *task,
+                                FILE *out) {
     fprintf(out, " %9" PRId32 " %9" PRId32 "  %s", task->leader->tid, task->tid,
             tw_name_or(tw_name_text(task->name), "(no name)").text);
-    tw_end_row(task->machine, out);
+    tw_end_row(&report->trace.model, task->machine, out);
 }
 
-static void print_cpu_threads(const struct tw_schedule *schedule, size_t max_rows, FILE *out) {
+static void print_cpu_threads(const struct tw_report *report, size_t max_rows, FILE *out) {
+    const struct tw_schedule *schedule = &report->schedule;
     fprintf(out, "\n%10s %9s %9s %9s %9s  %s\n", "CPU TIME", "WAITED", "RUNS", "PID", "TID",
             "THREAD");
     for (size_t i = 0; i < TW_MIN(schedule->n_threads, max_rows); i++) {
         const struct tw_cpu_task *task = schedule->threads[i].task;
         fprintf(out, "%10s %9s %9" PRIu64, tw_format_duration(task->cpu_ns).text,
                 tw_format_duration(task->wait_ns).text, task->n_runs);
-        end_row_with_thread(task, out);
+        end_row_with_thread(report, task, out);
     }
     tw_print_rest(schedule->n_threads, max_rows, out);
 }
@@ -114,7 +120,7 @@ static void print_waits(const struct tw_report *report, size_t max_rows, FILE *o
         fprintf(out, "%10s %9s %9s", tw_format_duration(wait->duration_ns).text,
                 tw_format_duration(wait->begin_ns - report->trace.kernel.first_ns).text,
                 wait->was_preempted ? "preempted" : "woken");
-        end_row_with_thread(wait->task, out);
+        end_row_with_thread(report, wait->task, out);
     }
     if (!schedule->has_wakings)
         fputs("Waits after a sleep are not in the trace; record sched/sched_waking too.\n", out);
@@ -122,8 +128,8 @@ static void print_waits(const struct tw_report *report, size_t max_rows, FILE *o
 
 static void print_schedule(const struct tw_report *report, size_t max_rows, FILE *out) {
     if (report->schedule.n_threads > 0) {
-        print_cpu_processes(&report->schedule, max_rows, out);
-        print_cpu_threads(&report->schedule, max_rows, out);
+        print_cpu_processes(report, max_rows, out);
+        print_cpu_threads(report, max_rows, out);
         print_waits(report, max_rows, out);
     } else if (report->trace.kernel.n_events > 0) {
         fputs("\nFor CPU time, record sched/sched_switch, or use --system.\n", out);
@@ -145,14 +151,30 @@ static void print_kernel_totals(const struct tw_report *report, FILE *out) {
     fputc('\n', out);
 }
 
+static void print_machines(const struct tw_trace_model *model, size_t max_rows, FILE *out) {
+    const size_t count = tw_id_map_count(&model->machines);
+    if (count < 2)
+        return;
+    fprintf(out, "\n%10s  %s\n", "ID", "MACHINE, AND HOW ITS TIMES LINE UP");
+    size_t n_shown = 0;
+    TW_ID_MAP_FOREACH(const struct tw_trace_machine, machine, &model->machines)
+        if (n_shown++ < max_rows)
+            fprintf(out, "%10" PRIu32 "  %s: %s\n", machine->id,
+                    tw_name_or(tw_name_text(machine->name), "(no name)").text,
+                    tw_alignment_describe(&machine->alignment).text);
+    tw_print_rest(count, max_rows, out);
+}
+
 /* A run of losses with the same remedy states it once. */
-static void print_losses(const struct tw_losses *losses, size_t max_rows, FILE *out) {
+static void print_losses(const struct tw_report *report, size_t max_rows, FILE *out) {
+    const struct tw_losses *losses = &report->losses;
     fputs(losses->count > 0 ? "\nLosses:\n" : "\nNo losses were recorded.\n", out);
     const size_t n_shown = TW_MIN(losses->count, max_rows);
     for (size_t i = 0; i < n_shown; i++) {
         const struct tw_loss *loss = &losses->items[i];
         const struct tw_loss_text remedy = tw_loss_remedy(loss);
-        fprintf(out, "  %s\n", tw_loss_describe(loss).text);
+        fprintf(out, "  %s", tw_loss_describe(loss).text);
+        tw_end_row(&report->trace.model, loss->machine, out);
         if (i + 1 == n_shown || strcmp(remedy.text, tw_loss_remedy(loss + 1).text) != 0)
             fprintf(out, "    %s\n", remedy.text);
     }
@@ -165,8 +187,9 @@ static void print_notes(const struct tw_report *report, FILE *out) {
                 report->n_unmatched_ends, tw_plural(report->n_unmatched_ends, "s"));
     for (size_t i = 0; i < report->n_notices; i++) {
         TW_AUTO_BYTES struct tw_bytes notice = {0};
-        tw_text_append_printable(&notice, report->notices[i]);
-        fprintf(out, "Notice: %.*s\n", TW_SPAN_FORMAT(tw_bytes_span(&notice)));
+        tw_text_append_printable(&notice, report->notices[i].text);
+        fprintf(out, "Notice: %.*s", TW_SPAN_FORMAT(tw_bytes_span(&notice)));
+        tw_end_row(&report->trace.model, report->notices[i].machine, out);
     }
 }
 
@@ -191,6 +214,7 @@ void tw_report_print(const struct tw_report *report, size_t max_rows, FILE *out)
     print_processes(report, max_rows, out);
     print_schedule(report, max_rows, out);
     tw_report_print_profiles(report, max_rows, out);
-    print_losses(&report->losses, max_rows, out);
+    print_machines(&report->trace.model, max_rows, out);
+    print_losses(report, max_rows, out);
     print_notes(report, out);
 }

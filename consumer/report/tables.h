@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "common/base/text.h"
+#include "consumer/trace/model.h"
 
 const char *tw_plural(uint64_t count, const char *ending);
 
@@ -12,4 +13,5 @@ struct tw_printable tw_name_or(struct tw_span name, const char *otherwise);
 /* Says how many rows were left out, if any were. */
 void tw_print_rest(size_t n_rows, size_t max_rows, FILE *out);
 
-void tw_end_row(uint32_t machine, FILE *out);
+/* Ends a line, with the name of its machine unless that is the host. */
+void tw_end_row(const struct tw_trace_model *model, uint32_t machine, FILE *out);

@@ -7,7 +7,7 @@ enum {
     TW_REFERENCE_NAME_BYTES = 128
 };
 
-/* The values are stored. 0 is a machine that nothing was said of. */
+/* The values are stored. 0 is the host of a trace that is no merge. */
 enum tw_alignment_basis {
     TW_ALIGNED_NOT = 1,        /* the trace has no wall clock either */
     TW_ALIGNED_WALL_CLOCK = 2, /* as good as the machine's own, which is unknown */

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "common/wire/alignment_fields.h"
 #include "common/wire/reader.h"
 
 /* clang-format off */
@@ -36,6 +37,7 @@ enum {
 
 enum {
     MAX_CPUS = UINT16_MAX,
+    MAX_IDLE_EVENTS = 1 << 21, /* waiting in the timelines of other machines */
     CLONE_FLAG_THREAD = 0x10000,
     STATES_NOT_RUNNABLE = 0xff, /* the bit for preemption is above these in every kernel */
 };
@@ -44,8 +46,14 @@ struct tw_kernel_comm {
     const struct tw_trace_name *name;
 };
 
+struct lane {
+    struct tw_id_entry entry;
+    struct tw_timeline timeline;
+};
+
 struct cpu {
     struct tw_id_entry entry;
+    struct tw_trace_losses *losses;
     uint64_t last_ns; /* 0 before its first event */
     uint64_t n_breaks;
     const struct tw_trace_name *running_name;
@@ -74,14 +82,37 @@ static bool index_fields(struct fields *fields, struct tw_span message) {
     return !reader.is_malformed;
 }
 
-static struct cpu *obtain_cpu(struct tw_kernel_reader *reader, uint32_t machine, uint64_t number) {
-    return tw_id_map_obtain(&reader->cpus, (struct tw_id){machine, number}, sizeof(struct cpu));
+static struct cpu *obtain_cpu(struct tw_kernel_reader *reader, struct tw_trace_machine *machine,
+                              uint64_t number) {
+    struct cpu *cpu =
+        tw_id_map_obtain(&reader->cpus, (struct tw_id){machine->id, number}, sizeof *cpu);
+    if (cpu)
+        cpu->losses = &machine->losses;
+    return cpu;
+}
+
+/* A merged trace has one machine after another, each from the start of time. So when a new one
+ * appears the earlier ones are most likely over, and give up their windows if memory needs it. */
+static int turn_to(struct tw_kernel_reader *reader, uint32_t machine) {
+    struct lane *lane = tw_id_map_obtain(&reader->lanes, (struct tw_id){0, machine}, sizeof *lane);
+    if (!lane)
+        return -ENOMEM;
+    reader->timeline = &lane->timeline;
+    if (lane->timeline.handle)
+        return 0;
+    lane->timeline = (struct tw_timeline){.handle = reader->handle, .context = reader->context};
+    int rc = 0;
+    size_t n_waiting = 0;
+    for (; lane && rc == 0; lane = lane->entry.hh.prev)
+        if ((n_waiting += lane->timeline.n_waiting) > MAX_IDLE_EVENTS)
+            rc = tw_timeline_finish(&lane->timeline);
+    return rc;
 }
 
 static int add_named(struct tw_kernel_reader *reader, struct tw_kernel_event *event,
                      struct tw_span name) {
     event->name = name.size > 0 ? tw_model_name(reader->model, name) : NULL;
-    return name.size > 0 && !event->name ? -ENOMEM : tw_timeline_add(&reader->timeline, event);
+    return name.size > 0 && !event->name ? -ENOMEM : tw_timeline_add(reader->timeline, event);
 }
 
 static struct tw_kernel_event event_on(const struct cpu *cpu, uint64_t time_ns) {
@@ -223,7 +254,7 @@ static int read_columns(struct bundle *bundle, struct columns columns, size_t n_
         event.tid = (int32_t)tid;
         event.name = bundle->reader->comms[comm].name;
         event.is_preempted = !(state & STATES_NOT_RUNNABLE);
-        rc = tw_timeline_add(&bundle->reader->timeline, &event);
+        rc = tw_timeline_add(bundle->reader->timeline, &event);
     }
     return rc;
 }
@@ -268,7 +299,7 @@ static int read_events(struct bundle *bundle, struct tw_span encoded) {
     return rc;
 }
 
-int tw_kernel_read_bundle(struct tw_kernel_reader *reader, uint32_t machine,
+int tw_kernel_read_bundle(struct tw_kernel_reader *reader, struct tw_trace_machine *machine,
                           struct tw_span encoded) {
     struct fields head;
     if (!index_fields(&head, encoded) || head.at[BUNDLE_CPU].value > MAX_CPUS) {
@@ -278,32 +309,39 @@ int tw_kernel_read_bundle(struct tw_kernel_reader *reader, uint32_t machine,
     struct cpu *cpu = obtain_cpu(reader, machine, head.at[BUNDLE_CPU].value);
     if (!cpu)
         return -ENOMEM;
+    int rc = turn_to(reader, machine->id);
+    if (rc < 0)
+        return rc;
     struct bundle bundle = {reader, cpu,
-                            head.at[BUNDLE_BOOT_TIME].value - head.at[BUNDLE_FTRACE_TIME].value,
+                            head.at[BUNDLE_BOOT_TIME].value - head.at[BUNDLE_FTRACE_TIME].value +
+                                machine->to_host_ns,
                             UINT64_MAX};
     struct tw_kernel_event gap = event_on(cpu, cpu->last_ns);
     gap.kind = TW_KERNEL_GAP;
     if (head.at[BUNDLE_LOST_EVENTS].value) {
-        reader->totals->n_overruns++;
+        cpu->losses->n_overruns++;
         cpu->n_breaks = UINT64_MAX;
     }
-    const int rc = read_events(&bundle, encoded);
+    rc = read_events(&bundle, encoded);
     reader->n_breaks += rc < 0;
     if (rc < 0 || bundle.first_ns == UINT64_MAX || cpu->n_breaks == reader->n_breaks)
         return rc;
 
     /* A CPU's first bundle may follow others that a ring has overwritten, and says until when. */
-    const uint64_t previous_end_ns =
+    uint64_t previous_end_ns =
         TW_MAX(head.at[BUNDLE_PREVIOUS_END].value, head.at[BUNDLE_LAST_READ].value);
+    if (previous_end_ns == 0)
+        previous_end_ns = tw_wire_find(encoded, TW_BUNDLE_MERGED_PREVIOUS_END).value;
     if (gap.time_ns > 0 || cpu->n_breaks == UINT64_MAX)
         gap.until_ns = bundle.first_ns;
     else if (previous_end_ns > 0)
         gap.until_ns = TW_MIN(previous_end_ns + bundle.to_boot_ns, bundle.first_ns);
     cpu->n_breaks = reader->n_breaks;
-    return tw_timeline_add(&reader->timeline, &gap);
+    return tw_timeline_add(reader->timeline, &gap);
 }
 
-int tw_kernel_read_stats(struct tw_kernel_reader *reader, uint32_t machine, struct tw_span stats) {
+int tw_kernel_read_stats(struct tw_kernel_reader *reader, struct tw_trace_machine *machine,
+                         struct tw_span stats) {
     const bool is_start = tw_wire_find(stats, STATS_PHASE).value == PHASE_START;
     struct tw_wire_reader fields = tw_wire_reader_of(stats);
     for (struct tw_wire_field field; tw_wire_next(&fields, &field);) {
@@ -318,7 +356,7 @@ int tw_kernel_read_stats(struct tw_kernel_reader *reader, uint32_t machine, stru
                                 counts.at[CPU_STATS_DROPPED].value;
         /* A start may be repeated. One with other counts is of probes that were restarted. */
         if (is_start && (!cpu->has_baseline || n_lost != cpu->lost_at_start)) {
-            reader->totals->n_overrun_events += cpu->lost_since;
+            cpu->losses->n_overrun_events += cpu->lost_since;
             cpu->has_baseline = true;
             cpu->lost_at_start = n_lost;
             cpu->lost_since = 0;
@@ -331,7 +369,7 @@ int tw_kernel_read_stats(struct tw_kernel_reader *reader, uint32_t machine, stru
 
 int tw_kernel_read_tree(struct tw_kernel_reader *reader, uint32_t machine, uint64_t time_ns,
                         struct tw_span tree) {
-    int rc = 0;
+    int rc = turn_to(reader, machine);
     struct tw_wire_reader fields = tw_wire_reader_of(tree);
     for (struct tw_wire_field field; rc == 0 && tw_wire_next(&fields, &field);) {
         struct tw_kernel_event event = {.time_ns = time_ns, .machine = machine};
@@ -350,15 +388,21 @@ int tw_kernel_read_tree(struct tw_kernel_reader *reader, uint32_t machine, uint6
 }
 
 int tw_kernel_finish(struct tw_kernel_reader *reader) {
-    const int rc = tw_timeline_finish(&reader->timeline);
-    reader->totals->n_out_of_order = reader->timeline.n_out_of_order;
+    int rc = 0;
+    TW_ID_MAP_FOREACH(struct lane, lane, &reader->lanes) {
+        if (rc == 0)
+            rc = tw_timeline_finish(&lane->timeline);
+        reader->totals->n_out_of_order += lane->timeline.n_out_of_order;
+    }
     TW_ID_MAP_FOREACH(const struct cpu, cpu, &reader->cpus)
-        reader->totals->n_overrun_events += cpu->lost_since;
+        cpu->losses->n_overrun_events += cpu->lost_since;
     return rc;
 }
 
 void tw_kernel_deinit(struct tw_kernel_reader *reader) {
-    tw_timeline_deinit(&reader->timeline);
+    TW_ID_MAP_FOREACH(struct lane, lane, &reader->lanes)
+        tw_timeline_deinit(&lane->timeline);
+    tw_id_map_deinit(&reader->lanes);
     tw_id_map_deinit(&reader->cpus);
     free(reader->comms);
 }

@@ -7,33 +7,35 @@
 struct tw_kernel_totals {
     uint64_t n_events; /* of every kind */
     uint64_t first_ns, last_ns;
-    uint64_t n_overrun_events; /* by the kernel's statistics */
-    uint64_t n_overruns;       /* places that bundles mark */
     uint64_t n_out_of_order;
 };
 
-/* Set the first two and the timeline's handler, and leave the rest zero. */
+/* Set the first four, and leave the rest zero. */
 struct tw_kernel_reader {
     struct tw_trace_model *model;
     struct tw_kernel_totals *totals;
-    struct tw_timeline timeline;
+    tw_kernel_handler *handle;
+    void *context;
 
-    uint64_t n_breaks; /* add one wherever bundles may be missing */
+    struct tw_id_map lanes;       /* a timeline for each machine */
+    struct tw_timeline *timeline; /* that of the packet being read */
+    uint64_t n_breaks;            /* add one wherever bundles may be missing */
     struct tw_id_map cpus;
     struct tw_kernel_comm *comms; /* the names of the bundle being read */
     size_t comms_capacity;
 };
 
 /* These return 0, -EBADMSG, -ENOMEM or the handler's error. */
-int tw_kernel_read_bundle(struct tw_kernel_reader *reader, uint32_t machine,
+int tw_kernel_read_bundle(struct tw_kernel_reader *reader, struct tw_trace_machine *machine,
                           struct tw_span encoded);
 
-int tw_kernel_read_stats(struct tw_kernel_reader *reader, uint32_t machine, struct tw_span stats);
+int tw_kernel_read_stats(struct tw_kernel_reader *reader, struct tw_trace_machine *machine,
+                         struct tw_span stats);
 
 int tw_kernel_read_tree(struct tw_kernel_reader *reader, uint32_t machine, uint64_t time_ns,
                         struct tw_span tree);
 
-/* Empties the timeline, and completes the totals. */
+/* Empties the timelines, and completes the totals. */
 int tw_kernel_finish(struct tw_kernel_reader *reader);
 
 void tw_kernel_deinit(struct tw_kernel_reader *reader);

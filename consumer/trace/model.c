@@ -25,6 +25,7 @@ void tw_model_deinit(struct tw_trace_model *model) {
         free(name);
         name = next;
     }
+    tw_id_map_deinit(&model->machines);
     tw_id_map_deinit(&model->processes);
     tw_id_map_deinit(&model->threads);
     tw_id_map_deinit(&model->tracks);
@@ -51,6 +52,16 @@ const struct tw_trace_name *tw_model_name(struct tw_trace_model *model, struct t
         return name;
     free(name);
     return NULL;
+}
+
+struct tw_trace_machine *tw_model_machine(struct tw_trace_model *model, uint32_t id) {
+    struct tw_trace_machine *machine =
+        tw_id_map_obtain(&model->machines, (struct tw_id){0, id}, sizeof *machine);
+    if (machine && machine->id != id) {
+        machine->id = id;
+        machine->alignment.basis = TW_ALIGNED_NOT;
+    }
+    return machine;
 }
 
 struct tw_trace_process *tw_model_process(struct tw_trace_model *model, uint32_t machine,
@@ -155,7 +166,7 @@ static bool apply_field(struct tw_trace_model *model, const struct tw_trace_auth
     case TW_TRACK_FIELD_STATIC_NAME:
         return rename_to(model, &track->name, field->bytes);
     case TW_TRACK_FIELD_PARENT_UUID:
-        track->parent = tw_model_track(model, 0, field->value);
+        track->parent = tw_model_track(model, author->machine, field->value);
         return track->parent;
     case TW_TRACK_FIELD_PROCESS:
         return describe_process(model, author, track, field->bytes);
@@ -170,7 +181,7 @@ struct tw_trace_track *tw_model_describe_track(struct tw_trace_model *model,
                                                const struct tw_trace_author *author,
                                                struct tw_span descriptor) {
     struct tw_trace_track *track =
-        tw_model_track(model, 0, tw_wire_find(descriptor, TW_TRACK_FIELD_UUID).value);
+        tw_model_track(model, author->machine, tw_wire_find(descriptor, TW_TRACK_FIELD_UUID).value);
     struct tw_wire_reader reader = tw_wire_reader_of(descriptor);
     for (struct tw_wire_field field; track && tw_wire_next(&reader, &field);)
         if (!apply_field(model, author, track, &field))

@@ -1,8 +1,9 @@
-/* The things that a trace's events refer to: names, processes, threads and tracks. The model owns
- * them all, and they stay where they are until it is released. Each has an `index` that counts
- * from 0, by which a visitor can keep its own data in an array. */
+/* The things that a trace's events refer to: names, machines, processes, threads and tracks. The
+ * model owns them all, and they stay where they are until it is released. Most have an `index` that
+ * counts from 0, by which a visitor can keep its own data in an array. */
 #pragma once
 
+#include "consumer/trace/alignment.h"
 #include "consumer/trace/stacks.h"
 #include "proto/span.h"
 
@@ -11,6 +12,28 @@ struct tw_trace_name {
     UT_hash_handle hh;
     size_t index;
     struct tw_span text; /* any bytes at all */
+};
+
+/* What reading finds to be missing. */
+struct tw_trace_losses {
+    uint64_t n_gaps;               /* in sequences, apart from drops that our SDK counted */
+    uint64_t n_undecodable_events; /* skipped because their sequence's state was lost */
+    uint64_t n_overrun_events;     /* by the kernel's statistics */
+    uint64_t n_overruns;           /* places that bundles mark */
+    uint64_t n_ring_losses;        /* the sampler's records that the kernel had no room for */
+    uint64_t n_queue_losses;       /* samples that the sampler had no room for */
+    uint64_t n_agent_losses;       /* and the in-process agent */
+    uint64_t n_skipped_samples;    /* for any other reason of the sampler's */
+};
+
+struct tw_trace_machine {
+    struct tw_id_entry entry;
+    uint32_t id;                      /* 0 for the host */
+    const struct tw_trace_name *name; /* NULL if unknown */
+    struct tw_alignment alignment;
+    uint64_t to_host_ns; /* added to a relayed machine's times, modulo 2^64 */
+    bool has_events;
+    struct tw_trace_losses losses;
 };
 
 struct tw_trace_process {
@@ -51,6 +74,7 @@ struct tw_trace_author {
 /* All zeros is an empty model. */
 struct tw_trace_model {
     struct tw_trace_name *names;
+    struct tw_id_map machines;
     struct tw_id_map processes;
     struct tw_id_map threads;
     struct tw_id_map tracks;
@@ -62,13 +86,16 @@ void tw_model_deinit(struct tw_trace_model *model);
 /* These find or create, and return NULL only when memory is short. */
 const struct tw_trace_name *tw_model_name(struct tw_trace_model *model, struct tw_span text);
 
+struct tw_trace_machine *tw_model_machine(struct tw_trace_model *model, uint32_t id);
+
 struct tw_trace_process *tw_model_process(struct tw_trace_model *model, uint32_t machine,
                                           int32_t pid);
 
 struct tw_trace_thread *tw_model_thread(struct tw_trace_model *model, uint32_t machine, int32_t pid,
                                         int32_t tid);
 
-/* `scope` is 0 for a track's uuid. Legacy asynchronous events have ids within other scopes. */
+/* `scope` is the machine for a track's uuid. Legacy asynchronous events have ids within other
+ * scopes. */
 struct tw_trace_track *tw_model_track(struct tw_trace_model *model, uint64_t scope, uint64_t uuid);
 
 /* Applies a TrackDescriptor, and returns its track. */
@@ -91,4 +118,12 @@ struct tw_span tw_machine_name_in(struct tw_span system_info);
 
 static inline struct tw_span tw_name_text(const struct tw_trace_name *name) {
     return name ? name->text : tw_span_of("", 0);
+}
+
+/* Empty if it is unknown. */
+static inline struct tw_span tw_model_machine_name(const struct tw_trace_model *model,
+                                                   uint32_t id) {
+    const struct tw_trace_machine *machine =
+        tw_id_map_find(&model->machines, (struct tw_id){0, id});
+    return tw_name_text(machine ? machine->name : NULL);
 }

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "common/wire/alignment_fields.h"
 #include "common/wire/profile_fields.h"
 #include "common/wire/raw_sample_fields.h"
 #include "common/wire/reader.h"
@@ -82,6 +83,9 @@ static inline void note_field(struct packet *packet, const struct tw_wire_field 
     case TW_PACKET_FTRACE_EVENTS:
     case PACKET_FTRACE_STATS:
     case TW_PACKET_TRACE_STATS:
+    case TW_PACKET_SYSTEM_INFO:
+    case TW_PACKET_REMOTE_CLOCK_SYNC:
+    case TW_PACKET_ALIGNMENT:
     case TW_PACKET_DEFLATED_PACKETS:
     case TW_PACKET_ZSTD_PACKETS:
         packet->payload_field = field->number;
@@ -98,13 +102,13 @@ static inline struct tw_sequence *find_sequence(struct reader *reader,
                                                 const struct packet *packet) {
     struct tw_sequence *sequence = reader->current;
     if (sequence && sequence->entry.id.number == packet->sequence_id &&
-        sequence->machine == packet->machine)
+        sequence->entry.id.scope == packet->machine)
         return sequence;
     sequence = tw_id_map_obtain(
         &reader->sequences, (struct tw_id){packet->machine, packet->sequence_id}, sizeof *sequence);
-    if (sequence)
-        sequence->machine = packet->machine;
-    return reader->current = sequence;
+    if (sequence && !sequence->machine)
+        sequence->machine = tw_model_machine(&reader->trace->model, packet->machine);
+    return reader->current = sequence && sequence->machine ? sequence : NULL;
 }
 
 /* Our SDK counts what it drops and keeps its slices nested. Any other gap may hide anything. */
@@ -116,7 +120,7 @@ static int note_gap(struct reader *reader, struct tw_sequence *sequence, uint32_
     reader->kernel.n_breaks += sequence->has_kernel_events;
     if (is_counted || !sequence->has_started)
         return 0;
-    reader->trace->n_gaps++;
+    sequence->machine->losses.n_gaps++;
     const struct tw_trace_track *home = tw_sequence_home(sequence);
     return home ? reader->visitor->on_gap(reader->visitor->context, home) : 0;
 }
@@ -161,18 +165,18 @@ static inline int read_event(struct reader *reader, const struct tw_sequence *se
     if (TW_LIKELY(rc == TW_DECODED_EVENT))
         return packet->has_timestamp ? reader->visitor->on_event(reader->visitor->context, &event)
                                      : -EBADMSG;
-    reader->trace->n_undecodable_events += rc == TW_DECODED_STATE_LOST;
+    sequence->machine->losses.n_undecodable_events += rc == TW_DECODED_STATE_LOST;
     return TW_MIN(rc, 0);
 }
 
 static int read_sample(struct reader *reader, struct tw_sequence *sequence,
                        const struct packet *packet) {
     struct tw_trace_sample sample;
-    const int rc = tw_sample_decode(&sequence->samples, &reader->trace->model, packet->machine,
-                                    packet->payload, &sample, &reader->trace->samples);
+    const int rc = tw_sample_decode(&sequence->samples, &reader->trace->model, sequence->machine,
+                                    packet->payload, &sample);
     if (rc == TW_SAMPLE_DECODED && reader->visitor->on_sample)
         return reader->visitor->on_sample(reader->visitor->context, &sample);
-    reader->trace->n_undecodable_events += rc == TW_SAMPLE_STATE_LOST;
+    sequence->machine->losses.n_undecodable_events += rc == TW_SAMPLE_STATE_LOST;
     return TW_MIN(rc, 0);
 }
 
@@ -188,6 +192,19 @@ static int keep_stats(struct tw_trace *trace, uint32_t machine, struct tw_span e
     tw_bytes_clear(&stats->encoded);
     tw_bytes_append(&stats->encoded, encoded.data, encoded.size);
     return stats->encoded.failed ? -ENOMEM : 0;
+}
+
+static int name_machine(struct tw_trace_model *model, struct tw_trace_machine *machine,
+                        struct tw_span name) {
+    if (name.size > 0)
+        machine->name = tw_model_name(model, name);
+    return name.size == 0 || machine->name ? 0 : -ENOMEM;
+}
+
+/* A machine that has had events keeps its clock, or the slices that are open would be stretched. */
+static void sync_machine(struct tw_trace_machine *machine, struct tw_span sync, uint32_t clock) {
+    if (!machine->has_events && tw_alignment_of_relay(&machine->alignment, sync, clock))
+        machine->to_host_ns = (uint64_t)machine->alignment.shift_ns;
 }
 
 static int read_other_payload(struct reader *reader, struct tw_sequence *sequence,
@@ -206,10 +223,10 @@ static int read_other_payload(struct reader *reader, struct tw_sequence *sequenc
                                    packet->payload);
     case TW_PACKET_FTRACE_EVENTS:
         reader->kernel.n_breaks += !sequence->has_kernel_events;
-        sequence->has_kernel_events = true;
-        return tw_kernel_read_bundle(&reader->kernel, packet->machine, packet->payload);
+        sequence->has_kernel_events = sequence->machine->has_events = true;
+        return tw_kernel_read_bundle(&reader->kernel, sequence->machine, packet->payload);
     case PACKET_FTRACE_STATS:
-        return tw_kernel_read_stats(&reader->kernel, packet->machine, packet->payload);
+        return tw_kernel_read_stats(&reader->kernel, sequence->machine, packet->payload);
     case TW_PACKET_PERF_SAMPLE:
         return read_sample(reader, sequence, packet);
     case TW_PACKET_RAW_SAMPLES:
@@ -217,6 +234,15 @@ static int read_other_payload(struct reader *reader, struct tw_sequence *sequenc
         return 0;
     case TW_PACKET_TRACE_STATS:
         return keep_stats(trace, packet->machine, packet->payload);
+    case TW_PACKET_SYSTEM_INFO:
+        return name_machine(&trace->model, sequence->machine, tw_machine_name_in(packet->payload));
+    case TW_PACKET_REMOTE_CLOCK_SYNC:
+        sync_machine(sequence->machine, packet->payload, tw_trace_clock(&reader->clocks));
+        return 0;
+    case TW_PACKET_ALIGNMENT:
+        tw_alignment_decode(&sequence->machine->alignment, packet->payload);
+        return name_machine(&trace->model, sequence->machine,
+                            tw_wire_find(packet->payload, TW_ALIGNMENT_MACHINE_NAME).bytes);
     default:
         return 0;
     }
@@ -229,7 +255,7 @@ static inline int read_payload(struct reader *reader, struct tw_sequence *sequen
     if (TW_UNLIKELY(!sequence->is_state_valid) && packet->flags & TW_SEQUENCE_NEEDS_STATE &&
         packet->payload_field != TW_PACKET_FTRACE_EVENTS &&
         packet->payload_field != TW_PACKET_RAW_SAMPLES) {
-        reader->trace->n_undecodable_events +=
+        sequence->machine->losses.n_undecodable_events +=
             is_event || packet->payload_field == TW_PACKET_PERF_SAMPLE;
         return 0;
     }
@@ -237,14 +263,16 @@ static inline int read_payload(struct reader *reader, struct tw_sequence *sequen
     const bool is_clock_known =
         !packet->has_timestamp || tw_clocks_resolve(&reader->clocks, &sequence->clocks,
                                                     packet->machine, clock, &packet->timestamp);
+    packet->timestamp += sequence->machine->to_host_ns;
     if (TW_UNLIKELY(!is_event))
         return read_other_payload(reader, sequence, packet);
+    sequence->machine->has_events = true;
     if (TW_UNLIKELY(sequence->held_descriptor.size > 0) &&
         tw_sequence_release_descriptor(sequence, &reader->trace->model) < 0)
         return -ENOMEM;
     if (TW_LIKELY(is_clock_known))
         return read_event(reader, sequence, packet);
-    reader->trace->n_undecodable_events++;
+    sequence->machine->losses.n_undecodable_events++;
     return 0;
 }
 
@@ -298,10 +326,10 @@ static void reader_deinit(struct reader *reader) {
 int tw_trace_read(struct tw_trace *trace, int fd, const char *name,
                   const struct tw_trace_visitor *visitor, struct tw_error *error) {
     TW_AUTO(reader_deinit) struct reader reader = {.trace = trace, .visitor = visitor};
-    reader.kernel = (struct tw_kernel_reader){
-        .model = &trace->model,
-        .totals = &trace->kernel,
-        .timeline = {.handle = visitor->on_kernel_event, .context = visitor->context}};
+    reader.kernel = (struct tw_kernel_reader){.model = &trace->model,
+                                              .totals = &trace->kernel,
+                                              .handle = visitor->on_kernel_event,
+                                              .context = visitor->context};
     const int rc = tw_records_read(fd, name, read_packet, &reader, &trace->flaws, error);
     if (rc == 0 && tw_kernel_finish(&reader.kernel) < 0)
         return tw_error_no_memory(error);

@@ -1,7 +1,7 @@
 /* Reads a trace in one pass, and hands its track events and samples to a visitor in the order of
- * the file, and its kernel events in the order of time. Memory grows with the names, tracks and
- * sequences in the trace, not with its events. The input is untrusted. Nothing here is shared
- * between threads. */
+ * the file, and each machine's kernel events in the order of time. Memory grows with the names,
+ * tracks and sequences in the trace, not with its events. The input is untrusted. Nothing here is
+ * shared between threads. */
 #pragma once
 
 #include "common/base/bytes.h"
@@ -33,8 +33,6 @@ struct tw_trace {
     struct tw_trace_flaws flaws;
     struct tw_kernel_totals kernel;
     struct tw_sample_totals samples;
-    uint64_t n_undecodable_events; /* skipped because their sequence's state was lost */
-    uint64_t n_gaps;               /* apart from drops that our SDK counted */
 };
 
 /* `name` is for messages. Call tw_trace_deinit() even after a failure. */

@@ -253,31 +253,31 @@ static bool has(const struct sample_fields *fields, enum tw_perf_sample_field nu
 }
 
 /* False if it is a sample after all. */
-static bool count_news(const struct sample_fields *fields, struct tw_sample_totals *totals) {
+static bool count_news(const struct sample_fields *fields, struct tw_trace_losses *losses) {
     const uint64_t reason = fields->values[TW_PERF_SAMPLE_SKIP_REASON];
     const bool is_skipped = has(fields, TW_PERF_SAMPLE_SKIP_REASON);
     const uint64_t n_lost =
         is_skipped ? tw_wire_find(fields->details, tracewire_SampleDetails_lost_samples_tag).value
                    : 0;
     if (reason == TW_SKIP_QUEUE_FULL) {
-        totals->n_queue_losses += n_lost ? n_lost : 1;
+        losses->n_queue_losses += n_lost ? n_lost : 1;
     } else if (reason == TW_SKIP_UNREAD && n_lost > 0) {
-        totals->n_agent_losses += n_lost;
+        losses->n_agent_losses += n_lost;
     } else if (is_skipped && reason != TW_SKIP_OUT_OF_SCOPE) {
-        totals->n_skipped++;
+        losses->n_skipped_samples++;
     }
-    totals->n_ring_losses += fields->values[TW_PERF_SAMPLE_RECORDS_LOST];
+    losses->n_ring_losses += fields->values[TW_PERF_SAMPLE_RECORDS_LOST];
     return is_skipped || fields->values[TW_PERF_SAMPLE_RECORDS_LOST] > 0 ||
            has(fields, TW_PERF_SAMPLE_PRODUCER_EVENT);
 }
 
-int tw_sample_decode(struct tw_sample_state *state, struct tw_trace_model *model, uint32_t machine,
-                     struct tw_span encoded, struct tw_trace_sample *sample,
-                     struct tw_sample_totals *totals) {
+int tw_sample_decode(struct tw_sample_state *state, struct tw_trace_model *model,
+                     struct tw_trace_machine *machine, struct tw_span encoded,
+                     struct tw_trace_sample *sample) {
     struct sample_fields fields = {0};
     if (!read_fields(encoded, &fields))
         return -EBADMSG;
-    if (count_news(&fields, totals))
+    if (count_news(&fields, &machine->losses))
         return TW_SAMPLE_ONLY_NEWS;
     const uint64_t trigger =
         tw_wire_find(fields.details, tracewire_SampleDetails_trigger_tag).value;
@@ -290,7 +290,7 @@ int tw_sample_decode(struct tw_sample_state *state, struct tw_trace_model *model
         tw_wire_find(fields.details, tracewire_SampleDetails_weight_tag);
     *sample = (struct tw_trace_sample){
         .trigger = state->triggers[trigger],
-        .thread = tw_model_thread(model, machine, (int32_t)fields.values[TW_PERF_SAMPLE_PID],
+        .thread = tw_model_thread(model, machine->id, (int32_t)fields.values[TW_PERF_SAMPLE_PID],
                                   (int32_t)fields.values[TW_PERF_SAMPLE_TID]),
         .call = resolve(&resolver, TW_INTERNED_CALLSTACK, stack.number, to_call),
         .weight = weight.number ? weight.value : state->usual_weight,

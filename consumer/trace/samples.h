@@ -15,10 +15,6 @@ struct tw_trace_sample {
 };
 
 struct tw_sample_totals {
-    uint64_t n_ring_losses;  /* records that the kernel had no room for */
-    uint64_t n_queue_losses; /* samples that the sampler had no room for */
-    uint64_t n_agent_losses; /* and the in-process agent */
-    uint64_t n_skipped;      /* for any other reason of the sampler's */
     uint64_t n_switches;
     uint64_t n_raw_packets; /* of the agent, which nothing has resolved */
 };
@@ -42,11 +38,11 @@ int tw_sample_state_intern(struct tw_sample_state *state, uint32_t table, struct
 
 enum tw_sample_decoded {
     TW_SAMPLE_DECODED,
-    TW_SAMPLE_ONLY_NEWS,  /* such as of a loss, which has gone into the totals */
+    TW_SAMPLE_ONLY_NEWS,  /* such as of a loss, which has gone into the machine's losses */
     TW_SAMPLE_STATE_LOST, /* its trigger or stack is not known */
 };
 
 /* Returns a tw_sample_decoded, -EBADMSG or -ENOMEM. */
-int tw_sample_decode(struct tw_sample_state *state, struct tw_trace_model *model, uint32_t machine,
-                     struct tw_span encoded, struct tw_trace_sample *sample,
-                     struct tw_sample_totals *totals);
+int tw_sample_decode(struct tw_sample_state *state, struct tw_trace_model *model,
+                     struct tw_trace_machine *machine, struct tw_span encoded,
+                     struct tw_trace_sample *sample);

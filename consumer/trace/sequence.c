@@ -54,7 +54,7 @@ void tw_sequence_clear_state(struct tw_sequence *sequence) {
 
 static int apply_descriptor(struct tw_sequence *sequence, struct tw_trace_model *model,
                             struct tw_span descriptor) {
-    const struct tw_trace_author author = {sequence->machine, sequence->trusted_pid,
+    const struct tw_trace_author author = {sequence->machine->id, sequence->trusted_pid,
                                            sequence->own_pid};
     struct tw_trace_track *track = tw_model_describe_track(model, &author, descriptor);
     if (!track)
@@ -98,7 +98,7 @@ int tw_sequence_set_defaults(struct tw_sequence *sequence, struct tw_trace_model
     const struct tw_span for_events = tw_wire_find(defaults, TW_DEFAULTS_TRACK_EVENT).bytes;
     const uint64_t uuid = tw_wire_find(for_events, TW_EVENT_TRACK_UUID).value;
     sequence->default_clock = (uint32_t)tw_wire_find(defaults, TW_DEFAULTS_CLOCK_ID).value;
-    sequence->default_track = uuid ? tw_model_track(model, 0, uuid) : NULL;
+    sequence->default_track = uuid ? tw_model_track(model, sequence->machine->id, uuid) : NULL;
     if (uuid && !sequence->default_track)
         return -ENOMEM;
     return tw_sample_state_set_defaults(&sequence->samples, model,
@@ -131,7 +131,7 @@ struct tw_trace_process *tw_sequence_process(const struct tw_sequence *sequence,
     const struct tw_trace_track *home = tw_sequence_home(sequence);
     if (home && home->process)
         return home->process;
-    return tw_model_process(model, sequence->machine, sequence->trusted_pid);
+    return tw_model_process(model, sequence->machine->id, sequence->trusted_pid);
 }
 
 static inline const struct tw_trace_name *look_up(const struct tw_sequence *sequence,
@@ -211,7 +211,9 @@ static inline bool place(const struct tw_sequence *sequence, struct tw_trace_mod
                          const struct event_fields *fields, struct tw_trace_event *event) {
     struct tw_trace_track *home = tw_sequence_home(sequence);
     struct tw_trace_track *track =
-        home && !fields->has_track ? home : tw_model_track(model, 0, fields->track_uuid);
+        home && !fields->has_track
+            ? home
+            : tw_model_track(model, sequence->machine->id, fields->track_uuid);
     if (!track)
         return false;
     if (!track->process)

@@ -23,7 +23,7 @@ struct tw_trace_event {
 
 struct tw_sequence {
     struct tw_id_entry entry;
-    uint32_t machine;
+    struct tw_trace_machine *machine;
     int32_t trusted_pid;
     int32_t own_pid; /* what its own thread's descriptor says, or 0 */
     bool has_started;
