@@ -3,6 +3,7 @@
 
 enum {
     TW_PACKET_ALIGNMENT = 8403,
+    TW_PACKET_FLOW_MARKER = 8404, /* ours: true in the packets that a merge adds for arrows */
     TW_ALIGNMENT_CURRENT = 1,
     TW_SYSTEM_INFO_MACHINE_NAME = 17,
     TW_BUNDLE_MERGED_PREVIOUS_END = 8400, /* ours: a merge keeps fields 9 and 10 here */

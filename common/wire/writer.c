@@ -1,5 +1,7 @@
 #include "common/wire/writer.h"
 
+#include <endian.h>
+
 static void put_tag_and_varint(struct tw_bytes *out, uint32_t tag, uint64_t value) {
     uint8_t encoded[2 * TW_VARINT_MAX_BYTES];
     const uint8_t *end = tw_varint_write(tw_varint_write(encoded, tag), value);
@@ -8,6 +10,13 @@ static void put_tag_and_varint(struct tw_bytes *out, uint32_t tag, uint64_t valu
 
 void tw_wire_put_varint(struct tw_bytes *out, uint32_t field, uint64_t value) {
     put_tag_and_varint(out, TW_TAG(field, TW_WIRE_VARINT), value);
+}
+
+void tw_wire_put_fixed64(struct tw_bytes *out, uint32_t field, uint64_t value) {
+    uint8_t tag[TW_VARINT_MAX_BYTES];
+    tw_bytes_append(out, tag, (size_t)(tw_varint_write(tag, TW_TAG(field, TW_WIRE_FIXED64)) - tag));
+    value = htole64(value);
+    tw_bytes_append(out, &value, sizeof value);
 }
 
 void tw_wire_put_bytes(struct tw_bytes *out, uint32_t field, struct tw_span value) {

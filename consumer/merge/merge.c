@@ -7,7 +7,9 @@
 #include "common/wire/reader.h"
 #include "common/wire/trace_fields.h"
 #include "common/wire/writer.h"
+#include "consumer/merge/flows.h"
 #include "consumer/merge/machines.h"
+#include "consumer/trace/reader.h"
 
 enum {
     BATCH_BYTES = 256 * 1024
@@ -18,6 +20,7 @@ struct tw_merge {
     int write_code;
     struct tw_bytes batch; /* whole records that are not yet written */
     struct tw_merge_machines machines;
+    struct tw_flows flows;
     uint32_t last_sequence_id;
 };
 
@@ -33,6 +36,10 @@ struct copy {
     struct tw_merge *merge;
     struct tw_survey survey;
     struct tw_id_map sequences;
+    /* If it has flows, what is written is also read, for their names and times. */
+    struct tw_trace trace;
+    struct tw_trace_reader *reader;
+    bool has_lost_flows;
 };
 
 struct envelope {
@@ -75,6 +82,8 @@ static bool read_envelope(struct envelope *envelope, struct tw_span packet) {
         case TW_PACKET_SYSTEM_INFO:
         case TW_PACKET_REMOTE_CLOCK_SYNC:
         case TW_PACKET_ALIGNMENT:
+        /* And these are made anew at the end. */
+        case TW_PACKET_FLOW_MARKER:
         /* These speak for a whole file. By one service's events a reader would discard what other
          * machines recorded earlier. */
         case TW_PACKET_SERVICE_EVENT:
@@ -121,18 +130,37 @@ static int write_batch(struct tw_merge *merge) {
     return merge->write_code;
 }
 
+static int write_if_full(struct tw_merge *merge) {
+    return merge->batch.size >= BATCH_BYTES || merge->batch.failed ? write_batch(merge) : 0;
+}
+
+static int write_rest(struct tw_merge *merge, struct tw_error *error) {
+    const int rc = write_batch(merge);
+    if (merge->write_code < 0)
+        return tw_error_set(error, rc, "cannot write the merged trace: %s; give it another place",
+                            strerror(-rc));
+    return rc < 0 ? tw_error_no_memory(error) : 0;
+}
+
+static int note_flows(void *context, const struct tw_trace_event *event) {
+    struct copy *copy = context;
+    const int rc = tw_flows_note(&copy->merge->flows, event);
+    copy->has_lost_flows = rc < 0;
+    return rc;
+}
+
 static int copy_packet(void *context, struct tw_span packet) {
     struct copy *copy = context;
     struct envelope envelope = {0};
     if (!read_envelope(&envelope, packet))
         return -EBADMSG;
+    if (envelope.is_left_out)
+        return 0;
     struct sequence *sequence = obtain_sequence(copy, envelope.sequence);
     if (!sequence)
         return -ENOMEM;
     if (!sequence->machine) /* the file has changed since the survey */
         return -EBADMSG;
-    if (envelope.is_left_out)
-        return 0;
     if (envelope.clears_state || envelope.defaults.data)
         sequence->default_clock =
             (uint32_t)tw_wire_find(envelope.defaults, TW_DEFAULTS_CLOCK_ID).value;
@@ -150,12 +178,18 @@ static int copy_packet(void *context, struct tw_span packet) {
         out->size = size_before;
         return -EBADMSG;
     }
+    const int rc =
+        copy->reader && !out->failed
+            ? tw_trace_reader_add(copy->reader, tw_span_of(out->data + begun, out->size - begun))
+            : 0;
     tw_wire_end(out, begun);
     machine->n_packets++;
-    return out->size >= BATCH_BYTES || out->failed ? write_batch(copy->merge) : 0;
+    return rc < 0 && rc != -EBADMSG ? rc : write_if_full(copy->merge);
 }
 
 static void copy_deinit(struct copy *copy) {
+    tw_trace_reader_free(copy->reader);
+    tw_trace_deinit(&copy->trace);
     tw_survey_deinit(&copy->survey);
     tw_id_map_deinit(&copy->sequences);
 }
@@ -178,11 +212,14 @@ static int add_file(struct tw_merge *merge, const struct tw_merge_input *input, 
                     struct tw_trace_flaws *flaws, struct tw_error *error) {
     const struct tw_printable shown = tw_printable(tw_span_of_text(input->label));
     TW_AUTO(copy_deinit) struct copy copy = {.merge = merge};
+    const struct tw_trace_visitor visitor = {.context = &copy, .on_event = note_flows};
     int rc = tw_survey_read(&copy.survey, fd, input->label, error);
     if (rc < 0 || (rc = check_versions(&copy.survey, shown.text, error)) < 0)
         return rc;
     if (lseek(fd, start, SEEK_SET) < 0)
         return tw_error_set(error, -errno, "cannot read %s again: %s", shown.text, strerror(errno));
+    if (copy.survey.has_flows && !(copy.reader = tw_trace_reader_new(&copy.trace, &visitor)))
+        return tw_error_no_memory(error);
     if (tw_merge_machines_admit(&merge->machines, &copy.survey, input) < 0)
         return tw_error_no_memory(error);
     TW_ID_MAP_FOREACH(const struct tw_surveyed_machine, found, &copy.survey.machines)
@@ -190,14 +227,10 @@ static int add_file(struct tw_merge *merge, const struct tw_merge_input *input, 
                                    tw_bytes_span(&found->system_info), &merge->batch);
 
     rc = tw_records_read_unpacked(fd, input->label, copy_packet, &copy, flaws, error);
-    if (write_batch(merge) == -ENOMEM)
-        return tw_error_no_memory(error);
-    if (merge->write_code < 0)
-        return tw_error_set(error, merge->write_code,
-                            "cannot write the merged trace: %s; give it another place",
-                            strerror(-merge->write_code));
-    /* The survey found packets, so here that means only that all of them are damaged inside. */
-    return rc == -EBADMSG ? 0 : rc;
+    if (copy.has_lost_flows)
+        return tw_flows_explain(&merge->flows, error);
+    /* The survey found packets, so -EBADMSG here means only that all of them are damaged inside. */
+    return rc < 0 && rc != -EBADMSG && merge->write_code == 0 ? rc : write_rest(merge, error);
 }
 
 static void close_stream(FILE **slot) {
@@ -226,6 +259,23 @@ int tw_merge_add(struct tw_merge *merge, const struct tw_merge_input *input,
     return add_file(merge, input, fileno(file), 0, flaws, error);
 }
 
+int tw_merge_finish(struct tw_merge *merge, struct tw_error *error) {
+    const uint32_t sequence = ++merge->last_sequence_id;
+    TW_AUTO_BYTES struct tw_bytes marker = {0};
+    int64_t id;
+    while ((id = tw_flows_put_marker(&merge->flows, sequence, &marker)) > 0) {
+        struct tw_merged_machine *machine = &merge->machines.items[id - 1];
+        if (machine->n_flow_markers++ == 0)
+            tw_flows_put_track(machine->id, machine->name, sequence, &merge->batch);
+        tw_bytes_append(&merge->batch, marker.data, marker.size);
+        merge->batch.failed |= marker.failed;
+        tw_bytes_clear(&marker);
+        if (write_if_full(merge) < 0)
+            break;
+    }
+    return id < 0 ? tw_flows_explain(&merge->flows, error) : write_rest(merge, error);
+}
+
 struct tw_merge *tw_merge_new(FILE *out) {
     struct tw_merge *merge = calloc(1, sizeof *merge);
     if (merge)
@@ -237,6 +287,7 @@ void tw_merge_drop(struct tw_merge **slot) {
     if (!*slot)
         return;
     tw_bytes_deinit(&(*slot)->batch);
+    tw_flows_deinit(&(*slot)->flows);
     tw_merge_machines_deinit(&(*slot)->machines);
     free(*slot);
     *slot = NULL;

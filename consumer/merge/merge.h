@@ -1,7 +1,8 @@
 /* Joins traces into one, an input at a time. Each machine of each input becomes a machine of the
  * result, with sequences and tracks of its own; flow ids are kept. Times are moved to the reference
  * clock, so they count from 1970 and do not depend on the order of the inputs. Memory grows with
- * machines and sequences, not with events. Inputs are untrusted. One thread uses a merge. */
+ * machines, and with one input's sequences, tracks and names, but not with events. Inputs are
+ * untrusted. One thread uses a merge. */
 #pragma once
 
 #include <stdio.h>
@@ -24,6 +25,7 @@ struct tw_merged_machine {
     char *name;  /* any bytes but NUL, and no other machine's */
     struct tw_alignment alignment;
     uint64_t n_packets;
+    uint64_t n_flow_markers;
 };
 
 struct tw_merge;
@@ -40,6 +42,10 @@ void tw_merge_drop(struct tw_merge **slot);
  * was written, and the merge can go on; after any other error the output is spoilt. */
 int tw_merge_add(struct tw_merge *merge, const struct tw_merge_input *input,
                  struct tw_trace_flaws *flaws, struct tw_error *error);
+
+/* Call it once, after the last input. It appends the markers by which viewers draw the flows that
+ * cross machines. */
+int tw_merge_finish(struct tw_merge *merge, struct tw_error *error);
 
 /* The machines so far, in order. They last until the next tw_merge_add(). */
 const struct tw_merged_machine *tw_merge_borrow_machines(const struct tw_merge *merge,

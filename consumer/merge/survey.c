@@ -2,6 +2,7 @@
 
 #include "common/wire/alignment_fields.h"
 #include "common/wire/reader.h"
+#include "consumer/merge/flows.h"
 #include "consumer/trace/clocks.h"
 
 static int keep(struct tw_bytes *kept, struct tw_span payload) {
@@ -29,11 +30,16 @@ static int note_snapshot(struct tw_survey *survey, struct tw_surveyed_machine *m
 static int survey_packet(void *context, struct tw_span packet) {
     struct tw_survey *survey = context;
     uint32_t number = 0;
+    bool has_flows = false;
     struct tw_wire_field payload = {0};
     struct tw_wire_reader fields = tw_wire_reader_of(packet);
     for (struct tw_wire_field field; tw_wire_next(&fields, &field);) {
         if (field.number == TW_PACKET_MACHINE_ID)
             number = (uint32_t)field.value;
+        else if (field.number == TW_PACKET_FLOW_MARKER)
+            return 0;
+        else if (field.number == TW_PACKET_TRACK_EVENT)
+            has_flows = !survey->has_flows && tw_flows_in_event(field.bytes);
         else if (field.number == TW_PACKET_CLOCK_SNAPSHOT ||
                  field.number == TW_PACKET_SYSTEM_INFO || field.number == TW_PACKET_ALIGNMENT ||
                  field.number == TW_PACKET_REMOTE_CLOCK_SYNC)
@@ -41,6 +47,7 @@ static int survey_packet(void *context, struct tw_span packet) {
     }
     if (fields.is_malformed)
         return -EBADMSG;
+    survey->has_flows |= has_flows;
     struct tw_surveyed_machine *machine =
         tw_id_map_obtain(&survey->machines, (struct tw_id){0, number}, sizeof *machine);
     if (!machine)

@@ -25,6 +25,7 @@ struct tw_surveyed_machine {
 struct tw_survey {
     struct tw_id_map machines;
     uint32_t trace_clock; /* 0 if no snapshot names one */
+    bool has_flows;
 };
 
 int tw_survey_read(struct tw_survey *survey, int fd, const char *label, struct tw_error *error);

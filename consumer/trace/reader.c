@@ -13,7 +13,7 @@ enum {
     PACKET_FTRACE_STATS = 34
 };
 
-struct reader {
+struct tw_trace_reader {
     struct tw_trace *trace;
     const struct tw_trace_visitor *visitor;
     struct tw_shared_clocks clocks;
@@ -34,6 +34,7 @@ struct packet {
     bool has_timestamp;
     bool has_set_up; /* defaults, interned data or a writer's loss: rare, so they are found again */
     bool is_sampler_slice, is_switch;
+    bool is_flow_marker; /* a merge added it for viewers */
     uint32_t payload_field;
     struct tw_span payload;
 };
@@ -69,6 +70,9 @@ static inline void note_field(struct packet *packet, const struct tw_wire_field 
         packet->is_sampler_slice = true;
         packet->is_switch = tw_wire_find(field->bytes, tracewire_SamplerSlice_is_switch_tag).value;
         break;
+    case TW_PACKET_FLOW_MARKER:
+        packet->is_flow_marker = true;
+        break;
     case TW_PACKET_DEFAULTS:
     case TW_PACKET_INTERNED_DATA:
     case TW_PACKET_WRITER_LOSS:
@@ -98,7 +102,7 @@ static inline void note_field(struct packet *packet, const struct tw_wire_field 
     }
 }
 
-static inline struct tw_sequence *find_sequence(struct reader *reader,
+static inline struct tw_sequence *find_sequence(struct tw_trace_reader *reader,
                                                 const struct packet *packet) {
     struct tw_sequence *sequence = reader->current;
     if (sequence && sequence->entry.id.number == packet->sequence_id &&
@@ -112,7 +116,7 @@ static inline struct tw_sequence *find_sequence(struct reader *reader,
 }
 
 /* Our SDK counts what it drops and keeps its slices nested. Any other gap may hide anything. */
-static int note_gap(struct reader *reader, struct tw_sequence *sequence, uint32_t causes,
+static int note_gap(struct tw_trace_reader *reader, struct tw_sequence *sequence, uint32_t causes,
                     struct tw_span encoded) {
     const bool is_counted = (causes & ~(uint32_t)(TW_GAP_ANY | TW_GAP_MEMORY_FULL)) == 0 &&
                             tw_wire_find(encoded, TW_PACKET_WRITER_LOSS).number != 0;
@@ -122,7 +126,8 @@ static int note_gap(struct reader *reader, struct tw_sequence *sequence, uint32_
         return 0;
     sequence->machine->losses.n_gaps++;
     const struct tw_trace_track *home = tw_sequence_home(sequence);
-    return home ? reader->visitor->on_gap(reader->visitor->context, home) : 0;
+    return home && reader->visitor->on_gap ? reader->visitor->on_gap(reader->visitor->context, home)
+                                           : 0;
 }
 
 static int set_up(struct tw_sequence *sequence, struct tw_trace_model *model,
@@ -141,7 +146,7 @@ static int set_up(struct tw_sequence *sequence, struct tw_trace_model *model,
     return rc;
 }
 
-static inline int update_sequence(struct reader *reader, struct tw_sequence *sequence,
+static inline int update_sequence(struct tw_trace_reader *reader, struct tw_sequence *sequence,
                                   const struct packet *packet, struct tw_span encoded) {
     const int rc = TW_UNLIKELY(packet->gap) ? note_gap(reader, sequence, packet->gap, encoded) : 0;
     sequence->has_started = true;
@@ -154,7 +159,7 @@ static inline int update_sequence(struct reader *reader, struct tw_sequence *seq
     return rc;
 }
 
-static inline int read_event(struct reader *reader, const struct tw_sequence *sequence,
+static inline int read_event(struct tw_trace_reader *reader, const struct tw_sequence *sequence,
                              const struct packet *packet) {
     if (TW_UNLIKELY(packet->is_sampler_slice)) {
         reader->trace->samples.n_switches += packet->is_switch;
@@ -169,7 +174,7 @@ static inline int read_event(struct reader *reader, const struct tw_sequence *se
     return TW_MIN(rc, 0);
 }
 
-static int read_sample(struct reader *reader, struct tw_sequence *sequence,
+static int read_sample(struct tw_trace_reader *reader, struct tw_sequence *sequence,
                        const struct packet *packet) {
     struct tw_trace_sample sample;
     const int rc = tw_sample_decode(&sequence->samples, &reader->trace->model, sequence->machine,
@@ -207,7 +212,7 @@ static void sync_machine(struct tw_trace_machine *machine, struct tw_span sync, 
         machine->to_host_ns = (uint64_t)machine->alignment.shift_ns;
 }
 
-static int read_other_payload(struct reader *reader, struct tw_sequence *sequence,
+static int read_other_payload(struct tw_trace_reader *reader, struct tw_sequence *sequence,
                               const struct packet *packet) {
     struct tw_trace *trace = reader->trace;
     switch (packet->payload_field) {
@@ -219,9 +224,13 @@ static int read_other_payload(struct reader *reader, struct tw_sequence *sequenc
     case TW_PACKET_PROCESS_TREE:
         if (tw_model_name_processes(&trace->model, packet->machine, packet->payload) < 0)
             return -ENOMEM;
+        if (!reader->visitor->on_kernel_event)
+            return 0;
         return tw_kernel_read_tree(&reader->kernel, packet->machine, packet->timestamp,
                                    packet->payload);
     case TW_PACKET_FTRACE_EVENTS:
+        if (!reader->visitor->on_kernel_event)
+            return 0;
         reader->kernel.n_breaks += !sequence->has_kernel_events;
         sequence->has_kernel_events = sequence->machine->has_events = true;
         return tw_kernel_read_bundle(&reader->kernel, sequence->machine, packet->payload);
@@ -248,7 +257,7 @@ static int read_other_payload(struct reader *reader, struct tw_sequence *sequenc
     }
 }
 
-static inline int read_payload(struct reader *reader, struct tw_sequence *sequence,
+static inline int read_payload(struct tw_trace_reader *reader, struct tw_sequence *sequence,
                                struct packet *packet) {
     const bool is_event = packet->payload_field == TW_PACKET_TRACK_EVENT;
     /* Of its sequence's state a bundle needs only kernel symbols, which are not read here. */
@@ -278,7 +287,7 @@ static inline int read_payload(struct reader *reader, struct tw_sequence *sequen
 
 static int read_packet(void *context, struct tw_span encoded);
 
-static int read_container(struct reader *reader, const struct packet *packet) {
+static int read_container(struct tw_trace_reader *reader, const struct packet *packet) {
     if (reader->is_in_container)
         return -EBADMSG;
     reader->is_in_container = true;
@@ -289,13 +298,15 @@ static int read_container(struct reader *reader, const struct packet *packet) {
 }
 
 static int read_packet(void *context, struct tw_span encoded) {
-    struct reader *reader = context;
+    struct tw_trace_reader *reader = context;
     struct packet packet = {0};
     struct tw_wire_reader fields = tw_wire_reader_of(encoded);
     for (struct tw_wire_field field; tw_wire_next(&fields, &field);)
         note_field(&packet, &field);
     if (fields.is_malformed)
         return -EBADMSG;
+    if (TW_UNLIKELY(packet.is_flow_marker))
+        return 0;
     if (packet.payload_field == TW_PACKET_DEFLATED_PACKETS ||
         packet.payload_field == TW_PACKET_ZSTD_PACKETS)
         return read_container(reader, &packet);
@@ -305,7 +316,7 @@ static int read_packet(void *context, struct tw_span encoded) {
 }
 
 /* Only now is it certain whose each sequence is: a loss can precede the descriptors. */
-static int charge_drops(struct reader *reader, struct tw_error *error) {
+static int charge_drops(struct tw_trace_reader *reader, struct tw_error *error) {
     TW_ID_MAP_FOREACH(struct tw_sequence, sequence, &reader->sequences) {
         struct tw_trace_process *process = tw_sequence_process(sequence, &reader->trace->model);
         if (!process || tw_sequence_release_descriptor(sequence, &reader->trace->model) < 0)
@@ -315,25 +326,47 @@ static int charge_drops(struct reader *reader, struct tw_error *error) {
     return 0;
 }
 
-static void reader_deinit(struct reader *reader) {
+struct tw_trace_reader *tw_trace_reader_new(struct tw_trace *trace,
+                                            const struct tw_trace_visitor *visitor) {
+    struct tw_trace_reader *reader = malloc(sizeof *reader);
+    if (reader)
+        *reader = (struct tw_trace_reader){.trace = trace,
+                                           .visitor = visitor,
+                                           .kernel = {.model = &trace->model,
+                                                      .totals = &trace->kernel,
+                                                      .handle = visitor->on_kernel_event,
+                                                      .context = visitor->context}};
+    return reader;
+}
+
+int tw_trace_reader_add(struct tw_trace_reader *reader, struct tw_span packet) {
+    return read_packet(reader, packet);
+}
+
+void tw_trace_reader_free(struct tw_trace_reader *reader) {
+    if (!reader)
+        return;
     TW_ID_MAP_FOREACH(struct tw_sequence, sequence, &reader->sequences)
         tw_sequence_deinit(sequence);
     tw_id_map_deinit(&reader->sequences);
     tw_shared_clocks_deinit(&reader->clocks);
     tw_kernel_deinit(&reader->kernel);
+    free(reader);
+}
+
+static void reader_drop(struct tw_trace_reader **slot) {
+    tw_trace_reader_free(*slot);
 }
 
 int tw_trace_read(struct tw_trace *trace, int fd, const char *name,
                   const struct tw_trace_visitor *visitor, struct tw_error *error) {
-    TW_AUTO(reader_deinit) struct reader reader = {.trace = trace, .visitor = visitor};
-    reader.kernel = (struct tw_kernel_reader){.model = &trace->model,
-                                              .totals = &trace->kernel,
-                                              .handle = visitor->on_kernel_event,
-                                              .context = visitor->context};
-    const int rc = tw_records_read(fd, name, read_packet, &reader, &trace->flaws, error);
-    if (rc == 0 && tw_kernel_finish(&reader.kernel) < 0)
+    TW_AUTO(reader_drop) struct tw_trace_reader *reader = tw_trace_reader_new(trace, visitor);
+    if (!reader)
         return tw_error_no_memory(error);
-    return rc < 0 ? rc : charge_drops(&reader, error);
+    const int rc = tw_records_read(fd, name, read_packet, reader, &trace->flaws, error);
+    if (rc == 0 && tw_kernel_finish(&reader->kernel) < 0)
+        return tw_error_no_memory(error);
+    return rc < 0 ? rc : charge_drops(reader, error);
 }
 
 void tw_trace_deinit(struct tw_trace *trace) {

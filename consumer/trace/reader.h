@@ -9,14 +9,14 @@
 #include "consumer/trace/records.h"
 #include "consumer/trace/sequence.h"
 
-/* Each function returns 0, or a negative errno to stop. */
+/* Each function returns 0, or a negative errno to stop. All but the first may be NULL. */
 struct tw_trace_visitor {
     void *context;
     int (*on_event)(void *context, const struct tw_trace_event *event);
     /* Events of this track went missing here, so later ends may not match earlier begins. */
     int (*on_gap)(void *context, const struct tw_trace_track *track);
     tw_kernel_handler *on_kernel_event;
-    int (*on_sample)(void *context, const struct tw_trace_sample *sample); /* may be NULL */
+    int (*on_sample)(void *context, const struct tw_trace_sample *sample);
 };
 
 /* The last TraceStats that one machine's service wrote. */
@@ -40,3 +40,13 @@ int tw_trace_read(struct tw_trace *trace, int fd, const char *name,
                   const struct tw_trace_visitor *visitor, struct tw_error *error);
 
 void tw_trace_deinit(struct tw_trace *trace);
+
+/* For packets that come from elsewhere than a file. The last kernel events are never
+ * delivered. NULL when memory is short. */
+struct tw_trace_reader *tw_trace_reader_new(struct tw_trace *trace,
+                                            const struct tw_trace_visitor *visitor);
+
+/* Returns as a tw_packet_handler does. */
+int tw_trace_reader_add(struct tw_trace_reader *reader, struct tw_span packet);
+
+void tw_trace_reader_free(struct tw_trace_reader *reader);

@@ -1,6 +1,7 @@
 /* tracewire merge: several traces as one timeline. */
 #include "consumer/merge/merge.h"
 
+#include <inttypes.h>
 #include <sys/stat.h>
 
 #include "common/base/units.h"
@@ -11,6 +12,7 @@
 
 enum {
     FLAG_OUTPUT = 'o',
+    FLAG_NO_MARKERS = TW_FLAG_LONG_ONLY,
     MAX_LISTED = 25,
 };
 
@@ -21,9 +23,11 @@ static const struct tw_usage usage = {
         "Joins traces into one timeline, on which each is a machine of its own and flows cross\n"
         "between them. Files from `tracewire fleet pull` are aligned by the round trips that\n"
         "they carry, and others by their wall clocks. A TRACE of - is standard input.",
-    .flags =
-        (const struct tw_flag[]){
-            {FLAG_OUTPUT, "output", "FILE", "Where the result goes; - is standard output"}, {0}},
+    .flags = (const struct tw_flag[]){{FLAG_OUTPUT, "output", "FILE",
+                                       "Where the result goes; - is standard output"},
+                                      {FLAG_NO_MARKERS, "no-flow-markers", NULL,
+                                       "Add no markers for the flows that cross machines"},
+                                      {0}},
     .examples = "  tracewire merge client.pftrace server.pftrace -o both.pftrace\n"
                 "  tracewire merge hosts/*.pftrace -o - | tracewire report -\n",
 };
@@ -32,6 +36,7 @@ struct request {
     const char **paths;
     size_t n_paths;
     const char *output_path;
+    bool omits_markers;
 };
 
 static void parse(struct request *request, int argc, char **argv) {
@@ -39,6 +44,8 @@ static void parse(struct request *request, int argc, char **argv) {
     for (int key; (key = tw_arguments_next(&arguments)) != TW_ARGUMENT_END;) {
         if (key == FLAG_OUTPUT)
             request->output_path = arguments.value;
+        else if (key == FLAG_NO_MARKERS)
+            request->omits_markers = true;
         else
             request->paths[request->n_paths++] = arguments.value;
     }
@@ -88,10 +95,12 @@ static int add(struct tw_merge *merge, const char *path, const struct tw_output 
 
 static void summarize(const struct tw_merge *merge, const struct tw_output *output) {
     size_t count, n_unmeasured = 0;
+    uint64_t n_markers = 0;
     const struct tw_merged_machine *machines = tw_merge_borrow_machines(merge, &count);
     tw_say("Merged %zu machine%s into %s (%s):", count, count == 1 ? "" : "s", output->name.text,
            tw_format_size(output->size).text);
     for (size_t i = 0; i < count; i++) {
+        n_markers += machines[i].n_flow_markers;
         n_unmeasured += !tw_alignment_has_bound(&machines[i].alignment);
         if (i < MAX_LISTED)
             tw_say("  %s: %s", tw_printable(tw_span_of_text(machines[i].name)).text,
@@ -99,6 +108,9 @@ static void summarize(const struct tw_merge *merge, const struct tw_output *outp
     }
     if (count > MAX_LISTED)
         tw_say("  and %zu more; `tracewire report --all` lists them", count - MAX_LISTED);
+    if (n_markers > 0)
+        tw_say("%" PRIu64 " steps of flows are marked on the tracks \"Flows between machines\".",
+               n_markers);
     if (count > 1 && n_unmeasured > 0)
         tw_say("Without round trips, hosts line up only as well as their clocks were set; "
                "`tracewire fleet record` measures them.");
@@ -124,7 +136,8 @@ int tw_command_merge(int argc, char **argv) {
     for (size_t i = 0; i < request.n_paths; i++)
         if (add(merge, paths[i], &output) != TW_EXIT_SUCCESS)
             return TW_EXIT_FAILURE;
-    if (tw_output_commit(&output, &error) < 0)
+    if ((!request.omits_markers && tw_merge_finish(merge, &error) < 0) ||
+        tw_output_commit(&output, &error) < 0)
         return tw_fail("%s", error.text);
     summarize(merge, &output);
     return TW_EXIT_SUCCESS;
