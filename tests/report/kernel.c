@@ -252,6 +252,26 @@ TW_TEST_ROWS(an_overrun_is_a_loss_and_neither_a_long_turn_nor_a_long_wait, 2) {
     TW_ASSERT_CONTAINS(tw_run_ok("tracewire report trace"), "buffer_size_kb");
 }
 
+TW_TEST(one_machines_overrun_hides_no_wait_of_another) {
+    const struct step before[] = {{.at_ns = 100, .tid = 1}};
+    const struct step after[] = {{9000, 0, 1, SLEEPS, false}};
+    put_bundle(0, before, 1, true, false);
+    put_bundle(0, after, 1, true, true);
+    save(built.size);
+    tw_run_ok("mv trace lossy");
+    tw_bytes_clear(&built);
+    const struct step steps[] = {{.at_ns = 200, .tid = 2},
+                                 {210, 3, 2, PREEMPTED, false},
+                                 {250, 2, 3, SLEEPS, false},
+                                 {300, 0, 2, SLEEPS, false}};
+    put_bundle(0, steps, TW_COUNT(steps), true, false);
+    save(built.size);
+    tw_run_ok("tracewire merge lossy trace -o both");
+    const struct tw_reported report = tw_run_report("both");
+    ck_assert_str_eq(TABLE(report, "longest_waits", "tid", "machine_id", "duration_ns"), "2 2 40");
+    TW_ASSERT_CONTAINS(tw_run_ok("tracewire report both"), "read them.  (on lossy)\n");
+}
+
 static void put_marker(uint64_t at_ns, const char *text) {
     const size_t event = open_event(at_ns, 1);
     IN(3) {
