@@ -18,7 +18,7 @@
 struct tw_bus_options {
     const char *urls;          /* separated by commas */
     const char *host;          /* an agent's name; NULL for an operator */
-    const char *user;          /* with a password, defaults to `host` */
+    const char *user;          /* with a password, defaults to `host`, or to "operator" */
     const char *password_file; /* else TRACEWIRE_NATS_PASSWORD */
     const char *creds_file;
     const char *nkey_file; /* holds the seed */

@@ -56,7 +56,9 @@ struct tw_bus_name tw_bus_incident_id(const char *job, uint64_t sequence);
 /* NULL stands for any host or id. An invalid name gives an address that matches no record. */
 struct tw_bus_address tw_bus_address_of(enum tw_bus_topic topic, const char *host, const char *id);
 
-/* The dots of a name become '~', so that it is one token. */
+/* The dots of a name become '~', so that it is one token of a subject. Empty gives '*'. */
+struct tw_bus_name tw_bus_token_of(const char *name);
+
 struct tw_bus_subject tw_bus_subject_of(const struct tw_bus_address *address);
 
 bool tw_bus_parse_subject(const char *subject, struct tw_bus_address *address);

@@ -5,7 +5,7 @@
 
 /* Zero keeps what an existing stream has, and gives a new one the default. */
 struct tw_bus_limits {
-    uint32_t n_replicas;          /* 3 in a cluster that has as many servers, else 1 */
+    uint32_t n_replicas;          /* 3 in a cluster, else 1 */
     uint64_t max_trace_bytes;     /* as many as the server allows; when full, uploads wait */
     uint64_t max_age_ms;          /* of traces and reports: 7 days */
     uint64_t duplicate_window_ms; /* 120 s */
@@ -21,7 +21,7 @@ struct tw_bus_stream_state {
     uint64_t first_sequence, last_sequence;
     uint64_t created_ns; /* differs if the stream was made anew, and its sequences with it */
     uint32_t n_replicas;
-    char leader[128]; /* the server's name */
+    char leader[128]; /* the server's name; may be empty outside a cluster */
 };
 
 int tw_bus_stream_state(struct tw_bus *bus, enum tw_bus_stream stream,
