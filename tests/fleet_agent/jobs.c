@@ -1,0 +1,254 @@
+/* Real agents, given their orders straight through the bus. */
+#include <fcntl.h>
+#include <signal.h>
+
+#include "common/config/config.h"
+#include "consumer/fleet/transfer/download.h"
+#include "tests/fleet_rig/rig.h"
+#include "tests/support/report.h"
+
+#define ORDER(name) tracewire_FleetOrder_Kind_##name
+#define PHASE(name) tracewire_FleetReport_Phase_##name
+#define CONFIG                                                                                     \
+    "buffers { size_kb: 1024 } data_sources { config { name: 'track_event' } } "                   \
+    "tracewire { flight_recorder { trigger: 'slow' min_interval_ms: 0 } }"
+
+enum {
+    HOUR_MS = 3600 * 1000
+};
+
+static struct tw_nats *nats;
+static struct tw_bus *bus;
+
+static void start_fleet(void) {
+    nats = tw_start_nats(1);
+    bus = tw_join_bus(nats, NULL);
+}
+
+static void start_agent(struct tw_host *host, const char *flags) {
+    tw_start_agent(host, nats->urls, flags);
+    TW_WAIT_UNTIL(tw_has_printed(host->agent, "joined the fleet"));
+}
+
+static struct tw_host *join(const char *name, const char *flags) {
+    struct tw_host *host = tw_start_host(name, "", "");
+    start_agent(host, flags);
+    return host;
+}
+
+static void stop_agent(const struct tw_host *host) {
+    TW_ASSERT_STATUS(tw_signal_and_wait(host->agent, SIGTERM), 0);
+}
+
+static void finish(const struct tw_host *host) {
+    stop_agent(host);
+    tw_bus_free(bus);
+}
+
+static uint64_t send_order(struct tw_bus_address address, tracewire_FleetOrder_Kind kind,
+                           const char *job) {
+    TW_AUTO_BYTES struct tw_bytes config = {0};
+    ck_assert_int_eq(tw_config_load_text(tw_span_of_text(CONFIG), "job", &config, NULL, NULL), 0);
+    tracewire_FleetOrder order = {.job = tw_span_of_text(job),
+                                  .name = tw_span_of_text(job),
+                                  .trace_config = tw_bytes_span(&config)};
+    TW_SET(order, kind, kind);
+    TW_SET(order, duration_ms, HOUR_MS);
+    TW_SET(order, spreads_triggers, true);
+    TW_SET(order, incident_interval_ms, HOUR_MS);
+    uint64_t sequence;
+    ck_assert_int_eq(
+        tw_bus_publish(bus, address, TW_MESSAGE(tracewire_FleetOrder, &order), &sequence, NULL), 0);
+    return sequence;
+}
+
+static uint64_t order(tracewire_FleetOrder_Kind kind, const char *job) {
+    return send_order(tw_bus_address_of(TW_TOPIC_ORDER, NULL, job), kind, job);
+}
+
+static tracewire_FleetReport last_report(const struct tw_host *host, const char *capture) {
+    TW_AUTO_RECORD struct tw_bus_record record = {0};
+    tracewire_FleetReport report = {0};
+    const struct tw_bus_address address = tw_bus_address_of(TW_TOPIC_REPORT, host->name, capture);
+    if (tw_bus_read_last(bus, address, &record, NULL) == 1)
+        ck_assert_int_eq(tw_bus_decode(&record, TW_MESSAGE(tracewire_FleetReport, &report), NULL),
+                         0);
+    report.detail = tw_span_of_text(tw_text("%.*s", TW_SPAN_FORMAT(report.detail)));
+    return report;
+}
+
+/* Returns the report's detail. */
+static const char *await_phase(const struct tw_host *host, const char *capture,
+                               tracewire_FleetReport_Phase phase) {
+    tracewire_FleetReport report;
+    TW_WAIT_UNTIL((report = last_report(host, capture)).phase == phase);
+    return (const char *)report.detail.data;
+}
+
+static void emit(const struct tw_host *host, const char *steps) {
+    tw_run_ok("%s recorder_actor %s", host->env, steps);
+}
+
+static uint64_t delivered_events(const struct tw_host *host, const char *capture) {
+    await_phase(host, capture, PHASE(DELIVERED));
+    TW_AUTO_RECORD struct tw_bus_record record = {0};
+    tracewire_FleetManifest manifest = {0};
+    const struct tw_message message = TW_MESSAGE(tracewire_FleetManifest, &manifest);
+    const struct tw_bus_address address = tw_bus_address_of(TW_TOPIC_MANIFEST, host->name, capture);
+    ck_assert_int_eq(tw_bus_read_last(bus, address, &record, NULL), 1);
+    ck_assert_int_eq(tw_bus_decode(&record, message, NULL), 0);
+    ck_assert_uint_gt(manifest.clocks_count, 0);
+    TW_AUTO_CLOSE int fd = open("got.pftrace", O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    ck_assert_int_eq(tw_download_trace(bus, host->name, capture, &manifest, fd, NULL), 0);
+    tw_message_release(message);
+    return tw_reported_count(tw_run_report("got.pftrace"), "early");
+}
+
+static size_t count_sessions(const struct tw_host *host, const char *job) {
+    json_t *list = json_loads(
+        tw_run_ok("%s tracewire sessions --json --name 'fleet-%s-*'", host->env, job), 0, NULL);
+    ck_assert(json_is_array(list));
+    const size_t count = json_array_size(list);
+    json_decref(list);
+    return count;
+}
+
+TW_TEST(a_job_runs_once_through_restarts_redeliveries_and_a_lost_ledger) {
+    start_fleet();
+    struct tw_host *host = join("a", "");
+    order(ORDER(RECORD), "one");
+    await_phase(host, "one", PHASE(RECORDING));
+    emit(host, "early=100");
+    tw_signal_and_wait(host->agent, SIGKILL);
+    tw_signal_and_wait(host->daemon, SIGKILL);
+    order(ORDER(RECORD), "one");
+    start_agent(host, "");
+    tw_restart_daemon(host, "");
+    emit(host, "early=23");
+    order(ORDER(STOP), "one");
+    ck_assert_uint_eq(delivered_events(host, "one"), 123);
+
+    order(ORDER(RECORD), "one");
+    order(ORDER(RECORD), "two");
+    await_phase(host, "two", PHASE(RECORDING));
+    stop_agent(host);
+    tw_write_file("a/state/fleet/a/ledger", "\xff\xff");
+    start_agent(host, "");
+    ck_assert(tw_has_printed(host->agent, "was damaged"));
+    emit(host, "early=7");
+    order(ORDER(STOP), "two");
+    ck_assert_uint_eq(delivered_events(host, "two"), 7);
+    ck_assert_uint_eq(count_sessions(host, "one"), 1);
+    ck_assert_uint_eq(count_sessions(host, "two"), 1);
+    ck_assert_int_eq(last_report(host, "one").phase, PHASE(DELIVERED));
+    finish(host);
+}
+
+TW_TEST(an_agent_waits_for_the_servers_and_keeps_its_job_meanwhile) {
+    start_fleet();
+    struct tw_host *host = join("a", "");
+    order(ORDER(RECORD), "job");
+    await_phase(host, "job", PHASE(RECORDING));
+    tw_signal_and_wait(host->agent, SIGKILL);
+    tw_kill_node(&nats->nodes[0]);
+    tw_start_agent(host, nats->urls, "");
+    TW_WAIT_UNTIL(tw_has_printed(host->agent, "trying again"));
+    emit(host, "early=50");
+    tw_restart_node(&nats->nodes[0]);
+    order(ORDER(STOP), "job");
+    ck_assert_uint_eq(delivered_events(host, "job"), 50);
+    finish(host);
+}
+
+TW_TEST(the_policy_overrides_jobs) {
+    start_fleet();
+    struct tw_host *brief = join("brief", "--max-duration 50ms --no-standing");
+    struct tw_host *closed = join("closed", "--allow-source 'linux.*'");
+    order(ORDER(RECORD), "job");
+    order(ORDER(START), "standing");
+    const char *detail = await_phase(brief, "job", PHASE(FAILED));
+    TW_ASSERT_CONTAINS(detail, "cut the duration");
+    TW_ASSERT_CONTAINS(detail, "none of the job's data sources ran");
+    TW_ASSERT_CONTAINS(await_phase(brief, "standing", PHASE(REFUSED)), "--no-standing");
+    TW_ASSERT_CONTAINS(await_phase(closed, "job", PHASE(REFUSED)), "--allow-source");
+    ck_assert_uint_eq(count_sessions(closed, "*"), 0);
+
+    stop_agent(brief);
+    start_agent(brief, "");
+    await_phase(brief, "standing", PHASE(RECORDING));
+    stop_agent(brief);
+    finish(closed);
+}
+
+TW_TEST(a_cancelled_job_sends_nothing_and_hosts_give_no_orders) {
+    start_fleet();
+    struct tw_host *host = join("a", "");
+    send_order(tw_bus_address_of(TW_TOPIC_INCIDENT, "b", NULL), ORDER(RECORD), "from-b");
+    order(ORDER(RECORD), "job");
+    await_phase(host, "job", PHASE(RECORDING));
+    emit(host, "early=5");
+    order(ORDER(CANCEL), "job");
+    await_phase(host, "job", PHASE(CANCELLED));
+    TW_AUTO_RECORD struct tw_bus_record record = {0};
+    uint64_t cursor = 0;
+    ck_assert_int_eq(tw_bus_read_stream(bus, TW_STREAM_TRACES, &cursor, &record, NULL), 0);
+    ck_assert_uint_eq(count_sessions(host, "*"), 1);
+    ck_assert_ptr_null(strstr(tw_run_ok("%s tracewire status", host->env), "fleet-job"));
+    finish(host);
+}
+
+TW_TEST(a_trigger_on_one_host_is_one_incident_on_all) {
+    start_fleet();
+    struct tw_host *first = join("first", "");
+    order(ORDER(START), "over");
+    order(ORDER(STOP), "over");
+    const uint64_t sequence = order(ORDER(START), "job");
+    struct tw_host *late = join("late", "");
+    await_phase(first, "job", PHASE(RECORDING));
+    await_phase(late, "job", PHASE(RECORDING));
+    ck_assert_uint_eq(count_sessions(late, "over"), 0);
+    emit(first, "early=10");
+    emit(late, "early=20");
+
+    tw_run_ok("%s tracewire trigger slow", first->env);
+    const struct tw_bus_name incident = tw_bus_incident_id("job", sequence + 1);
+    ck_assert_uint_eq(delivered_events(first, incident.text), 10);
+    ck_assert_uint_eq(delivered_events(late, incident.text), 20);
+
+    tw_run_ok("%s tracewire trigger slow", late->env);
+    TW_WAIT_UNTIL(tw_has_printed(late->agent, "began no incident"));
+    emit(first, "early=1");
+    const struct tw_bus_name ordered = tw_bus_incident_id("job", order(ORDER(TRIGGER), "job"));
+    order(ORDER(STOP), "job");
+    ck_assert_uint_eq(delivered_events(first, ordered.text), 11);
+    ck_assert(!last_report(first, tw_bus_incident_id("job", sequence + 2).text).has_phase);
+    await_phase(first, "job", PHASE(STOPPED));
+    stop_agent(late);
+    finish(first);
+}
+
+TW_TEST(a_trigger_is_raised_by_an_agent_that_was_down_for_it) {
+    start_fleet();
+    struct tw_host *host = join("a", "");
+    const uint64_t sequence = order(ORDER(START), "job");
+    await_phase(host, "job", PHASE(RECORDING));
+    stop_agent(host);
+    emit(host, "early=9");
+    tw_run_ok("%s tracewire trigger slow", host->env);
+    start_agent(host, "");
+    ck_assert_uint_eq(delivered_events(host, tw_bus_incident_id("job", sequence + 1).text), 9);
+    finish(host);
+}
+
+TW_TEST(two_agents_with_one_name_are_told) {
+    start_fleet();
+    struct tw_host *host = join("a", "--announce-every 20ms");
+    const char *again =
+        tw_text("%s tracewire fleet agent --nats %s --name a", host->env, nats->urls);
+    TW_ASSERT_CONTAINS(TW_ASSERT_STATUS(tw_run("%s", again), 1).err, "running here already");
+    const struct tw_process twin =
+        tw_spawn("exec %s --state-dir twin --announce-every 33ms", again);
+    TW_WAIT_UNTIL(tw_has_printed(host->agent, "another agent is named 'a'"));
+    TW_ASSERT_STATUS(tw_signal_and_wait(twin, SIGTERM), 0);
+    finish(host);
+}
