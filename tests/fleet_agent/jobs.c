@@ -237,6 +237,14 @@ TW_TEST(a_trigger_is_raised_by_an_agent_that_was_down_for_it) {
     tw_run_ok("%s tracewire trigger slow", host->env);
     start_agent(host, "");
     ck_assert_uint_eq(delivered_events(host, tw_bus_incident_id("job", sequence + 1).text), 9);
+
+    /* Without its ledger it keeps the ring, and raises nothing twice. */
+    stop_agent(host);
+    ck_assert_int_eq(unlink("a/state/fleet/a/ledger"), 0);
+    start_agent(host, "");
+    TW_WAIT_UNTIL(tw_has_printed(host->agent, "job: recording"));
+    ck_assert_uint_eq(order(ORDER(TRIGGER), "job"), sequence + 2);
+    ck_assert_uint_eq(delivered_events(host, tw_bus_incident_id("job", sequence + 2).text), 9);
     finish(host);
 }
 

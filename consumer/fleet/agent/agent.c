@@ -57,6 +57,14 @@ static int connect_bus(struct tw_agent *agent, struct tw_error *error) {
     return 0;
 }
 
+static void go_online(struct tw_agent *agent) {
+    agent->is_online = true;
+    agent->announcement_due_ms = 0;
+    for (struct tw_task *task = agent->ledger.tasks; task; task = task->next)
+        if (task->n_failures > 0)
+            task->due_ms = 0;
+}
+
 /* The slow poll, and the way back after a failure. */
 static int check_streams(struct tw_agent *agent, struct tw_error *error) {
     int rc = agent->bus ? 0 : connect_bus(agent, error);
@@ -67,8 +75,7 @@ static int check_streams(struct tw_agent *agent, struct tw_error *error) {
     if (rc < 0)
         return rc;
     if (!agent->is_online)
-        agent->announcement_due_ms = 0;
-    agent->is_online = true;
+        go_online(agent);
     agent->check_due_ms = tw_monotonic_ms() + agent->options.announce_every_ms;
     return 0;
 }
@@ -106,18 +113,22 @@ static void advance_tasks(struct tw_agent *agent) {
 }
 
 static void tell_fleet(struct tw_agent *agent) {
+    const char *name = agent->options.bus.host;
     struct tw_error error;
     if (agent->is_online && tw_monotonic_ms() >= agent->announcement_due_ms &&
-        tw_agent_bus_worked(agent, tw_announce(agent, &error), &error)) {
-        if (!agent->has_joined || agent->outage.code != 0)
-            tw_agent_log(agent, "%sjoined the fleet as '%s'", agent->has_joined ? "re" : "",
-                         agent->options.bus.host);
+        tw_agent_bus_worked(agent, tw_announce(agent, &error), &error) && !agent->has_joined) {
+        tw_agent_log(agent, "joined the fleet as '%s'", name);
         agent->has_joined = true;
         agent->outage.code = 0;
-        tw_backoff_reset(&agent->backoff);
     }
     for (struct tw_task *task = agent->ledger.tasks; task; task = task->next)
         tw_task_report(agent, task);
+    if (!agent->is_online)
+        return;
+    if (agent->outage.code != 0)
+        tw_agent_log(agent, "rejoined the fleet as '%s'", name);
+    agent->outage.code = 0;
+    tw_backoff_reset(&agent->backoff);
 }
 
 static void await_work(struct tw_agent *agent) {

@@ -85,6 +85,23 @@ static int start(struct tw_agent *agent, struct tw_task *task, const struct tw_p
                                     tw_bytes_span(&permit->config), error);
 }
 
+/* A lost ledger started it. Its ring is kept, and its earlier triggers are not raised again. */
+static int take_up(struct tw_agent *agent, struct tw_task *task, const struct tw_permit *permit,
+                   int64_t session_id, struct tw_error *error) {
+    struct tw_daemon_trace trace = {0};
+    int64_t last_id;
+    do {
+        last_id = trace.id;
+        const int rc = tw_daemon_next_triggered(&agent->daemon, session_id, last_id, &trace, error);
+        if (rc < 0)
+            return rc;
+    } while (trace.id != 0);
+    task->saved.session_id = session_id;
+    task->saved.trace_id = last_id;
+    task->saved.config_checksum = tw_checksum(tw_bytes_span(&permit->config));
+    return 0;
+}
+
 /* Starts it again whenever it is gone, as after a reboot, or the policy has changed. */
 static int keep_running(struct tw_agent *agent, struct tw_task *task,
                         const struct tw_permit *permit, struct tw_error *error) {
@@ -93,6 +110,8 @@ static int keep_running(struct tw_agent *agent, struct tw_task *task,
     int rc = tw_daemon_find(&agent->daemon, name.text, &session, error);
     if (rc == 0)
         rc = look_for_triggers(agent, task, &session, error);
+    if (session.is_live && task->saved.step == TW_STEP(WAITING) && task->saved.session_id == 0)
+        rc = take_up(agent, task, permit, session.id, error);
     if (rc == 0 && (!session.is_live ||
                     task->saved.config_checksum != tw_checksum(tw_bytes_span(&permit->config)))) {
         rc = session.is_live ? tw_daemon_stop(&agent->daemon, name.text, error) : 0;
@@ -117,15 +136,18 @@ static int keep_running(struct tw_agent *agent, struct tw_task *task,
 /* Returns whether it is not running. */
 static bool halt(struct tw_agent *agent, struct tw_task *task) {
     struct tw_error error;
-    if (task->saved.step == TW_STEP(WAITING))
+    const bool was_started = task->saved.step != TW_STEP(WAITING);
+    if (!was_started && !task->saved.is_history) /* or else a lost ledger may have started it */
         return true;
     if (tw_daemon_stop(&agent->daemon, tw_task_session_name(agent, task).text, &error) == -EAGAIN) {
         tw_task_put_off(agent, task, &error);
         return false;
     }
     tw_task_enter(agent, task, TW_STEP(WAITING));
-    tw_task_show(task, TW_PHASE(STOPPED));
-    agent->announcement_due_ms = 0;
+    if (was_started) {
+        tw_task_show(task, TW_PHASE(STOPPED));
+        agent->announcement_due_ms = 0;
+    }
     return true;
 }
 
