@@ -14,6 +14,7 @@ static const struct topic {
     bool has_host, has_id;
 } topics[TW_N_TOPICS] = {
     [TW_TOPIC_ORDER] = {"order", TW_STREAM_JOBS, false, true},
+    [TW_TOPIC_ROLL] = {"roll", TW_STREAM_REPORTS, false, true},
     [TW_TOPIC_INCIDENT] = {"incident", TW_STREAM_JOBS, true, false},
     [TW_TOPIC_ANNOUNCEMENT] = {"announcement", TW_STREAM_HOSTS, true, false},
     [TW_TOPIC_REPORT] = {"report", TW_STREAM_REPORTS, true, true},

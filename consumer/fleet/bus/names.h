@@ -19,6 +19,7 @@ enum tw_bus_stream {
 
 enum tw_bus_topic {
     TW_TOPIC_ORDER,        /* JOBS     tracewire.order.JOB                   FleetOrder */
+    TW_TOPIC_ROLL,         /* REPORTS  tracewire.roll.JOB                    FleetOrder: hosts */
     TW_TOPIC_INCIDENT,     /* JOBS     tracewire.host.HOST.incident          FleetOrder */
     TW_TOPIC_ANNOUNCEMENT, /* HOSTS    tracewire.host.HOST.announcement      FleetAnnouncement */
     TW_TOPIC_REPORT,       /* REPORTS  tracewire.host.HOST.report.CAPTURE    FleetReport */
