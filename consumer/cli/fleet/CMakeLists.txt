@@ -3,7 +3,7 @@ if(NOT TRACEWIRE_FLEET)
   return()
 endif()
 
-file(GLOB sources CONFIGURE_DEPENDS *.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c support/*.c)
 list(FILTER sources EXCLUDE REGEX "/absent\\.c$")
 target_sources(tracewire PRIVATE ${sources})
 target_link_libraries(tracewire PRIVATE tw_fleet)

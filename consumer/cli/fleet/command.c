@@ -3,14 +3,21 @@
 #include "consumer/cli/fleet/actions.h"
 #include "consumer/cli/support/usage.h"
 
-#pragma weak tw_fleet_command_agent
-
 static const struct action {
     const char *name;
     int (*run)(int argc, char **argv);
     const char *summary;
 } actions[] = {
+    {"hosts", tw_fleet_command_hosts, "List the hosts, with their labels and health"},
+    {"record", tw_fleet_command_record, "Record on every matching host, and merge the traces"},
+    {"start", tw_fleet_command_start, "Start a standing flight recorder"},
+    {"trigger", tw_fleet_command_trigger, "Take a snapshot of one on all its hosts"},
+    {"stop", tw_fleet_command_stop, "End one"},
+    {"jobs", tw_fleet_command_jobs, "List recordings, standing jobs and incidents"},
+    {"pull", tw_fleet_command_pull, "Fetch the traces of a recording or an incident"},
+    {"cancel", tw_fleet_command_cancel, "Make the hosts give one up"},
     {"agent", tw_fleet_command_agent, "Join this host's daemon to a fleet"},
+    {"init", tw_fleet_command_init, "Make the fleet's streams, or change their limits"},
 };
 
 static void list_actions(FILE *out) {
