@@ -17,3 +17,8 @@ if(TRACEWIRE_TLS)
   add_executable(bench-remote EXCLUDE_FROM_ALL remote.c)
   target_link_libraries(bench-remote PRIVATE tw_consumer tw_sdk tw_common PkgConfig::openssl)
 endif()
+
+if(TRACEWIRE_FLEET)
+  add_executable(bench-fleet EXCLUDE_FROM_ALL fleet.c)
+  target_link_libraries(bench-fleet PRIVATE tw_fleet tw_sdk)
+endif()
