@@ -9,7 +9,7 @@
 #include "consumer/fleet/bus/streams.h"
 #include "consumer/fleet/transfer/checkpoint.h"
 #include "consumer/fleet/transfer/chunk.h"
-#include "consumer/include/tracewire-consumer.h"
+#include "consumer/fleet/transfer/spool.h"
 
 enum {
     MIN_CHUNK_BYTES = 16 * 1024,
@@ -23,9 +23,8 @@ struct attempt {
     int checkpoint_fd;
     struct tw_checkpoint sent;
 
-    uint64_t read_bytes; /* those before `pending` */
+    uint64_t read_bytes;
     uint32_t read_checksum;
-    struct tw_bytes pending; /* less than a chunk */
     struct tw_chunk_codec codec;
     uint64_t paid_until_ns; /* the cap allows what has been sent by this time */
     struct tw_error error;
@@ -145,41 +144,35 @@ static int check_sent_part(struct attempt *attempt) {
     return start_over(attempt, "the stored trace is not the one that was being sent");
 }
 
-static int take_pending(struct attempt *attempt) {
-    const struct tw_span data = tw_bytes_span(&attempt->pending);
+static int take_piece(struct attempt *attempt, struct tw_span piece) {
     if (attempt->read_bytes < attempt->sent.trace_bytes)
-        attempt->read_checksum = tw_chunk_chain(attempt->read_checksum, tw_checksum(data));
-    else if (check_sent_part(attempt) < 0 || send_chunk(attempt, data) < 0)
+        attempt->read_checksum = tw_chunk_chain(attempt->read_checksum, tw_checksum(piece));
+    else if (check_sent_part(attempt) < 0 || send_chunk(attempt, piece) < 0)
         return attempt->error.code;
-    attempt->read_bytes += data.size;
-    tw_bytes_clear(&attempt->pending);
+    attempt->read_bytes += piece.size;
     return 0;
 }
 
-static int on_trace_bytes(void *user, const void *data, size_t size) {
-    struct attempt *attempt = user;
-    for (size_t at = 0; at < size;) {
-        const size_t taken = TW_MIN(size - at, attempt->sent.chunk_bytes - attempt->pending.size);
-        tw_bytes_append(&attempt->pending, (const uint8_t *)data + at, taken);
-        at += taken;
-        if (attempt->pending.failed)
-            return tw_error_no_memory(&attempt->error);
-        if (attempt->pending.size == attempt->sent.chunk_bytes && take_pending(attempt) < 0)
-            return attempt->error.code;
-    }
-    return 0;
+static void drop_spool(struct tw_spool **slot) {
+    tw_spool_free(*slot);
 }
 
 static int send_chunks(struct attempt *attempt, struct tw_consumer *consumer) {
     const struct tw_upload *upload = attempt->upload;
+    const size_t chunk_bytes = attempt->sent.chunk_bytes;
+    TW_AUTO(drop_spool)
+    struct tw_spool *spool =
+        tw_spool_new(consumer, upload->session_id, upload->trace_id, chunk_bytes);
+    if (!spool)
+        return tw_error_no_memory(&attempt->error);
     attempt->paid_until_ns = tw_clock_ns(CLOCK_MONOTONIC);
-    const int rc = tw_consumer_read_stored_trace(consumer, upload->session_id, upload->trace_id,
-                                                 on_trace_bytes, NULL, attempt);
-    if (attempt->error.code < 0)
-        return attempt->error.code;
-    if (rc < 0)
+    struct tw_span piece;
+    while ((piece = tw_spool_next(spool)).size == chunk_bytes)
+        if (take_piece(attempt, piece) < 0)
+            return attempt->error.code;
+    if (tw_consumer_last_result(consumer)->code < 0)
         return fail_as_daemon(consumer, &attempt->error);
-    if (attempt->pending.size > 0 && take_pending(attempt) < 0)
+    if (piece.size > 0 && take_piece(attempt, piece) < 0)
         return attempt->error.code;
     return check_sent_part(attempt);
 }
@@ -210,7 +203,6 @@ static int send_manifest(struct attempt *attempt) {
 
 static void attempt_deinit(struct attempt *attempt) {
     tw_close_slot(&attempt->checkpoint_fd);
-    tw_bytes_deinit(&attempt->pending);
     tw_chunk_codec_deinit(&attempt->codec);
 }
 
