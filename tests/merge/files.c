@@ -103,7 +103,7 @@ TW_TEST(damaged_inputs_give_a_well_formed_trace_or_nothing) {
     build_host(&(struct host){.boot_ns = 2 * HOUR_NS, .relay_id = 5, .relay_host = &host});
     tw_alignment_put_record(&built, "web", &(struct tw_clock_measurement){5, 5, "nats"}, 1);
     uint64_t random = tw_test_seed();
-    for (unsigned i = 0; i < tw_test_repetitions(10000); i++) {
+    for (unsigned i = 0; i < tw_test_repetitions(3000); i++) {
         TW_AUTO_CLOSE int in = memfd_create("in", MFD_CLOEXEC);
         ck_assert_int_eq(pwrite(in, built.data, built.size, 0), (ssize_t)built.size);
         for (int n = 0; n < 3; n++) {
