@@ -119,6 +119,8 @@ TW_TEST(a_job_runs_once_through_restarts_redeliveries_and_a_lost_ledger) {
     order(ORDER(RECORD), "one");
     await_phase(host, "one", PHASE(RECORDING));
     emit(host, "early=100");
+    /* A producer that has ended cannot give the next daemon what this one has not yet read. */
+    TW_WAIT_UNTIL(!strstr(tw_run_ok("%s tracewire status", host->env), "recorder_actor"));
     tw_signal_and_wait(host->agent, SIGKILL);
     tw_signal_and_wait(host->daemon, SIGKILL);
     order(ORDER(RECORD), "one");
@@ -194,6 +196,25 @@ TW_TEST(a_cancelled_job_sends_nothing_and_hosts_give_no_orders) {
     ck_assert_int_eq(tw_bus_read_stream(bus, TW_STREAM_TRACES, &cursor, &record, NULL), 0);
     ck_assert_uint_eq(count_sessions(host, "*"), 1);
     ck_assert_ptr_null(strstr(tw_run_ok("%s tracewire status", host->env), "fleet-job"));
+    finish(host);
+}
+
+TW_TEST(a_trace_that_waits_for_its_turn_outlasts_retention) {
+    start_fleet();
+    struct tw_host *host = tw_start_host("a", "", "--keep-bytes 1kb");
+    start_agent(host, "--max-upload-rate 4kb");
+    static const char *const jobs[] = {"slow", "queued", "newest"};
+    for (size_t i = 0; i < TW_COUNT(jobs); i++) {
+        order(ORDER(RECORD), jobs[i]);
+        await_phase(host, jobs[i], PHASE(RECORDING));
+        emit(host, i == 0 ? "early=200000" : "early=30");
+        order(ORDER(STOP), jobs[i]);
+        TW_WAIT_UNTIL(last_report(host, jobs[i]).phase >= PHASE(UPLOADING));
+    }
+    order(ORDER(CANCEL), "slow");
+    ck_assert_uint_eq(delivered_events(host, "queued"), 30);
+    await_phase(host, "newest", PHASE(DELIVERED));
+    TW_WAIT_UNTIL(strcmp(tw_run_ok("ls a/state/traces | wc -l"), "1\n") == 0);
     finish(host);
 }
 
