@@ -112,6 +112,7 @@ TW_TEST(with_boot_clocks_an_hour_apart_a_send_precedes_its_receive) {
     const uint64_t gap_ns = tw_json_number(second, "shift_ns") - tw_json_number(first, "shift_ns");
     ck_assert_uint_le((uint64_t)llabs((int64_t)gap_ns - HOUR_NS),
                       tw_json_number(first, "error_ns") + tw_json_number(second, "error_ns"));
+    ck_assert_ptr_nonnull(json_string_value(json_object_get(first, "reference")));
     if (tw_has_reader())
         ck_assert_str_eq(tw_query("all", "SELECT a.name, b.name, b.ts > a.ts FROM flow "
                                          "JOIN slice a ON slice_out = a.id "

@@ -19,10 +19,11 @@ static void copy_measurements(struct measurements *out, const tracewire_FleetMan
         const tracewire_FleetClock *clock = &manifest->clocks[i];
         snprintf(out->references[i], sizeof out->references[i], "%.*s",
                  TW_SPAN_FORMAT(clock->server));
+        /* A server that is in no cluster gives no name. */
         out->list[i] = (struct tw_clock_measurement){
             .offset_ns = (int64_t)(clock->fleet_ns - clock->boot_ns),
             .error_ns = clock->error_ns,
-            .reference = out->references[i],
+            .reference = out->references[i][0] ? out->references[i] : "the NATS server",
         };
     }
 }

@@ -19,11 +19,13 @@ const char *tw_part_phase_name(enum tw_part_phase phase) {
 
 void tw_part_set(struct tw_part *part, enum tw_part_phase phase, struct tw_span detail) {
     TW_AUTO_BYTES struct tw_bytes text = {0};
-    tw_text_append_printable(&text, tw_span_of(detail.data, TW_MIN(detail.size, sizeof part->detail)));
+    tw_text_append_printable(&text,
+                             tw_span_of(detail.data, TW_MIN(detail.size, sizeof part->detail)));
     size_t size = text.failed ? 0 : TW_MIN(text.size, sizeof part->detail - 1);
     while (size > 0 && size < text.size && (text.data[size] & 0xc0) == 0x80)
         size--;
-    snprintf(part->detail, sizeof part->detail, "%.*s", TW_SPAN_FORMAT(tw_span_of(text.data, size)));
+    snprintf(part->detail, sizeof part->detail, "%.*s",
+             TW_SPAN_FORMAT(tw_span_of(text.data, size)));
     part->phase = phase;
 }
 
@@ -290,8 +292,8 @@ static uint64_t deadline_ns(const struct tw_roll *roll, const struct tw_part *pa
     if (part->absence && (part->phase == TW_PART_UNANSWERED || roll->goal == TW_GOAL_END))
         return 0;
     if (part->phase == TW_PART_UNANSWERED)
-        return TW_MAX(roll->due_ns, roll->answered_ns + TW_MIN(roll->patience_ms, FIRST_ANSWER_MS) *
-                                                            TW_NS_PER_MS);
+        return TW_MAX(roll->due_ns, roll->answered_ns +
+                                        TW_MIN(roll->patience_ms, FIRST_ANSWER_MS) * TW_NS_PER_MS);
     return TW_MAX(roll->due_ns, part->heard_ns) + roll->patience_ms * TW_NS_PER_MS;
 }
 
@@ -310,8 +312,9 @@ int tw_roll_advance(struct tw_roll *roll, struct tw_operator *self, struct tw_er
     if (rc < 0)
         return rc;
     /* Nobody is late while its answer may be among the reports that are still unread. */
+    const uint64_t read_up_to_ns = rc > 0 ? TW_MIN(record.fleet_ns, began_ns) : began_ns;
     for (const struct tw_part *part = roll->parts; part; part = part->hh.next)
-        if (is_on_its_way(roll, part) && (rc > 0 || began_ns < deadline_ns(roll, part)))
+        if (is_on_its_way(roll, part) && read_up_to_ns < deadline_ns(roll, part))
             return 0;
     return 1;
 }
