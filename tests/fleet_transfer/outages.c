@@ -103,12 +103,14 @@ TW_TEST(an_agent_and_its_daemon_are_killed_in_mid_upload) {
     replace_agent(host, SLOWLY);
     await_more_chunks();
 
-    /* Retention spares the newest trace in any case. */
-    tw_run_ok("%s sh -c 'tracewire start newer -c ring.cfg && tracewire stop newer'", host->env);
+    /* Retention spares a live session's newest trace in any case. */
+    tw_run_ok("%s sh -c 'tracewire snapshot $(tracewire status | grep -om1 fleet-[0-9a-f-]*-web)'",
+              host->env);
     tw_signal_and_wait(host->daemon, SIGKILL);
     tw_restart_daemon(host, "--keep-bytes 1kb");
     replace_agent(host, "");
     expect_every_event_once(2);
+    TW_WAIT_UNTIL(strcmp(tw_run_ok("ls web/state/traces | wc -l"), "1\n") == 0); /* released */
 }
 
 TW_TEST(the_leader_of_three_servers_is_killed_in_mid_upload) {
