@@ -25,9 +25,9 @@ struct tw_link {
     struct tw_error error; /* why it failed */
     char *address;         /* NULL for a socket that was handed over */
     bool is_remote;        /* so it is pinged, and carries no descriptors */
+    bool awaits_daemon;
     struct tw_remote *remote;
     struct tw_keepalive keepalive;
-    bool awaits_daemon;
     uint64_t timeout_ms;
     uint64_t give_up_at_ms;
     uint64_t redial_at_ms;
