@@ -281,3 +281,21 @@ TW_TEST(two_agents_with_one_name_are_told) {
     TW_ASSERT_STATUS(tw_signal_and_wait(twin, SIGTERM), 0);
     finish(host);
 }
+
+/* Its frequent announcements include the look for a twin, which these permissions refuse. */
+TW_TEST(an_agent_needs_no_more_than_the_shipped_permissions) {
+    nats = tw_start_guarded_nats(1, "a");
+    bus = tw_join_bus(nats, NULL);
+    struct tw_host *host = join("a", "--nats-password-file nats/hosts/a --announce-every 20ms");
+    const uint64_t sequence = order(ORDER(START), "job");
+    await_phase(host, "job", PHASE(RECORDING));
+    emit(host, "early=12");
+    tw_run_ok("%s tracewire trigger slow", host->env);
+    ck_assert_uint_eq(delivered_events(host, tw_bus_incident_id("job", sequence + 1).text), 12);
+
+    tw_write_file("wrong", "not the password");
+    TW_ASSERT_STATUS(
+        tw_run("tracewire fleet agent --nats %s --name a --nats-password-file wrong", nats->urls),
+        1);
+    finish(host);
+}
