@@ -159,8 +159,14 @@ TW_TEST(a_standing_job_reaches_a_later_host_and_one_trigger_captures_all) {
     ck_assert_str_eq(tw_run_ok("%s tracewire sessions --json", other->env), "[]\n");
 }
 
-TW_TEST(a_cancelled_recording_delivers_nothing) {
-    join(start_fleet(), "one", "", "");
+TW_TEST(under_the_shipped_permissions_a_cancelled_recording_delivers_nothing) {
+    const char *urls = tw_start_guarded_nats(1, "one")->urls;
+    setenv("TRACEWIRE_NATS", urls, 1);
+    tw_run_ok("tracewire fleet init --nats-user operator "
+              "--nats-password-file nats/operators/operator");
+    join(urls, "one", "", "--nats-password-file nats/hosts/one");
+    setenv("TRACEWIRE_NATS_USER", "operator", 1);
+    setenv("TRACEWIRE_NATS_PASSWORD", tw_run_ok("tr -d '\\n' < nats/operators/operator"), 1);
     const struct tw_process cli = tw_spawn("exec tracewire fleet record -t 5m --start-in 0 -o all");
     TW_WAIT_UNTIL(tw_has_printed(cli, "Recording on 1 host."));
     tw_run_ok("tracewire fleet cancel %s", latest_id());
