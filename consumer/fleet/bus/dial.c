@@ -99,7 +99,7 @@ static bool quote(char *out, size_t capacity, const char *text) {
 
 static int set_password(natsOptions *settings, const struct tw_bus_options *options,
                         struct tw_error *error) {
-    char secret[MAX_SECRET_BYTES];
+    char secret[MAX_SECRET_BYTES] = "";
     const char *password = getenv("TRACEWIRE_NATS_PASSWORD");
     if (options->password_file) {
         const int rc = read_secret(options->password_file, secret, error);
