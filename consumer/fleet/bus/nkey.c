@@ -30,7 +30,7 @@ static void regroup(const uint8_t *in, size_t in_bits, uint8_t *out, size_t out_
     memset(out, 0, n_out);
     for (size_t at = 0; at < n_out * out_bits; at++) {
         const unsigned bit = ((unsigned)in[at / in_bits] >> (in_bits - 1 - at % in_bits)) & 1U;
-        out[at / out_bits] = (uint8_t)(out[at / out_bits] << 1 | bit);
+        out[at / out_bits] = (uint8_t)((unsigned)out[at / out_bits] << 1 | bit);
     }
 }
 
