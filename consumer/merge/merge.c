@@ -9,6 +9,7 @@
 #include "common/wire/writer.h"
 #include "consumer/merge/flows.h"
 #include "consumer/merge/machines.h"
+#include "consumer/merge/scratch.h"
 #include "consumer/trace/reader.h"
 
 enum {
@@ -251,12 +252,20 @@ int tw_merge_add(struct tw_merge *merge, const struct tw_merge_input *input,
     const off_t start = lseek(input->fd, 0, SEEK_CUR);
     if (start >= 0)
         return add_file(merge, input, input->fd, start, flaws, error);
-    TW_AUTO(close_stream) FILE *file = tmpfile();
-    if (!file || !spool(input->fd, file))
-        return tw_error_set(error, -errno,
-                            "cannot copy %s to a file in /tmp: %s; save it, and merge the file",
-                            tw_printable(tw_span_of_text(input->label)).text, strerror(errno));
-    return add_file(merge, input, fileno(file), 0, flaws, error);
+    const int fd = tw_scratch_open(error);
+    if (fd < 0)
+        return fd;
+    TW_AUTO(close_stream) FILE *file = fdopen(fd, "w");
+    if (!file) {
+        close(fd);
+        return tw_error_no_memory(error);
+    }
+    if (!spool(input->fd, file))
+        return tw_error_set(
+            error, -errno,
+            "cannot copy %s to a temporary file: %s; set TMPDIR to a folder with room",
+            tw_printable(tw_span_of_text(input->label)).text, strerror(errno));
+    return add_file(merge, input, fd, 0, flaws, error);
 }
 
 int tw_merge_finish(struct tw_merge *merge, struct tw_error *error) {

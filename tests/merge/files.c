@@ -62,6 +62,16 @@ TW_TEST(a_file_that_is_cut_short_spoils_nothing_after_it) {
     ck_assert_str_eq(report.warnings, "");
 }
 
+TW_TEST(a_pipe_is_copied_to_tmpdir_and_leaves_nothing_there) {
+    build_sample(100);
+    const struct tw_reported alone = report_built();
+    const char *command = "cat trace | TMPDIR=room tracewire merge - -o all";
+    TW_ASSERT_CONTAINS(TW_ASSERT_STATUS(tw_run("%s", command), 1).err,
+                       "cannot make a file in room");
+    tw_run_ok("mkdir room && %s && rmdir room", command);
+    ck_assert_uint_eq(tw_run_report("all").events, alone.events);
+}
+
 static const struct {
     const char *arguments, *message;
     int status;

@@ -1,0 +1,7 @@
+/* Room on disk for a trace that is read more than once. */
+#pragma once
+
+#include "common/base/error.h"
+
+/* Returns the descriptor of a nameless file in TMPDIR, or a negative errno. */
+int tw_scratch_open(struct tw_error *error);
