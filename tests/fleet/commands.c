@@ -17,7 +17,8 @@ static struct tw_bus *start_fleet(void) {
 static void put(struct tw_bus *bus, enum tw_bus_topic topic, const char *host, const char *id,
                 struct tw_message message) {
     struct tw_error error;
-    ck_assert_msg(tw_bus_publish(bus, tw_bus_address_of(topic, host, id), message, NULL, &error) == 0,
+    ck_assert_msg(tw_bus_publish(bus, tw_bus_address_of(topic, host, id), message, NULL, &error) ==
+                      0,
                   "%s", error.text);
 }
 
@@ -76,6 +77,7 @@ TW_TEST(bad_usage_is_told_before_any_server_is_tried) {
         {"start x --spread", "--snapshot-on"},
         {"start x -t 1s", "until"},
         {"pull", "which job"},
+        {"forget", "which hosts"},
         {"stop a b", "unexpected"},
         {"init --replicas 9", "at most"},
     };
@@ -91,7 +93,8 @@ TW_TEST(bad_usage_is_told_before_any_server_is_tried) {
 
 TW_TEST(each_mishap_is_reported_for_its_host_alone) {
     TW_AUTO_BUS struct tw_bus *bus = start_fleet();
-    static const char *const hosts[] = {"sound", "corrupt", "lost", "junk", "rude", "stuck", "mute"};
+    static const char *const hosts[] = {"sound", "corrupt", "lost", "junk",
+                                        "rude",  "stuck",   "mute"};
     for (size_t i = 0; i < TW_COUNT(hosts); i++)
         announce(bus, hosts[i], "web");
     announce(bus, "uninvited", "\033[2J\xff");
@@ -107,9 +110,12 @@ TW_TEST(each_mishap_is_reported_for_its_host_alone) {
     const struct tw_outcome outcome =
         TW_ASSERT_STATUS(tw_run("tracewire fleet pull %s --wait 10ms -o all --json", id), 3);
     static const char *const expected[] = {
-        "corrupt: failed",   "lost: failed",
-        "junk: failed",      "rude: refused: no\\x1b[2J",
-        "all: 1 of 7 hosts", "stuck: missing: it got no further than 'uploading': the stream is full",
+        "corrupt: failed",
+        "lost: failed",
+        "junk: failed",
+        "rude: refused: no\\x1b[2J",
+        "all: 1 of 7 hosts",
+        "stuck: missing: it got no further than 'uploading': the stream is full",
         "mute: missing: it did not answer"};
     for (size_t i = 0; i < TW_COUNT(expected); i++)
         TW_ASSERT_CONTAINS(outcome.err, expected[i]);
@@ -122,7 +128,8 @@ TW_TEST(each_mishap_is_reported_for_its_host_alone) {
 
     tw_write_file("kept", "old");
     TW_ASSERT_CONTAINS(
-        TW_ASSERT_STATUS(tw_run("tracewire fleet pull %s --wait 0 --max-host-size 3b -o kept", id), 1)
+        TW_ASSERT_STATUS(tw_run("tracewire fleet pull %s --wait 0 --max-host-size 3b -o kept", id),
+                         1)
             .err,
         "raise --max-host-size");
     ck_assert_str_eq(tw_read_file("kept", NULL), "old");
@@ -147,6 +154,56 @@ TW_TEST(hosts_are_chosen_by_label_name_share_and_number) {
             cases[i][1]);
     TW_ASSERT_CONTAINS(TW_ASSERT_STATUS(tw_run("tracewire fleet record -t 1s --select a=b"), 1).err,
                        "no host matches");
+    TW_ASSERT_CONTAINS(TW_ASSERT_STATUS(tw_run("tracewire fleet hosts --select a=b"), 0).err,
+                       "No host matches, of the fleet's 10");
+}
+
+TW_TEST(a_forgotten_host_is_not_expected_until_it_returns) {
+    TW_AUTO_BUS struct tw_bus *bus = start_fleet();
+    announce(bus, "stays", "web");
+    announce(bus, "gone.example", "web");
+    const char *before = order_recording("");
+    deliver(bus, "stays", before, TRACE, INTACT);
+    deliver(bus, "gone.example", before, TRACE, INTACT);
+    tracewire_FleetAnnouncement farewell = {0};
+    TW_SET(farewell, is_leaving, true);
+    put(bus, TW_TOPIC_ANNOUNCEMENT, "gone.example", NULL,
+        TW_MESSAGE(tracewire_FleetAnnouncement, &farewell));
+    TW_ASSERT_CONTAINS(TW_ASSERT_STATUS(tw_run("tracewire fleet forget gone.example stays"), 1).err,
+                       "stop its agent");
+    TW_ASSERT_CONTAINS(TW_ASSERT_STATUS(tw_run("tracewire fleet forget '*'"), 1).err,
+                       "no host '*'");
+
+    tw_run_ok("tracewire fleet forget gone.example");
+    const char *after = order_recording("");
+    deliver(bus, "stays", after, TRACE, INTACT);
+    TW_ASSERT_CONTAINS(TW_ASSERT_STATUS(tw_run("tracewire fleet pull %s", after), 0).err, "1 of 1");
+    TW_ASSERT_CONTAINS(TW_ASSERT_STATUS(tw_run("tracewire fleet pull %s", before), 0).err,
+                       "2 of 2");
+    announce(bus, "gone.example", "web");
+    TW_ASSERT_CONTAINS(tw_run_ok("tracewire fleet hosts"), "gone.example  up");
+}
+
+/* An election takes about ten seconds, so by default there is one server, which comes back. */
+TW_TEST(a_recording_is_collected_though_its_server_is_killed) {
+    struct tw_nats *nats = tw_start_nats(getenv("TW_TEST_LONG") ? 3 : 1);
+    setenv("TRACEWIRE_NATS", nats->urls, 1);
+    TW_AUTO_BUS struct tw_bus *bus = tw_join_bus(nats, NULL);
+    announce(bus, "early", "web");
+    announce(bus, "late", "web");
+    const struct tw_process cli = tw_spawn("exec tracewire fleet record -t 5m -o all");
+    TW_WAIT_UNTIL(tw_has_printed(cli, "is for 2 hosts"));
+    const char *id = tw_run_ok("tracewire fleet jobs | tail -n 1 | cut -d ' ' -f 1 | tr -d '\\n'");
+    deliver(bus, "early", id, TRACE, INTACT);
+    if (nats->n_nodes > 1) {
+        tw_kill_node(tw_leader_of(nats, bus, TW_STREAM_REPORTS));
+    } else {
+        tw_kill_node(&nats->nodes[0]);
+        tw_restart_node(&nats->nodes[0]);
+    }
+    deliver(bus, "late", id, TRACE, INTACT);
+    TW_ASSERT_STATUS(tw_wait(cli), 0);
+    ck_assert_uint_eq(count_machines("all"), 2);
 }
 
 TW_TEST(many_hosts_need_few_descriptors) {
@@ -186,11 +243,12 @@ TW_TEST(a_terminal_shows_each_host_as_it_goes) {
     report(bus, "two", id, tracewire_FleetReport_Phase_RECORDING, NULL);
     int terminal, line;
     ck_assert_int_eq(openpty(&terminal, &line, NULL, NULL, NULL), 0);
-    const struct tw_process cli =
-        tw_spawn("TERM=xterm exec tracewire fleet pull %s --wait 5m -o all 2>%s", id, ttyname(line));
+    const struct tw_process cli = tw_spawn(
+        "TERM=xterm exec tracewire fleet pull %s --wait 5m -o all 2>%s", id, ttyname(line));
     await_on_screen(terminal, "2 recording");
     deliver(bus, "two", id, TRACE, INTACT);
-    await_on_screen(terminal, "two                      delivered  4 B\r\n1 recording, 1 delivered");
+    await_on_screen(terminal,
+                    "two                      delivered  4 B\r\n1 recording, 1 delivered");
     deliver(bus, "one", id, TRACE, INTACT);
     await_on_screen(terminal, "Wrote all: 2 of 2 hosts");
     TW_ASSERT_STATUS(tw_wait(cli), 0);

@@ -83,6 +83,7 @@ TW_TEST(six_hosts_with_one_down_give_five_machines_and_name_the_sixth) {
         act_and_wait(hosts[i], tw_text("ticks %d", 1000 * (i + 1)));
     const struct tw_outcome outcome = TW_ASSERT_STATUS(tw_signal_and_wait(cli, SIGINT), 3);
     TW_ASSERT_CONTAINS(outcome.err, "web6: missing: its agent was stopped");
+    TW_ASSERT_CONTAINS(outcome.err, "tracewire fleet forget HOST");
     TW_ASSERT_CONTAINS(outcome.err, "Wrote all: 5 of 6 hosts");
     assert_five_hosts("all");
 
@@ -153,6 +154,8 @@ TW_TEST(a_standing_job_reaches_a_later_host_and_one_trigger_captures_all) {
 
     TW_ASSERT_CONTAINS(TW_ASSERT_STATUS(tw_run("tracewire fleet stop slow"), 0).err,
                        "Stopped slow on 2 of 2 hosts");
+    TW_ASSERT_CONTAINS(TW_ASSERT_STATUS(tw_run("tracewire fleet stop slow"), 1).err,
+                       "slow has ended");
     TW_ASSERT_STATUS(tw_run("tracewire fleet trigger slow"), 1);
     tw_run_ok("tracewire fleet pull slow -o after");
     ck_assert_uint_eq(tw_run_report("after").events, 123);

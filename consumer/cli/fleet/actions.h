@@ -6,6 +6,8 @@ int tw_fleet_command_agent(int argc, char **argv);
 
 int tw_fleet_command_cancel(int argc, char **argv);
 
+int tw_fleet_command_forget(int argc, char **argv);
+
 int tw_fleet_command_hosts(int argc, char **argv);
 
 int tw_fleet_command_init(int argc, char **argv);

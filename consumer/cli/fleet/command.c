@@ -16,6 +16,7 @@ static const struct action {
     {"jobs", tw_fleet_command_jobs, "List recordings, standing jobs and incidents"},
     {"pull", tw_fleet_command_pull, "Fetch the traces of a recording or an incident"},
     {"cancel", tw_fleet_command_cancel, "Make the hosts give one up"},
+    {"forget", tw_fleet_command_forget, "Stop expecting hosts that are gone for good"},
     {"agent", tw_fleet_command_agent, "Join this host's daemon to a fleet"},
     {"init", tw_fleet_command_init, "Make the fleet's streams, or change their limits"},
 };

@@ -113,6 +113,7 @@ int tw_fleet_command_hosts(int argc, char **argv) {
     struct tw_error error;
     if (tw_operator_init(&self, &link, &error) < 0 || tw_roster_read(&roster, &self, &error) < 0)
         return tw_fail("%s", error.text);
-    tw_roster_match(&roster, &selector);
+    if (tw_roster_match(&roster, &selector) == 0 && roster.hosts && !wants_json)
+        tw_say("No host matches, of the fleet's %u.", HASH_COUNT(roster.hosts));
     return wants_json ? print_json(&roster) : print_table(&roster);
 }

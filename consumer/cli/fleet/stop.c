@@ -8,8 +8,9 @@ static const struct tw_flag flags[] = {TW_FLEET_FOLLOW_FLAGS, TW_FLEET_LINK_FLAG
 static const struct tw_usage stop_usage = {
     .name = "fleet stop",
     .synopsis = "NAME|ID --nats URL [FLAG...]",
-    .about = "Ends a standing job, whose incidents can still be pulled. Given a recording's id, ends\n"
-             "it early, and its hosts upload what they have.",
+    .about =
+        "Ends a standing job, whose incidents can still be pulled. Given a recording's id, ends\n"
+        "it early, and its hosts upload what they have.",
     .flags = flags,
     .examples = "  tracewire fleet stop always --nats nats://bus:4222\n",
 };
@@ -28,13 +29,15 @@ static int end_job(const struct tw_job *job, tracewire_FleetOrder_Kind kind,
     if (!cancels && job->kind == TW_JOB_INCIDENT)
         return tw_fail("%s is an incident; 'tracewire fleet cancel' ends its uploads",
                        job->id.text);
+    const struct tw_printable title = tw_printable(
+        job->kind == TW_JOB_STANDING ? job->order.name : tw_span_of_text(job->id.text));
     TW_AUTO_ROLL struct tw_roll roll = {.goal = TW_GOAL_END};
     struct tw_error error;
     if (tw_roll_resume(&roll, self, job, &error) < 0)
         return tw_fail("%s", error.text);
     tw_roll_drop_finished(&roll);
     if (!roll.parts && !tw_job_is_standing(job))
-        return tw_fail("%s has ended on every host already", job->id.text);
+        return tw_fail("%s has ended on every host already", title.text);
     const tracewire_FleetOrder order = {.kind = kind, .name = job->order.name};
     if (tw_follow_catch_signals(&error) < 0 ||
         tw_operator_issue(self, job->id.text, order, NULL, &error) < 0)
@@ -43,8 +46,7 @@ static int end_job(const struct tw_job *job, tracewire_FleetOrder_Kind kind,
     if (tw_follow(&roll, self, following, false, &error) < 0)
         return tw_fail("%s", error.text);
     const int status = tw_follow_conclude(&roll, following, NULL);
-    tw_say("%s %s on %s.%s", cancels ? "Cancelled" : "Stopped",
-           job->kind == TW_JOB_STANDING ? tw_printable(job->order.name).text : job->id.text,
+    tw_say("%s %s on %s.%s", cancels ? "Cancelled" : "Stopped", title.text,
            tw_roll_score(&roll).text,
            status == TW_EXIT_SUCCESS ? "" : " The others follow when they are back.");
     return status;

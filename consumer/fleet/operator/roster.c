@@ -1,6 +1,7 @@
 #include "consumer/fleet/operator/roster.h"
 
 #include "common/base/clock.h"
+#include "consumer/fleet/bus/api.h"
 #include "consumer/fleet/bus/streams.h"
 #include "consumer/fleet/selector.h"
 
@@ -108,6 +109,16 @@ int tw_roster_read(struct tw_roster *roster, struct tw_operator *self, struct tw
     }
     HASH_SORT(roster->hosts, compare_names);
     return 0;
+}
+
+int tw_roster_forget(const struct tw_known_host *host, struct tw_operator *self,
+                     struct tw_error *error) {
+    const struct tw_bus_address address =
+        tw_bus_address_of(TW_TOPIC_ANNOUNCEMENT, host->name.text, NULL);
+    json_t *only_its_own = json_pack("{ss}", "filter", tw_bus_subject_of(&address).text);
+    if (!only_its_own) /* a purge without a filter would take every host */
+        return tw_error_no_memory(error);
+    return tw_bus_ask(self->bus, "PURGE", TW_STREAM_HOSTS, only_its_own, NULL, error);
 }
 
 size_t tw_roster_match(struct tw_roster *roster, const tracewire_FleetSelector *selector) {

@@ -34,6 +34,10 @@ void tw_roster_deinit(struct tw_roster *roster);
 
 struct tw_known_host *tw_roster_find(const struct tw_roster *roster, const char *name);
 
+/* Removes the host's announcement from the fleet, so that no later job expects it. */
+int tw_roster_forget(const struct tw_known_host *host, struct tw_operator *self,
+                     struct tw_error *error);
+
 /* Sets `is_chosen` on every host that matches, and returns their number. */
 size_t tw_roster_match(struct tw_roster *roster, const tracewire_FleetSelector *selector);
 

@@ -7,6 +7,7 @@
 #include "common/base/units.h"
 #include "consumer/cli/support/message.h"
 #include "consumer/fleet/operator/collect.h"
+#include "consumer/merge/scratch.h"
 
 struct tw_delivery tw_delivery_default(void) {
     return (struct tw_delivery){.max_host_bytes = UINT64_C(8) << 30,
@@ -57,18 +58,6 @@ static int open_folder(const char *path, struct tw_error *error) {
                         tw_printable(tw_span_of_text(path)).text, strerror(-rc));
 }
 
-static int open_spool(struct tw_delivery *delivery, struct tw_error *error) {
-    const char *chosen = getenv("TMPDIR");
-    const char *folder = chosen && chosen[0] ? chosen : P_tmpdir;
-    struct tw_path path = tw_path_of("%s/tracewire-XXXXXX", folder);
-    delivery->spool_fd = mkostemp(path.text, O_CLOEXEC);
-    if (delivery->spool_fd < 0)
-        return tw_error_set(error, -errno, "cannot make a file in %s: %s; set TMPDIR to another",
-                            tw_printable(tw_span_of_text(folder)).text, strerror(errno));
-    unlink(path.text);
-    return 0;
-}
-
 int tw_delivery_open(struct tw_delivery *delivery, const char *capture, struct tw_error *error) {
     if (!delivery->path) {
         snprintf(delivery->chosen_path, sizeof delivery->chosen_path, "fleet-%s%s", capture,
@@ -79,7 +68,8 @@ int tw_delivery_open(struct tw_delivery *delivery, const char *capture, struct t
         return open_folder(delivery->path, error);
     if (tw_output_open(&delivery->output, delivery->path, error) < 0)
         return error->code;
-    return open_spool(delivery, error);
+    delivery->spool_fd = tw_scratch_open(error);
+    return TW_MIN(delivery->spool_fd, 0);
 }
 
 static int fetch_to_folder(const struct tw_collector *collector, struct tw_part *part,
@@ -154,6 +144,20 @@ static void describe_result(const struct tw_delivery *delivery, const struct tw_
            tw_roll_score(roll).text, bound);
 }
 
+static void advise_on_missing(const struct tw_roll *roll, bool is_our_recording) {
+    bool is_any_missing = false, was_any_down = false;
+    for (const struct tw_part *part = roll->parts; part; part = part->hh.next) {
+        is_any_missing |= part->phase == TW_PART_MISSING;
+        was_any_down |= part->phase == TW_PART_MISSING && part->absence;
+    }
+    if (is_any_missing)
+        tw_say("'tracewire fleet pull %s' also fetches what arrives later.", roll->capture.text);
+    if (was_any_down && is_our_recording)
+        tw_say(
+            "--skip-down leaves out hosts that are down; 'tracewire fleet forget HOST' drops one "
+            "for good.");
+}
+
 int tw_delivery_run(struct tw_delivery *delivery, struct tw_roll *roll, struct tw_operator *self,
                     bool is_our_recording) {
     const char *id = roll->capture.text;
@@ -172,11 +176,6 @@ int tw_delivery_run(struct tw_delivery *delivery, struct tw_roll *roll, struct t
         describe_result(delivery, roll);
     else
         tw_fail("no host delivered a trace, so nothing was written");
-    for (const struct tw_part *part = roll->parts; part; part = part->hh.next) {
-        if (part->phase == TW_PART_MISSING) {
-            tw_say("'tracewire fleet pull %s' also fetches what arrives later.", id);
-            break;
-        }
-    }
+    advise_on_missing(roll, is_our_recording);
     return status;
 }
