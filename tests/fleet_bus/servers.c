@@ -1,6 +1,7 @@
 /* The bus against real servers: the shipped permissions, credentials, TLS and each failure. */
 #include <signal.h>
 
+#include "consumer/fleet/bus/api.h"
 #include "consumer/fleet/bus/clock.h"
 #include "consumer/fleet/bus/record.h"
 #include "consumer/fleet/bus/request.h"
@@ -67,6 +68,25 @@ TW_TEST_ROWS(the_shipped_permissions_confine_a_host, 2) {
     const uint64_t before_ns = tw_clock_ns(CLOCK_REALTIME);
     EXPECT(tw_bus_measure_clock(web, &clock, &error), 0);
     ck_assert(before_ns <= clock.fleet_ns && clock.fleet_ns <= tw_clock_ns(CLOCK_REALTIME));
+}
+
+/* A host can have its acknowledgements sent to these subjects, so nobody may be obeyed there. */
+TW_TEST(an_acknowledgement_erases_nothing) {
+    TW_AUTO_BUS struct tw_bus *bus = tw_join_bus(tw_start_nats(1), NULL);
+    static const enum tw_bus_topic topics[] = {TW_TOPIC_ORDER, TW_TOPIC_ANNOUNCEMENT,
+                                               TW_TOPIC_MANIFEST, TW_TOPIC_CHUNK, TW_TOPIC_PROBE};
+    static const char *const verbs[] = {"PURGE", "MSG.DELETE", "DELETE", "UPDATE"};
+    for (size_t i = 0; i < TW_COUNT(topics); i++) {
+        const enum tw_bus_stream stream = tw_bus_stream_of(topics[i]);
+        EXPECT(publish(bus, topics[i], "web"), 0);
+        for (size_t j = 0; j < TW_COUNT(verbs); j++) {
+            json_t *ack = json_pack("{ss si}", "stream", tw_bus_stream_name(stream), "seq", 1);
+            ck_assert_msg(tw_bus_ask(bus, verbs[j], stream, ack, NULL, &error) < 0, "%s", verbs[j]);
+        }
+        struct tw_bus_stream_state state;
+        EXPECT(tw_bus_stream_state(bus, stream, &state, &error), 0);
+        ck_assert_uint_eq(state.n_records, 1);
+    }
 }
 
 TW_TEST(junk_hides_no_record_and_a_later_version_is_named) {

@@ -4,6 +4,7 @@
 #include <signal.h>
 
 #include "common/ipc/socket.h"
+#include "consumer/fleet/bus/api.h"
 #include "consumer/fleet/bus/record.h"
 #include "consumer/fleet/bus/streams.h"
 
@@ -152,6 +153,17 @@ struct tw_bus *tw_join_bus(const struct tw_nats *nats, const char *host) {
     ck_assert_msg(tw_bus_connect(&bus, &options, &error) == 0, "%s", error.text);
     ck_assert_msg(tw_bus_ensure_streams(bus, NULL, &error) == 0, "%s", error.text);
     return bus;
+}
+
+void tw_make_traces_erasable(struct tw_bus *bus) {
+    TW_AUTO_JSON json_t *info = NULL;
+    ck_assert_int_eq(tw_bus_ask(bus, "INFO", TW_STREAM_TRACES, NULL, &info, NULL), 0);
+    json_t *config = json_object_get(info, "config");
+    json_object_del(config, "deny_purge");
+    json_object_del(config, "deny_delete");
+    ck_assert_int_eq(tw_bus_ask(bus, "DELETE", TW_STREAM_TRACES, NULL, NULL, NULL), 0);
+    ck_assert_int_eq(tw_bus_ask(bus, "CREATE", TW_STREAM_TRACES, json_incref(config), NULL, NULL),
+                     0);
 }
 
 static bool is_listening(const struct tw_host *host, const char *socket_name) {

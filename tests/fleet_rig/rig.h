@@ -46,6 +46,9 @@ struct tw_nats_node *tw_leader_of(struct tw_nats *nats, struct tw_bus *bus,
  * streams are there afterwards. The caller frees it. */
 struct tw_bus *tw_join_bus(const struct tw_nats *nats, const char *host);
 
+/* Replaces the stream of traces with an empty one that can be purged, and lose single records. */
+void tw_make_traces_erasable(struct tw_bus *bus);
+
 struct tw_host {
     const char *name; /* also its folder */
     /* Goes before a command to run it on this host: tw_run("%s tracewire sessions", host->env). */

@@ -34,6 +34,7 @@ static void write_noise(const char *path, size_t size, uint64_t seed) {
 static void set_up(size_t trace_bytes) {
     nats = tw_start_nats(1);
     bus = tw_join_bus(nats, NULL);
+    tw_make_traces_erasable(bus);
     tw_run_ok("mkdir -p state/traces");
     write_noise(STORED, trace_bytes, tw_test_seed());
     daemon_process = tw_start_daemon("");
@@ -159,8 +160,7 @@ static bool purge_once(void *has_purged, uint64_t uploaded_bytes) {
 TW_TEST(chunks_that_the_stream_has_lost_are_sent_again) {
     set_up(CHUNKS(1) + 100);
     send_until(CHUNKS(1));
-    ask_server("DELETE", NULL);
-    set_limits((struct tw_bus_limits){0});
+    tw_make_traces_erasable(bus);           /* and so anew */
     const tracewire_FleetChunk other = {0}; /* which brings the sequence back to where it was */
     ASSERT_CODE(tw_bus_publish(bus, tw_bus_address_of(TW_TOPIC_CHUNK, "db", "job"),
                                TW_MESSAGE(tracewire_FleetChunk, &other), NULL, &error),

@@ -167,6 +167,7 @@ static void spoil_chunk(const char *host, bool leaves_copy) {
 
 TW_TEST(a_corrupt_or_missing_chunk_costs_only_its_own_host) {
     start_servers(1, (struct tw_bus_limits){0});
+    tw_make_traces_erasable(bus);
     const struct tw_host *hosts[] = {join_host("cache", nats->urls, ""),
                                      join_host("db", nats->urls, ""),
                                      join_host("web", nats->urls, "")};

@@ -48,6 +48,10 @@ static json_t *default_config(enum tw_bus_stream stream) {
         json_pack("{ss so ss ss sb}", "name", tw_bus_stream_name(stream), "subjects", subjects,
                   "storage", "file", "discard", shape->max_per_subject ? "old" : "new",
                   "allow_direct", stream == TW_STREAM_TRACES);
+    /* Permissions do not cover a request's reply subject, and to the server's interface for purging
+     * and deleting, an acknowledgement that a host has it send there is a valid request. */
+    json_object_set_new(config, "deny_purge", json_true());
+    json_object_set_new(config, "deny_delete", json_true());
     set_count(config, "num_replicas", CLUSTER_REPLICAS);
     set_count(config, "max_age", ns_of(shape->max_age_ms));
     set_count(config, "max_msgs_per_subject", (uint64_t)shape->max_per_subject);
