@@ -47,6 +47,27 @@ TW_TEST(the_policy_covers_the_daemons_defaults) {
                        "'linux.ftrace'");
 }
 
+TW_TEST(a_job_names_no_path_and_raises_no_priority) {
+    static const char *const fields[][2] = {
+        {"ftrace_config { instance_name: 'theirs' }", "ftrace_config.instance_name"},
+        {"sampler_config { debug_folder: '/root' }", "sampler_config.debug_folder"},
+        {"inode_file_config {}", "inode_file_config"},
+        {"priority_boost { priority: 9 }", "priority_boost"},
+    };
+    const struct tw_policy open = {0};
+    for (size_t i = 0; i < TW_COUNT(fields); i++) {
+        const char *config = tw_text("data_sources { config { name: 'x' %s } }", fields[i][0]);
+        TW_ASSERT_CONTAINS(apply(&open, config, -EPERM), fields[i][1]);
+    }
+    const char *left =
+        apply(&open,
+              "priority_boost { policy: POLICY_SCHED_FIFO priority: 99 } data_sources { config { "
+              "name: 'linux.ftrace' ftrace_config { ftrace_events: 'sched/sched_switch' } } }",
+              0);
+    TW_ASSERT_CONTAINS(left, "sched_switch");
+    ck_assert_ptr_null(strstr(left, "priority"));
+}
+
 static tracewire_FleetLabel label(const char *text) {
     tracewire_FleetLabel parsed;
     ck_assert_int_eq(tw_label_parse(text, &parsed, NULL), 0);

@@ -15,6 +15,17 @@ enum {
     PAGE_KIB = 4,
 };
 
+/* What a data source's config may not have: a block, or one field in it. */
+static const struct barred {
+    const char *name;
+    uint32_t block, field;
+} barred_fields[] = {
+    {"priority_boost", perfetto_DataSourceConfig_priority_boost_tag, 0},
+    {"ftrace_config.instance_name", 100, 25},
+    {"inode_file_config", 102, 0},
+    {"sampler_config.debug_folder", 8400, 12},
+};
+
 void tw_permit_deinit(struct tw_permit *permit) {
     tw_bytes_deinit(&permit->config);
     tw_bytes_deinit(&permit->changes);
@@ -61,6 +72,28 @@ static int filter_sources(const struct tw_policy *policy, perfetto_TraceConfig *
     return n_kept > 0 ? 0 : refuse_sources(name, error);
 }
 
+/* A block may be given more than once, and a producer then merges them all. */
+static bool has_field(struct tw_span source, const struct barred *barred) {
+    struct tw_wire_reader reader = tw_wire_reader_of(source);
+    for (struct tw_wire_field block; tw_wire_next(&reader, &block);)
+        if (block.number == barred->block &&
+            (barred->field == 0 || tw_wire_find(block.bytes, barred->field).number))
+            return true;
+    return false;
+}
+
+/* To the daemon the agent is a local user, often root, so it would allow a job all of these. */
+static int check_fields(const perfetto_TraceConfig *config, struct tw_error *error) {
+    for (size_t i = 0; i < config->data_sources_count; i++)
+        for (size_t j = 0; j < TW_COUNT(barred_fields); j++)
+            if (has_field(config->data_sources[i].config, &barred_fields[j]))
+                return tw_error_set(error, -EPERM,
+                                    "a job may not name a path on the host or raise a priority "
+                                    "there; remove %s from its config",
+                                    barred_fields[j].name);
+    return 0;
+}
+
 /* Each buffer gets a page, and its share of the rest. */
 static int shrink_buffers(uint64_t limit_kib, perfetto_TraceConfig *config,
                           struct tw_permit *permit, struct tw_error *error) {
@@ -98,7 +131,7 @@ static uint32_t shorten(uint32_t limit_ms, uint32_t duration_ms, struct tw_permi
 /* What would reach past the job's own session, or get round the limits. */
 static void confine(const struct tw_policy *policy, perfetto_TraceConfig *config) {
     config->has_lockdown_mode = false;
-    config->has_exclusive_prio = false;
+    config->has_exclusive_prio = config->has_priority_boost = false;
     config->has_trace_uuid_msb = config->has_trace_uuid_lsb = false;
     config->tracewire.has_max_backlog_kb = false;
     if (policy->max_buffer_kib > 0)
@@ -119,6 +152,8 @@ static int rewrite(const struct tw_policy *policy, perfetto_TraceConfig config,
         config.buffers_count = 1;
     }
     int rc = filter_sources(policy, &config, permit, error);
+    if (rc == 0)
+        rc = check_fields(&config, error);
     if (rc == 0)
         rc = shrink_buffers(policy->max_buffer_kib, &config, permit, error);
     if (rc < 0)

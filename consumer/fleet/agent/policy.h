@@ -23,7 +23,7 @@ struct tw_permit {
 
 void tw_permit_deinit(struct tw_permit *permit);
 
-/* `duration_ms` is 0 for a standing recorder. Fails with -EPERM if nothing of the job is left, and
- * with -EINVAL for a config that is malformed or cannot be collected. */
+/* `duration_ms` is 0 for a standing recorder. Fails with -EPERM if nothing of the job is left or it
+ * reaches into the host, and with -EINVAL for a config that is malformed or cannot be collected. */
 int tw_policy_apply(const struct tw_policy *policy, struct tw_span config, uint32_t duration_ms,
                     struct tw_permit *permit, struct tw_error *error);
