@@ -299,3 +299,12 @@ TW_TEST(an_agent_needs_no_more_than_the_shipped_permissions) {
         1);
     finish(host);
 }
+
+TW_TEST(an_agent_whose_password_is_withdrawn_ends) {
+    nats = tw_start_guarded_nats(1, "a");
+    tw_bus_free(tw_join_bus(nats, NULL));
+    struct tw_host *host = join("a", "--nats-password-file nats/hosts/a --announce-every 20ms");
+    tw_run_ok("nats/users remove a");
+    ck_assert_int_eq(kill(nats->nodes[0].process.pid, SIGHUP), 0);
+    TW_ASSERT_CONTAINS(TW_ASSERT_STATUS(tw_wait(host->agent), 1).err, "refused the credentials");
+}

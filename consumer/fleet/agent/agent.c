@@ -32,7 +32,7 @@ void tw_agent_log(const struct tw_agent *agent, const char *format, ...) {
 bool tw_agent_bus_worked(struct tw_agent *agent, int rc, const struct tw_error *error) {
     if (rc >= 0)
         return true;
-    if (rc != agent->outage.code && rc != -ECANCELED)
+    if (rc != agent->outage.code && rc != -ECANCELED && rc != -EACCES)
         tw_agent_log(agent, "%s; trying again", error->text);
     agent->outage = *error;
     agent->is_online = false;
@@ -168,6 +168,12 @@ static bool can_mend_itself(int code) {
            code == -EIO;
 }
 
+/* A connection whose credentials were refused is closed for good, and only a new agent reads them
+ * again. */
+static bool is_shut_out(const struct tw_agent *agent) {
+    return agent->outage.code == -EACCES || (!agent->has_joined && agent->outage.code == -EPERM);
+}
+
 int tw_agent_run(struct tw_agent *agent, struct tw_error *error) {
     while (!agent->is_stopped) {
         const int rc = listen_to_fleet(agent, error);
@@ -177,7 +183,7 @@ int tw_agent_run(struct tw_agent *agent, struct tw_error *error) {
         advance_tasks(agent);
         save(agent);
         tell_fleet(agent);
-        if (!agent->has_joined && agent->outage.code == -EPERM)
+        if (is_shut_out(agent))
             return (*error = agent->outage).code;
         await_work(agent);
     }

@@ -26,8 +26,8 @@ int tw_agent_new(struct tw_agent **out, const struct tw_agent_options *options,
 
 void tw_agent_free(struct tw_agent *agent);
 
-/* Returns when it is stopped. Fails only before it has joined, for what waiting cannot mend, such
- * as bad credentials. */
+/* Returns when it is stopped. Fails for what waiting cannot mend: credentials that are refused,
+ * and before it has joined, such things as a missing permission. */
 int tw_agent_run(struct tw_agent *agent, struct tw_error *error);
 
 /* From any thread. Sessions go on, and the next agent takes them up. */
