@@ -3,6 +3,8 @@
 #include <signal.h>
 
 #include "common/config/config.h"
+#include "consumer/fleet/bus/api.h"
+#include "consumer/fleet/bus/streams.h"
 #include "consumer/fleet/transfer/download.h"
 #include "tests/fleet_rig/rig.h"
 #include "tests/support/report.h"
@@ -143,6 +145,68 @@ TW_TEST(a_job_runs_once_through_restarts_redeliveries_and_a_lost_ledger) {
     ck_assert_uint_eq(count_sessions(host, "one"), 1);
     ck_assert_uint_eq(count_sessions(host, "two"), 1);
     ck_assert_int_eq(last_report(host, "one").phase, PHASE(DELIVERED));
+    finish(host);
+}
+
+static bool is_pinned(const struct tw_host *host, const char *job) {
+    const char *shown =
+        tw_run_ok("%s tracewire sessions show fleet-%s-%s --json", host->env, job, host->name);
+    json_auto_t *session = json_loads(shown, 0, NULL);
+    int pinned = 0;
+    ck_assert_int_eq(json_unpack(session, "{s[{sb}]}", "stored_traces", "pinned", &pinned), 0);
+    return pinned;
+}
+
+TW_TEST(a_recording_that_a_lost_ledger_had_not_sent_is_sent) {
+    start_fleet();
+    struct tw_host *host = join("a", "");
+    order(ORDER(RECORD), "job");
+    await_phase(host, "job", PHASE(RECORDING));
+    emit(host, "early=40");
+    stop_agent(host);
+    tw_run_ok("%s tracewire stop fleet-job-a", host->env);
+    ck_assert(is_pinned(host, "job"));
+    ck_assert_int_eq(unlink("a/state/fleet/a/ledger"), 0);
+    start_agent(host, "");
+    ck_assert_uint_eq(delivered_events(host, "job"), 40);
+    TW_WAIT_UNTIL(!is_pinned(host, "job"));
+    finish(host);
+}
+
+static void order_at(const char *job, uint64_t start_ns) {
+    tracewire_FleetOrder order = {.job = tw_span_of_text(job)};
+    TW_SET(order, kind, ORDER(RECORD));
+    TW_SET(order, duration_ms, 1000);
+    TW_SET(order, start_ns, start_ns);
+    ck_assert_int_eq(tw_bus_publish(bus, tw_bus_address_of(TW_TOPIC_ORDER, NULL, job),
+                                    TW_MESSAGE(tracewire_FleetOrder, &order), NULL, NULL),
+                     0);
+}
+
+TW_TEST(a_job_runs_neither_before_its_time_nor_long_after) {
+    start_fleet();
+    struct tw_host *host = join("a", "");
+    const uint64_t now_ns = tw_clock_ns(CLOCK_REALTIME);
+    order_at("future", now_ns + HOUR_MS * TW_NS_PER_MS);
+    order_at("past", now_ns - HOUR_MS * TW_NS_PER_MS);
+    await_phase(host, "future", PHASE(ACCEPTED));
+    TW_ASSERT_CONTAINS(await_phase(host, "past", PHASE(FAILED)), "time was over");
+    order(ORDER(CANCEL), "future");
+    await_phase(host, "future", PHASE(CANCELLED));
+    ck_assert_uint_eq(count_sessions(host, "*"), 0);
+    finish(host);
+}
+
+TW_TEST(a_new_jobs_stream_is_obeyed_and_ends_the_recorders_that_it_lacks) {
+    start_fleet();
+    struct tw_host *host = join("a", "--announce-every 50ms");
+    order(ORDER(START), "old");
+    await_phase(host, "old", PHASE(RECORDING));
+    ck_assert_int_eq(tw_bus_ask(bus, "DELETE", TW_STREAM_JOBS, NULL, NULL, NULL), 0);
+    ck_assert_int_eq(tw_bus_ensure_streams(bus, NULL, NULL), 0);
+    order(ORDER(START), "new");
+    await_phase(host, "new", PHASE(RECORDING));
+    await_phase(host, "old", PHASE(STOPPED));
     finish(host);
 }
 

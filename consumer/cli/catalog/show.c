@@ -50,12 +50,13 @@ static json_t *list_traces(const struct description *description) {
     json_t *list = json_array();
     FOR_EACH(tracewire_CatalogTrace, trace, description, traces) {
         tw_json_append(
-            &list, json_pack("{sI so so so so so so}", "id", (json_int_t)trace.id, "kind",
+            &list, json_pack("{sI so so so so so so sb}", "id", (json_int_t)trace.id, "kind",
                              tw_json_text(trace.kind), "created_ns",
                              tw_entry_time_json(trace.has_created_ns, trace.created_ns), "bytes",
                              tw_json_count(trace.bytes), "sha256", tw_json_text(trace.sha256),
                              "path", tw_json_text(trace.path), "trigger",
-                             trace.trigger.size ? tw_json_text(trace.trigger) : json_null()));
+                             trace.trigger.size ? tw_json_text(trace.trigger) : json_null(),
+                             "pinned", trace.is_pinned));
     }
     return list;
 }
@@ -133,15 +134,16 @@ static int print_section(const struct tw_table *table) {
 }
 
 static int print_traces(const struct description *description) {
-    static const struct tw_column columns[] = {{"TRACE", true},    {"KIND", false},
-                                               {"CREATED", false}, {"SIZE", true},
-                                               {"TRIGGER", false}, {"PATH", false}};
+    static const struct tw_column columns[] = {
+        {"TRACE", true},   {"KIND", false},    {"CREATED", false}, {"SIZE", true},
+        {"PINNED", false}, {"TRIGGER", false}, {"PATH", false}};
     TW_AUTO_TABLE struct tw_table table = tw_table_of(columns, TW_COUNT(columns));
     FOR_EACH(tracewire_CatalogTrace, trace, description, traces) {
         tw_table_add(&table, "%" PRId64, trace.id);
         tw_table_add_text(&table, trace.kind);
         tw_table_add(&table, "%s", tw_entry_time(trace.has_created_ns, trace.created_ns).text);
         tw_table_add(&table, "%s", tw_format_size(trace.bytes).text);
+        tw_table_add(&table, "%s", trace.is_pinned ? "yes" : "no");
         tw_table_add_text(&table, trace.trigger);
         tw_table_add_text(&table, trace.path);
     }

@@ -208,7 +208,7 @@ static int prepare(struct tw_agent *agent, struct tw_error *error) {
         return rc;
     if (agent->ledger.was_damaged)
         tw_agent_log(agent,
-                     "the ledger in %s was damaged, and begins again; traces that were not "
+                     "the ledger in %s was damaged, and begins again; snapshots that were not "
                      "sent yet stay in the catalog",
                      agent->options.folder);
     TW_AUTO_CLOSE int fd = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);

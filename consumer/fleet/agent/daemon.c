@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "common/base/clock.h"
 #include "common/wire/message.h"
 #include "common/wire/reader.h"
 #include "proto/tracewire/catalog.pb.h"
@@ -54,8 +55,10 @@ int tw_daemon_find(struct tw_daemon *daemon, const char *name, struct tw_daemon_
         tw_wire_find(answer_of(daemon), tracewire_ListSessionsResponse_sessions_tag).bytes;
     if (!tw_message_decode(TW_MESSAGE(tracewire_CatalogSession, &entry), encoded))
         return tw_error_set(error, -EPROTO, "the daemon's list of sessions is malformed");
+    const int64_t boot_ns = (int64_t)(tw_clock_ns(CLOCK_REALTIME) - tw_clock_ns(CLOCK_BOOTTIME));
     *session = (struct tw_daemon_session){.id = entry.id,
                                           .is_live = is_live(&entry),
+                                          .is_of_this_boot = entry.created_ns >= boot_ns,
                                           .n_traces = entry.traces,
                                           .n_traces_ever = entry.traces + entry.removed_traces,
                                           .trace_bytes = entry.trace_bytes,
@@ -64,12 +67,17 @@ int tw_daemon_find(struct tw_daemon *daemon, const char *name, struct tw_daemon_
     return 0;
 }
 
+static int describe(struct tw_daemon *daemon, int64_t session_id, struct tw_error *error) {
+    const int rc = tw_daemon_connect(daemon, error);
+    return rc < 0 ? rc
+                  : check(daemon,
+                          tw_consumer_describe_session(daemon->consumer, session_id, NULL, NULL),
+                          error);
+}
+
 int tw_daemon_next_triggered(struct tw_daemon *daemon, int64_t session_id, int64_t trace_id,
                              struct tw_daemon_trace *trace, struct tw_error *error) {
-    int rc = tw_daemon_connect(daemon, error);
-    if (rc == 0)
-        rc = check(daemon, tw_consumer_describe_session(daemon->consumer, session_id, NULL, NULL),
-                   error);
+    const int rc = describe(daemon, session_id, error);
     if (rc < 0)
         return rc;
     *trace = (struct tw_daemon_trace){.session_id = session_id};
@@ -131,6 +139,18 @@ int tw_daemon_snapshot(struct tw_daemon *daemon, const char *name, struct tw_dae
 bool tw_daemon_pin(struct tw_daemon *daemon, int64_t session_id, int64_t trace_id) {
     return tw_daemon_connect(daemon, NULL) == 0 &&
            tw_consumer_pin_trace(daemon->consumer, session_id, trace_id, NULL, NULL) == 0;
+}
+
+int tw_daemon_has_pin(struct tw_daemon *daemon, int64_t session_id, struct tw_error *error) {
+    const int rc = describe(daemon, session_id, error);
+    if (rc < 0)
+        return rc;
+    struct tw_wire_reader reader = tw_wire_reader_of(answer_of(daemon));
+    for (struct tw_wire_field field; tw_wire_next(&reader, &field);)
+        if (field.number == tracewire_DescribeSessionResponse_traces_tag &&
+            tw_wire_find(field.bytes, tracewire_CatalogTrace_is_pinned_tag).value)
+            return 1;
+    return 0;
 }
 
 int tw_daemon_get_state(struct tw_daemon *daemon, struct tw_span *state, struct tw_error *error) {

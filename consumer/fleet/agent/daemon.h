@@ -20,6 +20,7 @@ int tw_daemon_connect(struct tw_daemon *daemon, struct tw_error *error);
 struct tw_daemon_session {
     int64_t id; /* 0 if there has been none */
     bool is_live;
+    bool is_of_this_boot;   /* by the wall clock */
     uint64_t n_traces;      /* stored now */
     uint64_t n_traces_ever; /* with those that retention took */
     uint64_t trace_bytes;
@@ -52,6 +53,9 @@ int tw_daemon_snapshot(struct tw_daemon *daemon, const char *name, struct tw_dae
 
 /* Keeps retention away. An upload pins again, so a failure here only leaves a gap. */
 bool tw_daemon_pin(struct tw_daemon *daemon, int64_t session_id, int64_t trace_id);
+
+/* 1 if any of the session's stored traces is pinned, else 0. */
+int tw_daemon_has_pin(struct tw_daemon *daemon, int64_t session_id, struct tw_error *error);
 
 /* Gives TracingServiceState, lent until the next call. */
 int tw_daemon_get_state(struct tw_daemon *daemon, struct tw_span *state, struct tw_error *error);

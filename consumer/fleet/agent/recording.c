@@ -92,17 +92,17 @@ static bool knows_time(struct tw_agent *agent, struct tw_task *task) {
 
 static void prepare(struct tw_agent *agent, struct tw_task *task, int find_code,
                     const struct tw_error *error) {
-    if (task->saved.outcome != 0 && (find_code == 0 || task->saved.step == TW_STEP(WAITING))) {
+    if (find_code < 0 && (task->saved.step == TW_STEP(STARTING) || task->saved.is_history)) {
+        tw_task_put_off(agent, task, error); /* it may be recording, or have a trace to send */
+    } else if (task->saved.outcome != 0) {
         task->is_forgotten = task->saved.is_history;
         tw_task_end(agent, task, TW_PHASE(CANCELLED), NULL);
-    } else if (find_code < 0 && task->saved.step == TW_STEP(STARTING)) {
-        tw_task_put_off(agent, task, error); /* it may be recording */
     } else if (!knows_time(agent, task)) {
         tw_task_put_off(agent, task, &agent->outage);
     } else if (is_overdue(task)) {
         miss(agent, task);
     } else if (find_code < 0) {
-        tw_task_show(task, task->saved.is_history ? 0 : TW_PHASE(ACCEPTED));
+        tw_task_show(task, TW_PHASE(ACCEPTED));
         tw_task_put_off(agent, task, error);
     } else {
         start_when_due(agent, task);
@@ -154,6 +154,23 @@ static void collect(struct tw_agent *agent, struct tw_task *task,
     }
 }
 
+/* The job has run here before. Its pin is cleared only once it is delivered, so one that is left
+ * shows that a ledger was lost first. */
+static void recover(struct tw_agent *agent, struct tw_task *task,
+                    const struct tw_daemon_session *session) {
+    struct tw_error error;
+    const int rc = session->is_live ? 1 : tw_daemon_has_pin(&agent->daemon, session->id, &error);
+    if (rc == -EAGAIN) {
+        tw_task_put_off(agent, task, &error);
+    } else if (rc == 1) {
+        if (session->is_live || session->is_of_this_boot)
+            knows_time(agent, task);
+        tw_task_enter(agent, task, TW_STEP(RUNNING));
+    } else {
+        task->is_forgotten = true;
+    }
+}
+
 void tw_recording_advance(struct tw_agent *agent, struct tw_task *task) {
     struct tw_daemon_session session = {0};
     struct tw_error error;
@@ -175,10 +192,7 @@ void tw_recording_advance(struct tw_agent *agent, struct tw_task *task) {
         prepare(agent, task, rc, &error);
     } else if (task->saved.step == TW_STEP(STARTING)) {
         tw_task_enter(agent, task, TW_STEP(RUNNING));
-    } else if (session.is_live) {
-        knows_time(agent, task); /* the ledger that started it is lost */
-        tw_task_enter(agent, task, TW_STEP(RUNNING));
     } else {
-        task->is_forgotten = true;
+        recover(agent, task, &session);
     }
 }
