@@ -51,7 +51,6 @@ TW_TEST(a_job_names_no_path_and_raises_no_priority) {
     static const char *const fields[][2] = {
         {"ftrace_config { instance_name: 'theirs' }", "ftrace_config.instance_name"},
         {"sampler_config { debug_folder: '/root' }", "sampler_config.debug_folder"},
-        {"inode_file_config {}", "inode_file_config"},
         {"priority_boost { priority: 9 }", "priority_boost"},
     };
     const struct tw_policy open = {0};
@@ -59,6 +58,11 @@ TW_TEST(a_job_names_no_path_and_raises_no_priority) {
         const char *config = tw_text("data_sources { config { name: 'x' %s } }", fields[i][0]);
         TW_ASSERT_CONTAINS(apply(&open, config, -EPERM), fields[i][1]);
     }
+    /* A source with an empty inode_file_config, which the text parser would leave out. */
+    TW_AUTO(tw_permit_deinit) struct tw_permit permit = {0};
+    const struct tw_span inodes = tw_span_of("\x12\x05\x0a\x03\xb2\x06\x00", 7);
+    ck_assert_int_eq(tw_policy_apply(&open, inodes, 1000, &permit, NULL), -EPERM);
+
     const char *left =
         apply(&open,
               "priority_boost { policy: POLICY_SCHED_FIFO priority: 99 } data_sources { config { "
