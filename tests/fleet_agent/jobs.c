@@ -232,7 +232,7 @@ TW_TEST(the_policy_overrides_jobs) {
     struct tw_host *closed = join("closed", "--allow-source 'linux.*'");
     order(ORDER(RECORD), "job");
     order(ORDER(START), "standing");
-    const char *detail = await_phase(brief, "job", PHASE(FAILED));
+    const char *detail = await_phase(brief, "job", PHASE(IDLE));
     TW_ASSERT_CONTAINS(detail, "cut the duration");
     TW_ASSERT_CONTAINS(detail, "none of the job's data sources ran");
     TW_ASSERT_CONTAINS(await_phase(brief, "standing", PHASE(REFUSED)), "--no-standing");

@@ -140,7 +140,7 @@ static void collect(struct tw_agent *agent, struct tw_task *task,
                     : session.error[0] ? session.error
                                        : "the daemon stored no trace; see the host's catalog");
     } else if (session.n_producers == 0) {
-        tw_task_end(agent, task, TW_PHASE(FAILED),
+        tw_task_end(agent, task, TW_PHASE(IDLE),
                     "none of the job's data sources ran; 'tracewire status' on the host lists "
                     "those that it has");
     } else {

@@ -49,11 +49,10 @@ void tw_task_show(struct tw_task *task, uint32_t phase) {
 
 void tw_task_end(struct tw_agent *agent, struct tw_task *task, uint32_t outcome,
                  const char *detail) {
-    static const char *const words[] = {[TW_PHASE(DELIVERED)] = "delivered",
-                                        [TW_PHASE(FAILED)] = "failed",
-                                        [TW_PHASE(REFUSED)] = "refused",
-                                        [TW_PHASE(CANCELLED)] = "cancelled",
-                                        [TW_PHASE(STOPPED)] = "stopped"};
+    static const char *const words[] = {
+        [TW_PHASE(DELIVERED)] = "delivered", [TW_PHASE(FAILED)] = "failed",
+        [TW_PHASE(REFUSED)] = "refused",     [TW_PHASE(CANCELLED)] = "cancelled",
+        [TW_PHASE(STOPPED)] = "stopped",     [TW_PHASE(IDLE)] = "idle"};
     if (detail)
         tw_task_note(task, "%s", detail);
     task->saved.outcome = outcome;
