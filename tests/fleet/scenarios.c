@@ -93,6 +93,25 @@ TW_TEST(six_hosts_with_one_down_give_five_machines_and_name_the_sixth) {
     assert_five_hosts("again");
 }
 
+TW_TEST(a_recording_ends_by_itself_and_fails_only_if_every_host_is_idle) {
+    const char *urls = start_fleet();
+    const struct tw_host *busy = join(urls, "busy", "", "");
+    join(urls, "quiet", "", "");
+    const char *record = tw_text("tracewire fleet record --nats %s -t 100ms -o all", urls);
+    TW_ASSERT_CONTAINS(TW_ASSERT_STATUS(tw_run("%s", record), 1).err, "nothing was written");
+    ck_assert_int_ne(access("all", F_OK), 0);
+
+    tw_run_ok("mkfifo wire");
+    act(busy, "receive wire"); /* nothing comes, so it stays connected */
+    TW_WAIT_UNTIL(strstr(tw_run_ok("%s tracewire status", busy->env), "track_event"));
+    TW_ASSERT_CONTAINS(TW_ASSERT_STATUS(tw_run("%s", record), 0).err,
+                       "warning: quiet: none of the job's data sources ran");
+    const struct tw_reported report = tw_run_report("all");
+    ck_assert_uint_eq(count_machines(report), 1);
+    machine_named(report, "busy");
+    TW_ASSERT_CONTAINS(tw_run_ok("tracewire fleet jobs %s", latest_id()), "quiet  idle");
+}
+
 TW_TEST(with_boot_clocks_an_hour_apart_a_send_precedes_its_receive) {
     static const char *const ahead = "unshare --time --boottime 3600 --monotonic 3600 --fork";
     if (tw_run("%s true", ahead).status != 0)

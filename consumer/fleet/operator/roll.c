@@ -13,8 +13,8 @@ enum {
 
 const char *tw_part_phase_name(enum tw_part_phase phase) {
     return (const char *const[TW_N_PART_PHASES]){"waiting",   "accepted", "recording", "uploading",
-                                                 "delivered", "stopped",  "cancelled", "refused",
-                                                 "failed",    "missing"}[phase];
+                                                 "delivered", "idle",     "stopped",   "cancelled",
+                                                 "refused",   "failed",   "missing"}[phase];
 }
 
 void tw_part_set(struct tw_part *part, enum tw_part_phase phase, struct tw_span detail) {
@@ -120,6 +120,8 @@ static enum tw_part_phase phase_of(const tracewire_FleetReport *report) {
     case tracewire_FleetReport_Phase_UPLOADING:
     case tracewire_FleetReport_Phase_DELIVERED:
         return TW_PART_UPLOADING;
+    case tracewire_FleetReport_Phase_IDLE:
+        return TW_PART_IDLE;
     case tracewire_FleetReport_Phase_FAILED:
         return TW_PART_FAILED;
     case tracewire_FleetReport_Phase_REFUSED:

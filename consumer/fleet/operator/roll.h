@@ -13,6 +13,7 @@ enum tw_part_phase {
     TW_PART_RECORDING,
     TW_PART_UPLOADING,
     TW_PART_DELIVERED, /* from here on, nothing more is expected */
+    TW_PART_IDLE,      /* it recorded, but no data source ran */
     TW_PART_STOPPED,
     TW_PART_CANCELLED,
     TW_PART_REFUSED,

@@ -107,8 +107,11 @@ struct tw_printable tw_roll_score(const struct tw_roll *roll) {
 
 int tw_follow_conclude(const struct tw_roll *roll, const struct tw_following *following,
                        const char *path) {
+    size_t n_idle = 0;
     for (const struct tw_part *part = roll->parts; part; part = part->hh.next) {
-        if (!tw_roll_has_succeeded(roll, part))
+        const bool is_idle = part->phase == TW_PART_IDLE && roll->goal == TW_GOAL_DELIVERY;
+        n_idle += is_idle;
+        if (!is_idle && !tw_roll_has_succeeded(roll, part))
             tw_fail("%s: %s%s%s", part->host.text, tw_part_phase_name(part->phase),
                     part->detail[0] ? ": " : "", part->detail);
         else if (part->detail[0] && roll->goal != TW_GOAL_END)
@@ -120,7 +123,8 @@ int tw_follow_conclude(const struct tw_roll *roll, const struct tw_following *fo
                                 tw_roll_json(roll))) != TW_EXIT_SUCCESS)
         return TW_EXIT_FAILURE;
     const size_t n_successes = tw_roll_count_successes(roll);
-    if (n_successes == HASH_COUNT(roll->parts))
-        return TW_EXIT_SUCCESS;
-    return n_successes > 0 ? TW_EXIT_PARTIAL : TW_EXIT_FAILURE;
+    if (n_successes == 0 && roll->parts)
+        return TW_EXIT_FAILURE;
+    /* Nothing is absent from the trace for a host that had nothing to record. */
+    return n_successes + n_idle == HASH_COUNT(roll->parts) ? TW_EXIT_SUCCESS : TW_EXIT_PARTIAL;
 }
