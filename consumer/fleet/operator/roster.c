@@ -1,7 +1,6 @@
 #include "consumer/fleet/operator/roster.h"
 
 #include "common/base/clock.h"
-#include "consumer/fleet/bus/api.h"
 #include "consumer/fleet/bus/streams.h"
 #include "consumer/fleet/selector.h"
 
@@ -16,7 +15,7 @@ const char *tw_host_state_name(enum tw_host_state state) {
     return (const char *const[]){"up", "unhealthy", "silent", "left"}[state];
 }
 
-static void forget_announcement(struct tw_known_host *host) {
+static void release_announcement(struct tw_known_host *host) {
     tw_message_release(TW_MESSAGE(tracewire_FleetAnnouncement, &host->says));
     host->says = (tracewire_FleetAnnouncement){0};
     tw_bytes_deinit(&host->storage);
@@ -28,7 +27,7 @@ void tw_roster_deinit(struct tw_roster *roster) {
     HASH_CLEAR(hh, roster->hosts);
     for (struct tw_known_host *next; host; host = next) {
         next = host->hh.next;
-        forget_announcement(host);
+        release_announcement(host);
         free(host);
     }
 }
@@ -63,8 +62,9 @@ static enum tw_host_state state_of(const struct tw_known_host *host, uint64_t no
 
 /* Takes over the record's storage. */
 static void take_announcement(struct tw_known_host *host, struct tw_bus_record *record) {
-    forget_announcement(host);
+    release_announcement(host);
     host->seen_ns = record->fleet_ns;
+    host->is_forgotten = record->body.size == 0;
     const int rc =
         record->body.size > MAX_ANNOUNCEMENT_BYTES
             ? -EMSGSIZE
@@ -82,6 +82,17 @@ static void take_announcement(struct tw_known_host *host, struct tw_bus_record *
 
 static int compare_names(const struct tw_known_host *a, const struct tw_known_host *b) {
     return strverscmp(a->name.text, b->name.text);
+}
+
+static void drop_forgotten(struct tw_roster *roster) {
+    struct tw_known_host *host, *next;
+    HASH_ITER(hh, roster->hosts, host, next) {
+        if (host->is_forgotten) {
+            HASH_DEL(roster->hosts, host); /* NOLINT(clang-analyzer-unix.Malloc): uthash */
+            release_announcement(host);
+            free(host);
+        }
+    }
 }
 
 int tw_roster_read(struct tw_roster *roster, struct tw_operator *self, struct tw_error *error) {
@@ -107,18 +118,17 @@ int tw_roster_read(struct tw_roster *roster, struct tw_operator *self, struct tw
         if (cursor >= stream.last_sequence && HASH_COUNT(roster->hosts) >= stream.n_records)
             break;
     }
+    drop_forgotten(roster);
     HASH_SORT(roster->hosts, compare_names);
     return 0;
 }
 
 int tw_roster_forget(const struct tw_known_host *host, struct tw_operator *self,
                      struct tw_error *error) {
-    const struct tw_bus_address address =
-        tw_bus_address_of(TW_TOPIC_ANNOUNCEMENT, host->name.text, NULL);
-    json_t *only_its_own = json_pack("{ss}", "filter", tw_bus_subject_of(&address).text);
-    if (!only_its_own) /* a purge without a filter would take every host */
-        return tw_error_no_memory(error);
-    return tw_bus_ask(self->bus, "PURGE", TW_STREAM_HOSTS, only_its_own, NULL, error);
+    tracewire_FleetAnnouncement nothing = {0};
+    return tw_bus_publish(self->bus,
+                          tw_bus_address_of(TW_TOPIC_ANNOUNCEMENT, host->name.text, NULL),
+                          TW_MESSAGE(tracewire_FleetAnnouncement, &nothing), NULL, error);
 }
 
 size_t tw_roster_match(struct tw_roster *roster, const tracewire_FleetSelector *selector) {

@@ -17,6 +17,7 @@ struct tw_known_host {
     uint64_t seen_ns;
     tracewire_FleetAnnouncement says; /* untrusted; its spans point into `storage` */
     struct tw_bytes storage;
+    bool is_forgotten; /* only while the roster is being read */
     bool is_chosen;
     uint64_t rank;
     UT_hash_handle hh;
@@ -34,7 +35,8 @@ void tw_roster_deinit(struct tw_roster *roster);
 
 struct tw_known_host *tw_roster_find(const struct tw_roster *roster, const char *name);
 
-/* Removes the host's announcement from the fleet, so that no later job expects it. */
+/* Takes the host off later rosters. The streams refuse deletions, so this replaces its announcement
+ * with an empty one, which no agent sends. */
 int tw_roster_forget(const struct tw_known_host *host, struct tw_operator *self,
                      struct tw_error *error);
 
