@@ -10,7 +10,8 @@
 #include "tests/fleet_rig/rig.h"
 #include "tests/links/proxy.h"
 
-#define SLOWLY "--max-upload-rate 32kb"
+/* Events that come at an even pace compress a hundredfold, to under 30 KiB in all. */
+#define SLOWLY "--max-upload-rate 4kb"
 #define ASSERT_OK(call) ck_assert_msg((call) >= 0, "%s", error.text)
 
 enum {
@@ -143,7 +144,7 @@ TW_TEST(a_host_is_cut_off_past_the_deduplication_window) {
 }
 
 TW_TEST(an_agent_says_that_the_stream_is_full_and_waits_for_room) {
-    start_servers(1, (struct tw_bus_limits){.max_trace_bytes = 64 * TW_KIB});
+    start_servers(1, (struct tw_bus_limits){.max_trace_bytes = TW_KIB});
     const struct tw_host *host = begin_upload(nats->urls, "");
     TW_WAIT_UNTIL(tw_has_printed(host->agent, "is full"));
     tw_run_ok("tracewire fleet init --max-bytes 64mb");
