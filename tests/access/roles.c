@@ -134,6 +134,10 @@ TW_TEST(not_even_a_remote_admin_names_a_path) {
         "data_sources { config { name: 'linux.ftrace' ftrace_config { instance_name: 'x' } } }");
     TW_ASSERT_CONTAINS(text_in(link_call(boss, TW_RPC_ENABLE_TRACING, bytes_field(1, instance)), 3),
                        "instance_name names a path");
+    const struct tw_span folder = config_of(
+        ONE_BUFFER "data_sources { config { name: 'x' sampler_config { debug_folder: '/x' } } }");
+    TW_ASSERT_CONTAINS(text_in(link_call(boss, TW_RPC_ENABLE_TRACING, bytes_field(1, folder)), 3),
+                       "debug_folder names a path");
     end_scenario(daemon.process);
 }
 
