@@ -1,7 +1,7 @@
 #include "service/access/policy.h"
 
 #include "common/base/text.h"
-#include "common/wire/reader.h"
+#include "common/wire/config_paths.h"
 
 #define NONE TW_REACH_NONE
 #define OWN TW_REACH_OWN
@@ -62,14 +62,6 @@ static const struct rule {
     [TW_RPC_RECORD_ATTACH] = {.reach = {NONE, OWN, OWN}, .flags = LOCAL_ONLY},
 };
 
-enum {
-    FTRACE_CONFIG_TAG = 100,     /* of DataSourceConfig, like the next two */
-    INODE_FILE_CONFIG_TAG = 102, /* its fields name mount points to scan */
-    SAMPLER_CONFIG_TAG = 8400,
-    DEBUG_FOLDER_TAG = 12,  /* of SamplerConfig */
-    INSTANCE_NAME_TAG = 25, /* of FtraceConfig: a folder of tracefs */
-};
-
 #define DENY(...) tw_error_set(error, -EACCES, __VA_ARGS__)
 
 static bool is_out_of_place(const struct tw_principal *caller, enum tw_method method) {
@@ -111,26 +103,11 @@ static bool has_source_with(const struct tw_plan *plan, uint32_t field) {
     return false;
 }
 
-/* A block may be given more than once, and a producer then merges them all. */
-static bool has_in_block(struct tw_span source, uint32_t block_tag, uint32_t tag) {
-    struct tw_wire_reader reader = tw_wire_reader_of(source);
-    for (struct tw_wire_field field; tw_wire_next(&reader, &field);)
-        if (field.number == block_tag && tw_wire_find(field.bytes, tag).number)
-            return true;
-    return false;
-}
-
 static const char *field_with_path(const struct tw_plan *plan) {
-    if (plan->config.output_path.size > 0)
-        return "output_path";
-    for (size_t i = 0; i < plan->config.data_sources_count; i++) {
-        const struct tw_span source = plan->config.data_sources[i].config;
-        if (has_in_block(source, FTRACE_CONFIG_TAG, INSTANCE_NAME_TAG))
-            return "ftrace_config.instance_name";
-        if (has_in_block(source, SAMPLER_CONFIG_TAG, DEBUG_FOLDER_TAG))
-            return "sampler_config.debug_folder";
-    }
-    return has_source_with(plan, INODE_FILE_CONFIG_TAG) ? "inode_file_config" : NULL;
+    const char *field = plan->config.output_path.size > 0 ? "output_path" : NULL;
+    for (size_t i = 0; !field && i < plan->config.data_sources_count; i++)
+        field = tw_source_path_field(plan->config.data_sources[i].config);
+    return field;
 }
 
 static const char *field_for_admins(const struct tw_plan *plan) {

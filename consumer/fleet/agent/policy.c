@@ -5,25 +5,14 @@
 #include "common/base/clock.h"
 #include "common/base/text.h"
 #include "common/base/units.h"
+#include "common/wire/config_paths.h"
 #include "common/wire/message.h"
-#include "common/wire/reader.h"
 #include "proto/perfetto/config/data_source_config.pb.h"
 #include "proto/perfetto/config/trace_config.pb.h"
 
 enum {
     DEFAULT_BUFFER_KIB = 64 * 1024, /* the daemon's, for a config that has none */
     PAGE_KIB = 4,
-};
-
-/* What a data source's config may not have: a block, or one field in it. */
-static const struct barred {
-    const char *name;
-    uint32_t block, field;
-} barred_fields[] = {
-    {"priority_boost", perfetto_DataSourceConfig_priority_boost_tag, 0},
-    {"ftrace_config.instance_name", 100, 25},
-    {"inode_file_config", 102, 0},
-    {"sampler_config.debug_folder", 8400, 12},
 };
 
 void tw_permit_deinit(struct tw_permit *permit) {
@@ -72,25 +61,19 @@ static int filter_sources(const struct tw_policy *policy, perfetto_TraceConfig *
     return n_kept > 0 ? 0 : refuse_sources(name, error);
 }
 
-/* A block may be given more than once, and a producer then merges them all. */
-static bool has_field(struct tw_span source, const struct barred *barred) {
-    struct tw_wire_reader reader = tw_wire_reader_of(source);
-    for (struct tw_wire_field block; tw_wire_next(&reader, &block);)
-        if (block.number == barred->block &&
-            (barred->field == 0 || tw_wire_find(block.bytes, barred->field).number))
-            return true;
-    return false;
-}
-
 /* To the daemon the agent is a local user, often root, so it would allow a job all of these. */
 static int check_fields(const perfetto_TraceConfig *config, struct tw_error *error) {
-    for (size_t i = 0; i < config->data_sources_count; i++)
-        for (size_t j = 0; j < TW_COUNT(barred_fields); j++)
-            if (has_field(config->data_sources[i].config, &barred_fields[j]))
-                return tw_error_set(error, -EPERM,
-                                    "a job may not name a path on the host or raise a priority "
-                                    "there; remove %s from its config",
-                                    barred_fields[j].name);
+    for (size_t i = 0; i < config->data_sources_count; i++) {
+        const struct tw_span source = config->data_sources[i].config;
+        const bool boosts =
+            tw_wire_find(source, perfetto_DataSourceConfig_priority_boost_tag).number;
+        const char *field = boosts ? "priority_boost" : tw_source_path_field(source);
+        if (field)
+            return tw_error_set(error, -EPERM,
+                                "a job may not name a path on the host or raise a priority there; "
+                                "remove %s from its config",
+                                field);
+    }
     return 0;
 }
 
