@@ -54,7 +54,10 @@ add_executable(tracewire
 target_link_libraries(tracewire PRIVATE tw_consumer tw_inject tw_merge tw_report tw_config tw_common
   PkgConfig::jansson)
 add_subdirectory(cert)
+add_subdirectory(doctor)
+add_subdirectory(export)
 add_subdirectory(fleet)
+add_subdirectory(open)
 add_subdirectory(record)
 add_dependencies(tracewire tracewire-probes)
 if(TRACEWIRE_PROFILER)
