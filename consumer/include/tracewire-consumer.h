@@ -351,7 +351,9 @@ int tw_consumer_get_state(struct tw_consumer *consumer, tw_consumer_callback *do
 /* ---- The catalog. Against traced these fail with -ENOTSUP. ----
  *
  * Admins and viewers see every session, and others their own. The ids here are the catalog's, not
- * those in TracingServiceState. Whatever the catalog refuses, an unknown id included, is -EIO. */
+ * those in TracingServiceState. Whatever the catalog refuses, an unknown id included, is -EIO;
+ * but a stored trace that cannot be read for a cause that may pass, such as a lack of descriptors,
+ * is -EBUSY. */
 
 /* A session must pass every filter. NULL and 0 filter nothing. */
 struct tw_consumer_list_options {

@@ -205,6 +205,10 @@ static uint32_t error_field_of(enum tw_method method) {
     return fields[method];
 }
 
+static bool may_pass(int code) {
+    return code != -ENOENT && code != -EBADMSG && code != -ESTALE && code != TW_TRESPASS;
+}
+
 static int fetch_page(struct call *call) {
     call->query.is_busy = true;
     tw_bytes_clear(&call->page);
@@ -223,6 +227,8 @@ static void deliver(struct call *call) {
         tw_bytes_clear(&call->page);
         tw_wire_put_bytes(&call->page, error_field_of(call->method),
                           tw_span_of_text(call->error.text));
+        if (call->method == TW_RPC_READ_STORED_TRACE && may_pass(call->error.code))
+            tw_wire_put_varint(&call->page, tracewire_ReadStoredTraceResponse_may_pass_tag, true);
     }
     char trespass[64];
     snprintf(trespass, sizeof trespass, "catalog session %" PRId64 " is another user's",

@@ -184,6 +184,15 @@ TW_TEST(a_damaged_stored_trace_gets_no_manifest) {
     tear_down();
 }
 
+TW_TEST(a_trace_that_cannot_be_opened_for_a_while_is_not_given_up) {
+    set_up(CHUNKS(1) + 100);
+    tw_run_ok("mv " STORED " aside && ln -s \"$PWD/loop\" loop && ln -s \"$PWD/loop\" " STORED);
+    ASSERT_CODE(send_rest(), -ECONNREFUSED);
+    tw_run_ok("rm " STORED " && mv aside " STORED);
+    expect_delivery(2);
+    tear_down();
+}
+
 TW_TEST(a_full_stream_is_named_and_the_upload_goes_on_when_there_is_room) {
     set_up(CHUNKS(3));
     set_limits((struct tw_bus_limits){.max_trace_bytes = CHUNKS(3) / 2});

@@ -130,8 +130,14 @@ int tw_consumer_unpin_trace(struct tw_consumer *consumer, int64_t session_id, in
     return submit_with_ids(consumer, &request, ids_of(session_id, trace_id));
 }
 
+static void note_read_error(struct tw_operation *operation, struct tw_span reply) {
+    note_error(operation, reply, tracewire_ReadStoredTraceResponse_error_tag);
+    if (tw_wire_find(reply, tracewire_ReadStoredTraceResponse_may_pass_tag).value)
+        operation->error.code = -EBUSY;
+}
+
 static void on_stored_bytes(void *context, enum tw_reply_kind kind, struct tw_span reply) {
-    note_error(context, reply, tracewire_ReadStoredTraceResponse_error_tag);
+    note_read_error(context, reply);
     if (tw_operation_deliver(context,
                              tw_wire_find(reply, tracewire_ReadStoredTraceResponse_data_tag).bytes))
         tw_operation_add_part(context, kind, (struct tw_span){0});
@@ -215,7 +221,7 @@ static void on_downloaded(void *context, enum tw_reply_kind kind, struct tw_span
         sha256_update(&download->hash, field.bytes.size, field.bytes.data);
         download->offset += field.bytes.size;
     }
-    note_error(operation, reply, tracewire_ReadStoredTraceResponse_error_tag);
+    note_read_error(operation, reply);
     if (kind == TW_REPLY_LAST && operation->number == 0 && operation->error.code == 0)
         tw_error_set(&operation->error, -ENOTSUP,
                      "the service gives no checksums; use a current tracewired in its place");

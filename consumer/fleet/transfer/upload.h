@@ -24,7 +24,7 @@ struct tw_upload {
  * sets `*trace_bytes`. It can be repeated after a failure, a crash or a success. Fails as the bus
  * does, or with:
  *
- *   -ECONNREFUSED  the daemon cannot be reached, or went away
+ *   -ECONNREFUSED  the daemon cannot be reached, went away, or cannot read the trace just now
  *   -ECANCELED     `on_progress` gave up
  *   -ESTALE        chunks were lost on the servers, twice over
  *   -ENODATA       the catalog no longer has the trace intact, so there is no use in trying again
