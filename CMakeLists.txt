@@ -2,7 +2,6 @@ cmake_minimum_required(VERSION 3.22)
 project(tracewire VERSION 0.1.0 LANGUAGES C
   DESCRIPTION "Low-overhead tracing that speaks Perfetto's protocol")
 
-option(BUILD_TESTING "Build the tests and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(TRACEWIRE_PROFILER "Build the sampler into the probes; it needs libdw" ON)
 option(TRACEWIRE_TLS "Serve and reach remote consumers over TLS; it needs OpenSSL" ON)
 option(TRACEWIRE_FLEET "Build `tracewire fleet`; it needs libnats" ON)
@@ -10,11 +9,16 @@ option(TRACEWIRE_HTTP "Build `tracewire open`; it needs libmicrohttpd" ON)
 option(TRACEWIRE_WERROR "Treat compiler warnings as errors" OFF)
 set(TRACEWIRE_SANITIZE "" CACHE STRING "Sanitizers to build with: address,undefined or thread")
 
-if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
-  set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "Build type" FORCE)
+# In a subproject these two belong to the project around it.
+if(PROJECT_IS_TOP_LEVEL)
+  option(BUILD_TESTING "Build the tests and benchmarks" ON)
+  if(NOT CMAKE_BUILD_TYPE)
+    set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "Build type" FORCE)
+  endif()
 endif()
 
 include(deploy/cmake/targets.cmake)
+include(deploy/cmake/libraries.cmake)
 
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
@@ -45,7 +49,12 @@ foreach(folder IN ITEMS deploy/android deploy/completions deploy/configs deploy/
   add_subdirectory(${folder})
 endforeach()
 
-if(BUILD_TESTING)
-  enable_testing()
-  add_subdirectory(tests)
+tw_install_cmake_package()
+
+if(PROJECT_IS_TOP_LEVEL)
+  include(deploy/packaging/deb.cmake)
+  if(BUILD_TESTING)
+    enable_testing()
+    add_subdirectory(tests)
+  endif()
 endif()
