@@ -4,6 +4,7 @@ add_library(tw_common STATIC
   base/checksum.c
   base/error.c
   base/folders.c
+  base/log.c
   base/options.c
   base/path.c
   base/process.c

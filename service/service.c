@@ -25,7 +25,7 @@ static bool has_room(struct tw_service *service, bool is_producer) {
     const size_t limit = is_producer ? limits->max_producers : 2 * (size_t)limits->max_sessions;
     if (count < limit + SPARE_CONNECTIONS)
         return true;
-    tw_log(&service->loop, "refused a connection, as %zu are open; raise %s", count,
+    tw_log(&service->loop, TW_LOG_WARNING, "refused a connection, as %zu are open; raise %s", count,
            is_producer ? "--max-producers" : "--max-sessions");
     return false;
 }
@@ -89,7 +89,7 @@ void tw_service_adopt(struct tw_service *service, enum tw_peer_kind kind, int fd
 static void note_outsider(void *context, uid_t uid) {
     struct tw_service *service = context;
     const struct tw_principal user = tw_principal_of_uid(uid);
-    tw_log(&service->loop,
+    tw_log(&service->loop, TW_LOG_WARNING,
            "refused uid %u on an abstract socket; let one of its groups in with --consumer-group "
            "or --set-socket-permissions",
            uid);

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <sys/prctl.h>
 
+#include "common/base/log.h"
 #include "common/base/process.h"
 #include "common/base/text.h"
 #include "common/ipc/socket.h"
@@ -151,7 +152,7 @@ int main(int argc, char **argv) {
 
     struct tw_error error;
     if (tw_host_start(types, &error) < 0 || connect_to_service(&error) < 0) {
-        fprintf(stderr, "tracewire-probes: %s\n", error.text);
+        tw_log_line(TW_LOG_ERROR, "%s", error.text);
         return EXIT_FAILURE;
     }
     tw_process_announce_ready("TRACED_PROBES_NOTIFY_FD", parent_fd);

@@ -231,7 +231,7 @@ static void note_outcome(struct tw_catalog *catalog, const struct round *round) 
         return;
     }
     if (was_failing)
-        tw_log(catalog->loop, "the catalog can be written again, and has caught up");
+        tw_log(catalog->loop, TW_LOG_INFO, "the catalog can be written again, and has caught up");
     catalog->is_failure_told = false;
     tw_backoff_reset(&catalog->backoff);
     const uint64_t now_ns = tw_clock_ns(CLOCK_REALTIME);
@@ -247,7 +247,7 @@ static void on_round_done(struct tw_job *job) {
     struct tw_catalog *catalog = round->catalog;
     catalog->queued_bytes -= round->written_bytes;
     if (round->damage.code != 0 && catalog->is_daemon)
-        tw_log(catalog->loop, "%s", round->damage.text);
+        tw_log(catalog->loop, TW_LOG_ERROR, "%s", round->damage.text);
     else if (round->damage.code != 0)
         catalog->on_failure(catalog->loop, &round->damage);
     if (round->has_written)

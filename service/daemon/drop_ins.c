@@ -45,7 +45,8 @@ static void stop_unwanted(struct tw_drop_ins *drop_ins) {
         tw_bytes_append(&stopped_ids, &session->id, sizeof session->id);
         if (was_stopped)
             continue;
-        tw_log(drop_ins->broker->loop, "stopping session '%s', as %s has changed or gone",
+        tw_log(drop_ins->broker->loop, TW_LOG_INFO,
+               "stopping session '%s', as %s has changed or gone",
                tw_printable(tw_session_name(session)).text, tw_printable(file_of(session)).text);
         tw_session_wind_down(session);
     }
@@ -70,10 +71,11 @@ static bool try_to_start(struct tw_drop_ins *drop_ins, const struct tw_drop_in *
     const struct tw_printable file = tw_printable(tw_span_of_text(drop_in->file));
     if (tw_session_create_owned(broker, &self.principal, tw_bytes_span(&drop_in->config), true,
                                 &session, &error) < 0)
-        tw_log(broker->loop, "cannot start %s: %s; then send SIGHUP", file.text, error.text);
+        tw_log(broker->loop, TW_LOG_ERROR, "cannot start %s: %s; then send SIGHUP", file.text,
+               error.text);
     else
-        tw_log(broker->loop, "started session '%s' from %s", tw_printable(drop_in->name).text,
-               file.text);
+        tw_log(broker->loop, TW_LOG_INFO, "started session '%s' from %s",
+               tw_printable(drop_in->name).text, file.text);
     return true;
 }
 
@@ -87,20 +89,30 @@ static void start_wanted(struct tw_timer *retry) {
     }
 }
 
+/* A finding's position and words, without the indented excerpt that may follow them. */
+static void log_each_finding(struct tw_loop *loop, enum tw_log_level level, const char *text) {
+    while (*text) {
+        const size_t length = strcspn(text, "\n");
+        if (*text != ' ')
+            tw_log(loop, level, "%.*s", (int)length, text);
+        text += length + (text[length] == '\n');
+    }
+}
+
 /* Errors go first, since the log's rate is bounded. */
 static void log_findings(const struct tw_drop_ins *drop_ins) {
     struct tw_loop *loop = drop_ins->broker->loop;
     for (const struct tw_drop_in *each = drop_ins->wanted; each; each = each->next)
         if (each->error.code != 0)
-            tw_log(loop, "%s", each->error.text);
+            log_each_finding(loop, TW_LOG_ERROR, each->error.text);
     for (const struct tw_drop_in *each = drop_ins->wanted; each; each = each->next)
         if (each->warnings.size > 0)
-            tw_log(loop, "%.*s", (int)each->warnings.size - 1, (const char *)each->warnings.data);
+            log_each_finding(loop, TW_LOG_WARNING, (const char *)each->warnings.data);
 }
 
 static void apply_findings(struct tw_drop_ins *drop_ins) {
     if (drop_ins->error.code != 0) {
-        tw_log(drop_ins->broker->loop, "%s", drop_ins->error.text);
+        tw_log(drop_ins->broker->loop, TW_LOG_ERROR, "%s", drop_ins->error.text);
         return;
     }
     tw_drop_in_free_all(&drop_ins->wanted);
@@ -126,8 +138,8 @@ void tw_drop_ins_reload(struct tw_drop_ins *drop_ins) {
     struct tw_worker *worker;
     const int rc = tw_worker_new(&worker, drop_ins->broker->loop);
     if (rc < 0) {
-        tw_log(drop_ins->broker->loop, "cannot reload the configs: %s; send SIGHUP again",
-               strerror(-rc));
+        tw_log(drop_ins->broker->loop, TW_LOG_ERROR,
+               "cannot reload the configs: %s; send SIGHUP again", strerror(-rc));
         return;
     }
     drop_ins->is_reading = true;
@@ -145,7 +157,8 @@ static void on_read(struct tw_job *job) {
     const bool was_read = drop_ins->error.code == 0;
     apply_findings(drop_ins);
     if (was_read)
-        tw_log(drop_ins->broker->loop, "reloaded the configs in %s", drop_ins->folder.text);
+        tw_log(drop_ins->broker->loop, TW_LOG_INFO, "reloaded the configs in %s",
+               drop_ins->folder.text);
     if (drop_ins->must_read_again)
         tw_drop_ins_reload(drop_ins);
 }
@@ -158,8 +171,8 @@ void tw_drop_ins_init(struct tw_drop_ins *drop_ins, struct tw_broker *broker,
                                      .reading = {.run = read_folder, .done = on_read}};
     tw_timer_init(&drop_ins->retry, broker->loop, start_wanted);
     if (chosen_folder && access(chosen_folder, F_OK) < 0)
-        tw_log(broker->loop, "there is no config folder %s; make it and send SIGHUP",
-               chosen_folder);
+        tw_log(broker->loop, TW_LOG_WARNING,
+               "there is no config folder %s; make it and send SIGHUP", chosen_folder);
 }
 
 void tw_drop_ins_start(struct tw_drop_ins *drop_ins) {

@@ -1,7 +1,6 @@
 /* tracewired: the service as a process of its own. */
 #include <errno.h>
 #include <signal.h>
-#include <stdio.h>
 
 #include "common/base/process.h"
 #include "service/daemon/drop_ins.h"
@@ -19,6 +18,7 @@ static void on_hangup(uv_signal_t *handle, int signal_number) {
 
 static void on_stop_signal(uv_signal_t *handle, int signal_number) {
     (void)handle, (void)signal_number;
+    tw_process_notify_manager("STOPPING=1");
     /* Closing them restores the default action, so a second signal ends the process at once. */
     for (size_t i = 0; i < TW_COUNT(stop_signals); i++)
         uv_close((uv_handle_t *)&stop_signals[i], NULL);
@@ -63,6 +63,6 @@ int main(int argc, char **argv) {
         tw_service_run(&service);
     }
     if (rc < 0)
-        fprintf(stderr, "tracewired: %s\n", error.text);
+        tw_log_line(TW_LOG_ERROR, "%s", error.text);
     return rc < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }

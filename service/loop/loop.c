@@ -1,8 +1,7 @@
 #include "service/loop/loop.h"
 
+#include <inttypes.h>
 #include <poll.h>
-#include <stdarg.h>
-#include <stdio.h>
 #include <utlist.h>
 
 #include "common/base/clock.h"
@@ -133,20 +132,32 @@ void tw_loop_deinit(struct tw_loop *loop) {
     uv_loop_close(&loop->uv);
 }
 
-void tw_log(struct tw_loop *loop, const char *format, ...) {
+static bool may_write_line(struct tw_loop *loop) {
     const uint64_t second = tw_monotonic_ms() / 1000;
     if (second != loop->log_second) {
         loop->log_second = second;
         loop->n_logged = 0;
     }
-    if (!loop->logs || ++loop->n_logged > MAX_LINES_PER_SECOND)
+    return ++loop->n_logged <= MAX_LINES_PER_SECOND &&
+           poll(&(struct pollfd){.fd = STDERR_FILENO, .events = POLLOUT}, 1, 0) == 1;
+}
+
+void tw_log(struct tw_loop *loop, enum tw_log_level level, const char *format, ...) {
+    loop->n_messages[level]++;
+    if (!loop->logs || !tw_log_shows(level))
         return;
-    if (poll(&(struct pollfd){.fd = STDERR_FILENO, .events = POLLOUT}, 1, 0) != 1)
+    if (loop->n_dropped > loop->n_dropped_told && may_write_line(loop)) {
+        tw_log_line(TW_LOG_WARNING,
+                    "%" PRIu64 " lines were left out of this log, as they came too fast",
+                    loop->n_dropped - loop->n_dropped_told);
+        loop->n_dropped_told = loop->n_dropped;
+    }
+    if (!may_write_line(loop)) {
+        loop->n_dropped++;
         return;
-    char line[1200];
+    }
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(line, sizeof line, format, arguments);
+    tw_log_vline(level, format, arguments);
     va_end(arguments);
-    fprintf(stderr, "tracewired: %s\n", line);
 }

@@ -9,7 +9,7 @@
 #include <stdbool.h>
 #include <uv.h>
 
-#include "common/base/util.h"
+#include "common/base/log.h"
 
 struct tw_timer;
 typedef void tw_timer_fn(struct tw_timer *timer);
@@ -36,7 +36,9 @@ struct tw_loop {
     struct tw_timer *due;     /* still owed a poll */
     struct tw_timer *ready;
     uint64_t log_second;
-    unsigned n_logged; /* in that second */
+    unsigned n_logged;                    /* in that second */
+    uint64_t n_messages[TW_N_LOG_LEVELS]; /* whether written or not */
+    uint64_t n_dropped, n_dropped_told;
 };
 
 int tw_loop_init(struct tw_loop *loop);
@@ -47,8 +49,8 @@ void tw_loop_run(struct tw_loop *loop);
 void tw_loop_deinit(struct tw_loop *loop);
 
 /* One line on standard error. Clients can cause lines, so their rate is bounded, and
- * one that would block is dropped. */
-void tw_log(struct tw_loop *loop, const char *format, ...) TW_PRINTF(2, 3);
+ * one that would block is dropped. A count of those goes before the next line. */
+void tw_log(struct tw_loop *loop, enum tw_log_level level, const char *format, ...) TW_PRINTF(3, 4);
 
 void tw_timer_init(struct tw_timer *timer, struct tw_loop *loop, tw_timer_fn *fire);
 

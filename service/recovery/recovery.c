@@ -36,7 +36,7 @@ static void load_ids(struct tw_broker *broker, const struct tw_shelf *shelf) {
     } else if (rc == -EPROTONOSUPPORT) {
         tw_close_slot(&broker->ids.fd);
     } else if (rc < 0 && rc != -ENODATA) {
-        tw_log(broker->loop,
+        tw_log(broker->loop, TW_LOG_ERROR,
                "a damaged file was set aside as %s, so sessions are stored instead of resumed; "
                "check the file system",
                tw_printable(tw_span_of_text(tw_shelf_set_aside(shelf, IDS_FILE).text)).text);

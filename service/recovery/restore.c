@@ -288,7 +288,7 @@ static void set_all_aside(struct tw_broker *broker, const struct tw_shelf *shelf
         tw_shelf_set_aside(shelf, tw_buffer_file(key, i).text);
     tw_shelf_set_aside(shelf, tw_progress_file(key).text);
     const struct tw_path aside = tw_shelf_set_aside(shelf, tw_session_file(key).text);
-    tw_log(broker->loop,
+    tw_log(broker->loop, TW_LOG_ERROR,
            "a session cannot be restored, as its file is damaged; it was set aside as %s, with its "
            "buffers; check the file system",
            PRINTABLE(aside));
@@ -301,8 +301,9 @@ void tw_restore_session(struct tw_broker *broker, const struct tw_shelf *shelf, 
     if (rc == -EBADMSG || rc == -ENODATA)
         set_all_aside(broker, shelf, key);
     else
-        tw_log(broker->loop, "%s/%s was left as it is, and its session not restored: %s",
-               PRINTABLE(shelf->path), tw_session_file(key).text,
+        tw_log(broker->loop, TW_LOG_ERROR,
+               "%s/%s was left as it is, and its session not restored: %s", PRINTABLE(shelf->path),
+               tw_session_file(key).text,
                rc == -EPROTONOSUPPORT ? "a newer version of tracewire wrote it; upgrade"
                                       : strerror(-rc));
 }

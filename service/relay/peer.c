@@ -19,7 +19,7 @@ static const char *limit_reached(const struct tw_broker *broker) {
 struct tw_network_peer *tw_network_peer_new(struct tw_broker *broker, int socket_fd) {
     const char *limit = limit_reached(broker);
     if (limit) {
-        tw_log(broker->loop,
+        tw_log(broker->loop, TW_LOG_WARNING,
                "refused a remote producer, as they have %u connections, which is %s; raise that",
                broker->n_network_peers, limit);
         return NULL;

@@ -52,7 +52,8 @@ static void end(struct tw_handshake *handshake) {
 
 static void report(const struct tw_handshake *handshake, const char *cause) {
     struct tw_broker *broker = handshake->lobby->broker;
-    tw_log(broker->loop, "refused a remote consumer at %s: %s", handshake->from.text, cause);
+    tw_log(broker->loop, TW_LOG_WARNING, "refused a remote consumer at %s: %s",
+           handshake->from.text, cause);
     tw_audit_refusal(broker, NULL, handshake->from.text, "handshake", cause);
 }
 

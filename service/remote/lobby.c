@@ -16,7 +16,7 @@ static void drop_untrusted(struct tw_lobby *lobby) {
     DL_FOREACH_SAFE(lobby->consumers->list, each, following) {
         if (!each->tls || tw_tls_verify_again(each->tls, lobby->credentials, &cause) == 0)
             continue;
-        tw_log(lobby->broker->loop, "dropped the remote consumer at %s: %s",
+        tw_log(lobby->broker->loop, TW_LOG_WARNING, "dropped the remote consumer at %s: %s",
                each->principal.address, cause.text);
         tw_audit_refusal(lobby->broker, &each->principal, NULL, "revoke", cause.text);
         tw_connection_close(each);
@@ -56,9 +56,11 @@ static void on_read(struct tw_job *job) {
         tw_credentials_free(lobby->credentials);
         lobby->credentials = lobby->fresh;
         drop_untrusted(lobby);
-        tw_log(lobby->broker->loop, "reloaded the credentials in %s", lobby->options.folder);
+        tw_log(lobby->broker->loop, TW_LOG_INFO, "reloaded the credentials in %s",
+               lobby->options.folder);
     } else {
-        tw_log(lobby->broker->loop, "keeping the old credentials: %s", lobby->error.text);
+        tw_log(lobby->broker->loop, TW_LOG_ERROR, "keeping the old credentials: %s",
+               lobby->error.text);
     }
     if (lobby->must_read_again)
         tw_lobby_reload(lobby);
@@ -71,8 +73,8 @@ void tw_lobby_reload(struct tw_lobby *lobby) {
     struct tw_worker *worker;
     const int rc = tw_worker_new(&worker, lobby->broker->loop);
     if (rc < 0) {
-        tw_log(lobby->broker->loop, "cannot reload the credentials: %s; send SIGHUP again",
-               strerror(-rc));
+        tw_log(lobby->broker->loop, TW_LOG_ERROR,
+               "cannot reload the credentials: %s; send SIGHUP again", strerror(-rc));
         return;
     }
     lobby->is_reading = true;

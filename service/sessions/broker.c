@@ -126,7 +126,7 @@ void tw_broker_notify(struct tw_broker *broker, const char *format, ...) {
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    tw_log(broker->loop, "%s", text);
+    tw_log(broker->loop, TW_LOG_ERROR, "%s", text);
     for (struct tw_session *session = broker->sessions; session; session = session->next)
         if (!tw_session_has_stopped(session))
             tw_tally_add_notice(&session->tally, NULL, tw_span_of_text(text));
@@ -138,7 +138,7 @@ void tw_session_warn(struct tw_session *session, const char *format, ...) {
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    tw_log(session->broker->loop, "%s", text);
+    tw_log(session->broker->loop, TW_LOG_WARNING, "%s", text);
     tw_tally_add_notice(&session->tally, NULL, tw_span_of_text(text));
 }
 

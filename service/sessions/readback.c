@@ -161,7 +161,7 @@ static void on_finished(struct tw_pump_source *source, const struct tw_error *fa
         return;
     }
     if (failure) {
-        tw_log(session->broker->loop, "%s", failure->text);
+        tw_log(session->broker->loop, TW_LOG_ERROR, "%s", failure->text);
         if (session->failure.code == 0)
             session->failure = *failure;
     }

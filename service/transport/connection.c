@@ -39,11 +39,11 @@ bool tw_connection_is_delivered(const struct tw_connection *connection) {
 
 static void complain(const struct tw_connection *connection, const char *what) {
     if (tw_principal_is_remote(&connection->principal))
-        tw_log(connection->loop, "%s at %s %s", connection->role->name,
+        tw_log(connection->loop, TW_LOG_WARNING, "%s at %s %s", connection->role->name,
                connection->principal.address, what);
     else
-        tw_log(connection->loop, "%s with pid %d %s", connection->role->name, connection->pid,
-               what);
+        tw_log(connection->loop, TW_LOG_WARNING, "%s with pid %d %s", connection->role->name,
+               connection->pid, what);
 }
 
 static void doom(struct tw_connection *connection, const char *why) {

@@ -47,7 +47,8 @@ void tw_gate_admit_producer(struct tw_broker *broker, struct tw_connection *conn
     if (tw_access_is_admin(user) ||
         tw_quota_admit_producer(broker, user, count_others(connection), &error) == 0)
         return;
-    tw_log(broker->loop, "a producer of uid %" PRIu32 " was refused: %s", user->uid, error.text);
+    tw_log(broker->loop, TW_LOG_WARNING, "a producer of uid %" PRIu32 " was refused: %s", user->uid,
+           error.text);
     tw_connection_close(connection);
 }
 

@@ -73,7 +73,7 @@ static void on_pending(uv_poll_t *poll, int status, int events) {
         } else if (code != ECONNABORTED && code != EINTR &&
                    !(is_full && listener->events.free_descriptor(listener->context))) {
             /* The connection stays pending, so polling on would spin. */
-            tw_log(listener->retry.loop,
+            tw_log(listener->retry.loop, TW_LOG_ERROR,
                    "cannot accept a client: %s; raise the limit on open files (ulimit -n)",
                    strerror(code));
             uv_poll_stop(poll);

@@ -46,11 +46,11 @@ static void send_command(struct tw_producer *producer, const perfetto_Command *c
 
 static void log_refusal(const struct port *port, const char *what, const struct tw_error *error) {
     if (port->peer)
-        tw_log(port->connection.loop, "refused %s at %s: %s", what, port->peer->address.text,
-               error->text);
+        tw_log(port->connection.loop, TW_LOG_WARNING, "refused %s at %s: %s", what,
+               port->peer->address.text, error->text);
     else
-        tw_log(port->connection.loop, "refused %s with pid %d: %s", what, port->connection.pid,
-               error->text);
+        tw_log(port->connection.loop, TW_LOG_WARNING, "refused %s with pid %d: %s", what,
+               port->connection.pid, error->text);
 }
 
 static void notify_unusable(const struct port *port, const char *what) {

@@ -5,6 +5,7 @@
 #include <signal.h>
 
 #include "common/base/folders.h"
+#include "common/base/log.h"
 #include "common/base/process.h"
 #include "common/base/text.h"
 #include "consumer/cli/fleet/actions.h"
@@ -171,14 +172,12 @@ static int run(struct tw_agent *agent, struct tw_error *error) {
     const int code = pthread_create(&waiter, NULL, await_signal, agent);
     if (code != 0)
         return tw_error_set(error, -code, "cannot start a thread: %s", strerror(code));
+    /* Not on joining: the agent has work to do while the fleet is out of reach. */
+    tw_process_notify_manager("READY=1");
     const int rc = tw_agent_run(agent, error);
     kill(getpid(), SIGTERM); /* ends the waiter if it has not ended, and otherwise stays blocked */
     pthread_join(waiter, NULL);
     return rc;
-}
-
-static void log_line(const char *line) {
-    tw_say("%s", line);
 }
 
 int tw_fleet_command_agent(int argc, char **argv) {
@@ -186,8 +185,7 @@ int tw_fleet_command_agent(int argc, char **argv) {
                                           .policy = {.sources = request.sources,
                                                      .max_buffer_kib = DEFAULT_MAX_BUFFER_KIB,
                                                      .max_duration_ms = DEFAULT_MAX_DURATION_MS},
-                                          .announce_every_ms = DEFAULT_ANNOUNCE_MS,
-                                          .log = log_line}};
+                                          .announce_every_ms = DEFAULT_ANNOUNCE_MS}};
     struct tw_arguments arguments = tw_arguments_of(&usage, argc, argv);
     for (int key; (key = tw_arguments_next(&arguments)) != TW_ARGUMENT_END;)
         apply(&request, key, &arguments);
@@ -202,5 +200,7 @@ int tw_fleet_command_agent(int argc, char **argv) {
     if (rc == 0)
         rc = run(agent, &error);
     tw_agent_free(agent);
-    return rc < 0 ? tw_fail("%s", error.text) : TW_EXIT_SUCCESS;
+    if (rc < 0)
+        tw_log_line(TW_LOG_ERROR, "%s", error.text);
+    return rc < 0 ? TW_EXIT_FAILURE : TW_EXIT_SUCCESS;
 }

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <poll.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <sys/eventfd.h>
 
@@ -17,23 +16,11 @@ enum {
     LONGEST_RETRY_MS = 5000,
 };
 
-void tw_agent_log(const struct tw_agent *agent, const char *format, ...) {
-    char line[2048];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(line, sizeof line, format, arguments);
-    va_end(arguments);
-    TW_AUTO_BYTES struct tw_bytes safe = {0};
-    tw_text_append_printable(&safe, tw_span_of_text(line));
-    if (safe.data && !safe.failed)
-        agent->options.log((const char *)safe.data);
-}
-
 bool tw_agent_bus_worked(struct tw_agent *agent, int rc, const struct tw_error *error) {
     if (rc >= 0)
         return true;
     if (rc != agent->outage.code && rc != -ECANCELED && rc != -EACCES)
-        tw_agent_log(agent, "%s; trying again", error->text);
+        tw_log_line(TW_LOG_WARNING, "%s; trying again", error->text);
     agent->outage = *error;
     agent->is_online = false;
     const uint32_t pause_ms = tw_backoff_next_ms(&agent->backoff);
@@ -117,7 +104,7 @@ static void tell_fleet(struct tw_agent *agent) {
     struct tw_error error;
     if (agent->is_online && tw_monotonic_ms() >= agent->announcement_due_ms &&
         tw_agent_bus_worked(agent, tw_announce(agent, &error), &error) && !agent->has_joined) {
-        tw_agent_log(agent, "joined the fleet as '%s'", name);
+        tw_log_line(TW_LOG_INFO, "joined the fleet as '%s'", name);
         agent->has_joined = true;
         agent->outage.code = 0;
     }
@@ -126,7 +113,7 @@ static void tell_fleet(struct tw_agent *agent) {
     if (!agent->is_online)
         return;
     if (agent->outage.code != 0)
-        tw_agent_log(agent, "rejoined the fleet as '%s'", name);
+        tw_log_line(TW_LOG_INFO, "rejoined the fleet as '%s'", name);
     agent->outage.code = 0;
     tw_backoff_reset(&agent->backoff);
 }
@@ -160,7 +147,7 @@ static void leave(struct tw_agent *agent) {
     tw_bus_set_patience(agent->bus, FAREWELL_PATIENCE_MS);
     struct tw_error error;
     if (tw_announce(agent, &error) < 0)
-        tw_agent_log(agent, "left without telling the fleet: %s", error.text);
+        tw_log_line(TW_LOG_WARNING, "left without telling the fleet: %s", error.text);
 }
 
 static bool can_mend_itself(int code) {
@@ -207,10 +194,10 @@ static int prepare(struct tw_agent *agent, struct tw_error *error) {
     if (rc < 0)
         return rc;
     if (agent->ledger.was_damaged)
-        tw_agent_log(agent,
-                     "the ledger in %s was damaged, and begins again; snapshots that were not "
-                     "sent yet stay in the catalog",
-                     agent->options.folder);
+        tw_log_line(TW_LOG_ERROR,
+                    "the ledger in %s was damaged, and begins again; snapshots that were not "
+                    "sent yet stay in the catalog",
+                    agent->options.folder);
     TW_AUTO_CLOSE int fd = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
     if (fd < 0 || read(fd, agent->boot_id, sizeof agent->boot_id - 1) < 0)
         return tw_error_set(error, -errno, "cannot read the boot's id: %s; mount /proc",

@@ -15,7 +15,6 @@ struct tw_agent_options {
     const char *folder;              /* for the ledger; this agent's alone */
     uint64_t max_upload_bytes_per_s; /* 0 for no cap */
     uint32_t announce_every_ms;
-    void (*log)(const char *line); /* the text is safe for a terminal */
 };
 
 struct tw_agent;

@@ -58,7 +58,8 @@ static void describe_tasks(const struct tw_agent *agent, tracewire_FleetAnnounce
 
 static void note_problem(struct tw_agent *agent, const struct tw_error *problem) {
     if (problem->code != agent->problem.code)
-        tw_agent_log(agent, "%s", problem->code ? problem->text : "the host can record again");
+        tw_log_line(problem->code ? TW_LOG_ERROR : TW_LOG_INFO, "%s",
+                    problem->code ? problem->text : "the host can record again");
     agent->problem = *problem;
 }
 

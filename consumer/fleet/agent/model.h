@@ -9,6 +9,7 @@
 
 #include "common/base/backoff.h"
 #include "common/base/clock.h"
+#include "common/base/log.h"
 #include "common/base/text.h"
 #include "consumer/fleet/agent/agent.h"
 #include "consumer/fleet/agent/daemon.h"
@@ -44,8 +45,6 @@ struct tw_agent {
 };
 
 /* agent.c */
-
-void tw_agent_log(const struct tw_agent *agent, const char *format, ...) TW_PRINTF(2, 3);
 
 /* Takes the agent offline if `rc`, the result of a call of the bus, is a failure. */
 bool tw_agent_bus_worked(struct tw_agent *agent, int rc, const struct tw_error *error);

@@ -160,7 +160,8 @@ static int take(struct tw_agent *agent, const struct tw_bus_record *record) {
     struct tw_error error;
     if (tw_bus_decode(record, message, &error) < 0) {
         if (record->address.topic == TW_TOPIC_ORDER)
-            tw_agent_log(agent, "skipped order %" PRIu64 ": %s", record->sequence, error.text);
+            tw_log_line(TW_LOG_WARNING, "skipped order %" PRIu64 ": %s", record->sequence,
+                        error.text);
         return 0;
     }
     const int rc = obey(agent, record, &order);

@@ -63,7 +63,7 @@ static void start(struct tw_agent *agent, struct tw_task *task, const struct tw_
     } else if (rc < 0) {
         tw_task_end(agent, task, TW_PHASE(FAILED), error.text);
     } else {
-        tw_agent_log(agent, "%s: recording", task->saved.job);
+        tw_log_line(TW_LOG_INFO, "%s: recording", task->saved.job);
         tw_task_enter(agent, task, TW_STEP(RUNNING));
         tw_task_show(task, TW_PHASE(RECORDING));
     }

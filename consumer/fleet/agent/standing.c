@@ -67,7 +67,7 @@ static void settle_in(struct tw_agent *agent, struct tw_task *task, int64_t sess
     memcpy(task->saved.boot_id, agent->boot_id, sizeof agent->boot_id);
     tw_task_measure_clock(agent, task);
     tw_task_enter(agent, task, TW_STEP(RUNNING));
-    tw_agent_log(agent, "%s: recording", task->saved.job);
+    tw_log_line(TW_LOG_INFO, "%s: recording", task->saved.job);
     agent->announcement_due_ms = 0;
 }
 
@@ -171,7 +171,7 @@ void tw_standing_advance(struct tw_agent *agent, struct tw_task *task) {
         if (rc < 0) {
             snprintf(task->obstacle, sizeof task->obstacle, "%s", error.text);
             tw_task_show(task, rc == -EPERM ? TW_PHASE(REFUSED) : TW_PHASE(FAILED));
-            tw_agent_log(agent, "%s: refused: %s", task->saved.job, error.text);
+            tw_log_line(TW_LOG_WARNING, "%s: refused: %s", task->saved.job, error.text);
         }
     } else if (keep_running(agent, task, &permit, &error) < 0) {
         tw_task_show(task, TW_PHASE(FAILED));

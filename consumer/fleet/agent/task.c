@@ -47,6 +47,12 @@ void tw_task_show(struct tw_task *task, uint32_t phase) {
     task->phase = phase;
 }
 
+static enum tw_log_level level_of(uint32_t outcome) {
+    if (outcome == TW_PHASE(FAILED))
+        return TW_LOG_ERROR;
+    return outcome == TW_PHASE(REFUSED) ? TW_LOG_WARNING : TW_LOG_INFO;
+}
+
 void tw_task_end(struct tw_agent *agent, struct tw_task *task, uint32_t outcome,
                  const char *detail) {
     static const char *const words[] = {
@@ -58,9 +64,9 @@ void tw_task_end(struct tw_agent *agent, struct tw_task *task, uint32_t outcome,
     task->saved.outcome = outcome;
     tw_task_enter(agent, task, TW_STEP(ENDED));
     tw_task_show(task, outcome);
-    tw_agent_log(agent, "%s: %s%s%s", title_of(task),
-                 outcome < TW_COUNT(words) && words[outcome] ? words[outcome] : "ended",
-                 task->saved.detail[0] ? ": " : "", task->saved.detail);
+    tw_log_line(level_of(outcome), "%s: %s%s%s", title_of(task),
+                outcome < TW_COUNT(words) && words[outcome] ? words[outcome] : "ended",
+                task->saved.detail[0] ? ": " : "", task->saved.detail);
 }
 
 void tw_task_put_off(struct tw_agent *agent, struct tw_task *task, const struct tw_error *why) {
@@ -71,7 +77,7 @@ void tw_task_put_off(struct tw_agent *agent, struct tw_task *task, const struct 
         return;
     snprintf(task->obstacle, sizeof task->obstacle, "%s", why->text);
     task->is_reported = false;
-    tw_agent_log(agent, "%s: waiting: %s", title_of(task), why->text);
+    tw_log_line(TW_LOG_WARNING, "%s: waiting: %s", title_of(task), why->text);
 }
 
 bool tw_task_measure_clock(struct tw_agent *agent, struct tw_task *task) {

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <utlist.h>
 
+#include "common/base/log.h"
 #include "common/wire/reader.h"
 #include "proto/perfetto/config/data_source_config.pb.h"
 
@@ -27,7 +28,7 @@ static struct {
 
 static void tell(const struct tw_probe *probe, const char *text, uint64_t flags) {
     if (tw_data_source_notice(probe->source, probe->instance, text, flags) < 0)
-        fprintf(stderr, "tracewire-probes: %s: %s\n", probe->type->name, text);
+        tw_log_line(TW_LOG_WARNING, "%s: %s", probe->type->name, text);
 }
 
 void tw_probe_warn(const struct tw_probe *probe, const char *format, ...) {

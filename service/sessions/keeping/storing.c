@@ -36,7 +36,7 @@ static void give_up(struct tw_session *session, const struct tw_error *failure) 
         tw_session_fail(session, failure); /* which comes back here */
         return;
     }
-    tw_log(session->broker->loop, "a trace could not be stored: %s", failure->text);
+    tw_log(session->broker->loop, TW_LOG_ERROR, "a trace could not be stored: %s", failure->text);
     if (session->failure.code == 0)
         session->failure = *failure;
     if (session->readback.safe_bytes == 0 && session->broker->catalog)
