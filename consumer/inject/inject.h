@@ -1,5 +1,5 @@
 /* Loads a library into a running program that knows nothing of us, as a debugger would: with ptrace
- * and a remote dlopen. docs/injection.md describes the method and its risks. */
+ * and a remote dlopen. docs/sources/injection.md describes the method and its risks. */
 #pragma once
 
 #include <stdint.h>

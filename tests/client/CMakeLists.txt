@@ -12,7 +12,7 @@ tw_add_test(categories.c LINK tw_sdk)
 add_dependencies(client_categories tracewire)
 
 # The manual's example, built as it stands there.
-set(page ${PROJECT_SOURCE_DIR}/docs/consumer-library.md)
+set(page ${PROJECT_SOURCE_DIR}/docs/sdk/consumer-library.md)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${page})
 file(READ ${page} manual)
 string(REGEX MATCH "```c\n([^`]*)```" example "${manual}")

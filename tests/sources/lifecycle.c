@@ -359,12 +359,12 @@ TW_TEST(a_forked_child_writes_at_once_under_its_own_pid) {
 
 TW_TEST(the_manuals_example_records_its_event) {
     tw_run_ok("awk '/^```$/ { exit } on; /^```c/ { on = 1 }' '" TW_SOURCE_DIR
-              "/docs/data-sources.md' >hello.c"
+              "/docs/sdk/data-sources.md' >hello.c"
               " && cc -Wall -Werror %s hello.c -I'" TW_SOURCE_DIR
               "/producer/include' -L'" TW_BUILD_DIR "/lib'"
               " -Wl,-rpath,'" TW_BUILD_DIR "/lib' -ltracewire -o hello"
               " && awk 'on && /^```$/ { exit } on; /^```sh/ { on = 1 }' '" TW_SOURCE_DIR
-              "/docs/data-sources.md' | sh -e",
+              "/docs/sdk/data-sources.md' | sh -e",
               TW_SANITIZE[0] ? "-fsanitize=" TW_SANITIZE : "");
     ck_assert_uint_eq(tw_reported_count(tw_run_report("hello.pftrace"), "hello"), 1);
 }

@@ -233,7 +233,7 @@ static void warn_of_kill(const struct tw_recording *recording) {
     const int number = recording->command_end.signal;
     if (recording->needs_agent && number)
         tw_warn("the command was killed by signal %d (%s); if it runs well alone, the manual's "
-                "page on the agent (agent.md) lists what the agent can upset",
+                "page on the agent (sources/agent.md) lists what it can upset",
                 number, strsignal(number));
 }
 

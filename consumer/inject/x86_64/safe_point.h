@@ -1,5 +1,5 @@
 /* Where a thread can call dlopen: where it is unlikely to be halfway through the allocator or the
- * loader. This is a heuristic, and docs/injection.md lists what it misses. */
+ * loader. This is a heuristic, and docs/sources/injection.md lists what it misses. */
 #pragma once
 
 #include "consumer/inject/x86_64/thread.h"

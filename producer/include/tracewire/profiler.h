@@ -1,5 +1,5 @@
 /* What a profiler library defines, so that the attach server can load it into a running program.
- * The library need not link libtracewire. docs/attach-server.md has an example. */
+ * The library need not link libtracewire. docs/sources/attach-server.md has an example. */
 #ifndef TRACEWIRE_PROFILER_H
 #define TRACEWIRE_PROFILER_H
 
