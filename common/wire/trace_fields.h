@@ -98,6 +98,7 @@ enum tw_interned_field {
     TW_INTERNED_EVENT_NAME = 2,
     TW_INTERNED_ARGUMENT_NAME = 3,
     TW_INTERNED_SOURCE_LOCATION = 4,
+    TW_INTERNED_ARGUMENT_TEXT = 29,
 };
 
 enum tw_entry_field {

@@ -1,4 +1,5 @@
 add_executable(tracewire
+  analysis/filters.c
   analysis/input.c
   analysis/merge.c
   analysis/report.c
@@ -46,6 +47,7 @@ add_executable(tracewire
   support/json.c
   support/message.c
   support/output.c
+  support/progress.c
   support/service.c
   support/table.c
   support/triggers.c

@@ -234,37 +234,14 @@ static int add_file(struct tw_merge *merge, const struct tw_merge_input *input, 
     return rc < 0 && rc != -EBADMSG && merge->write_code == 0 ? rc : write_rest(merge, error);
 }
 
-static void close_stream(FILE **slot) {
-    if (*slot)
-        fclose(*slot);
-}
-
-static bool spool(int fd, FILE *to) {
-    char block[64 * 1024];
-    for (ssize_t size; (size = TEMP_FAILURE_RETRY(read(fd, block, sizeof block))) != 0;)
-        if (size < 0 || fwrite(block, (size_t)size, 1, to) != 1)
-            return false;
-    return fflush(to) == 0 && lseek(fileno(to), 0, SEEK_SET) == 0;
-}
-
 int tw_merge_add(struct tw_merge *merge, const struct tw_merge_input *input,
                  struct tw_trace_flaws *flaws, struct tw_error *error) {
     const off_t start = lseek(input->fd, 0, SEEK_CUR);
     if (start >= 0)
         return add_file(merge, input, input->fd, start, flaws, error);
-    const int fd = tw_scratch_open(error);
+    TW_AUTO_CLOSE int fd = tw_scratch_copy(input->fd, input->label, error);
     if (fd < 0)
         return fd;
-    TW_AUTO(close_stream) FILE *file = fdopen(fd, "w");
-    if (!file) {
-        close(fd);
-        return tw_error_no_memory(error);
-    }
-    if (!spool(input->fd, file))
-        return tw_error_set(
-            error, -errno,
-            "cannot copy %s to a temporary file: %s; set TMPDIR to a folder with room",
-            tw_printable(tw_span_of_text(input->label)).text, strerror(errno));
     return add_file(merge, input, fd, 0, flaws, error);
 }
 

@@ -17,3 +17,24 @@ int tw_scratch_open(struct tw_error *error) {
     unlink(path.text);
     return fd;
 }
+
+static bool spool(int from, int to) {
+    char block[64 * 1024];
+    for (ssize_t size; (size = TEMP_FAILURE_RETRY(read(from, block, sizeof block))) != 0;) {
+        if (size < 0)
+            return false;
+        for (ssize_t done = 0, step; done < size; done += step)
+            if ((step = TEMP_FAILURE_RETRY(write(to, block + done, (size_t)(size - done)))) < 0)
+                return false;
+    }
+    return lseek(to, 0, SEEK_SET) == 0;
+}
+
+int tw_scratch_copy(int fd, const char *name, struct tw_error *error) {
+    TW_AUTO_CLOSE int copy = tw_scratch_open(error);
+    if (copy < 0 || spool(fd, copy))
+        return tw_take_fd(&copy);
+    return tw_error_set(error, -errno,
+                        "cannot copy %s to a temporary file: %s; set TMPDIR to a folder with room",
+                        tw_printable(tw_span_of_text(name)).text, strerror(errno));
+}

@@ -5,3 +5,6 @@
 
 /* Returns the descriptor of a nameless file in TMPDIR, or a negative errno. */
 int tw_scratch_open(struct tw_error *error);
+
+/* Likewise, filled with the rest of `fd` and ready to read. `name` is for messages. */
+int tw_scratch_copy(int fd, const char *name, struct tw_error *error);

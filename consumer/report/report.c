@@ -16,22 +16,38 @@ struct tally {
     size_t notices_capacity;
 };
 
+/* Makes the rows, whether or not there is anything to count in them. */
+static inline int charge(struct tw_report *report, const struct tw_trace_process *process,
+                         const struct tw_trace_thread *thread, bool has_event) {
+    if (!TW_ARRAY_REACH(report->processes, report->n_processes, process->index))
+        return -ENOMEM;
+    report->processes[process->index].process = process;
+    report->processes[process->index].n_events += has_event;
+    if (thread) {
+        if (!TW_ARRAY_REACH(report->threads, report->n_threads, thread->index))
+            return -ENOMEM;
+        report->threads[thread->index].thread = thread;
+        report->threads[thread->index].n_events += has_event;
+    }
+    report->n_events += has_event;
+    return 0;
+}
+
+static inline void cover(struct tally *tally, uint64_t begin_ns, uint64_t end_ns) {
+    tally->first_ns = TW_MIN(tally->first_ns, begin_ns);
+    tally->last_ns = TW_MAX(tally->last_ns, end_ns);
+}
+
+/* Only its begin tells whether a filter keeps an end, so count_filtered_slice() counts those. */
 static int count_event(void *context, const struct tw_trace_event *event) {
     struct tally *tally = context;
-    struct tw_report *report = tally->report;
-    if (!TW_ARRAY_REACH(report->processes, report->n_processes, event->process->index))
-        return -ENOMEM;
-    report->processes[event->process->index].process = event->process;
-    report->processes[event->process->index].n_events++;
-    if (event->thread) {
-        if (!TW_ARRAY_REACH(report->threads, report->n_threads, event->thread->index))
+    const struct tw_trace_filter *filter = tally->report->filter;
+    if (TW_LIKELY(!filter) ||
+        (event->type != TW_EVENT_TYPE_END && tw_filter_keeps_event(filter, event))) {
+        if (charge(tally->report, event->process, event->thread, true) < 0)
             return -ENOMEM;
-        report->threads[event->thread->index].thread = event->thread;
-        report->threads[event->thread->index].n_events++;
+        cover(tally, event->time_ns, event->time_ns + (filter ? 0 : event->duration_ns));
     }
-    report->n_events++;
-    tally->first_ns = TW_MIN(tally->first_ns, event->time_ns);
-    tally->last_ns = TW_MAX(tally->last_ns, event->time_ns + event->duration_ns);
     return tw_slicer_add(&tally->slicer, event);
 }
 
@@ -40,42 +56,29 @@ static int pass_on_gap(void *context, const struct tw_trace_track *track) {
     return tw_slicer_add_gap(&tally->slicer, track);
 }
 
-/* Markers have no track in the trace, so each thread gets one in a scope that nothing else uses. */
-static int count_marker(struct tally *tally, const struct tw_kernel_event *marker,
-                        enum tw_event_type type) {
-    struct tw_trace_track *track = tw_model_track(
-        &tally->report->trace.model, UINT64_MAX - marker->machine, (uint32_t)marker->tid);
-    if (!track)
-        return -ENOMEM;
-    track->is_thread = true;
-    tally->report->n_markers++;
-    const struct tw_trace_event event = {
-        .type = type, .time_ns = marker->time_ns, .name = marker->name, .track = track};
-    return tw_slicer_add(&tally->marker_slicer, &event);
-}
-
 static int count_kernel_event(void *context, const struct tw_kernel_event *event) {
     struct tally *tally = context;
-    switch (event->kind) {
-    case TW_KERNEL_MARK_BEGIN:
-        return count_marker(tally, event, TW_EVENT_TYPE_BEGIN);
-    case TW_KERNEL_MARK_END:
-        return count_marker(tally, event, TW_EVENT_TYPE_END);
-    case TW_KERNEL_MARK_COUNTER:
-        return count_marker(tally, event, TW_EVENT_TYPE_COUNTER);
-    default:
-        return tw_schedule_add(&tally->report->schedule, event);
-    }
+    struct tw_report *report = tally->report;
+    const struct tw_trace_filter *filter = report->filter;
+    if (!tw_filter_keeps_category(filter, NULL))
+        return 0;
+    if (!tw_kernel_event_is_marker(event))
+        return tw_schedule_add(&report->schedule, event);
+    report->n_markers += tw_filter_keeps_time(filter, event->time_ns) &&
+                         tw_filter_keeps_task(filter, event->machine, event->tid);
+    return tw_slicer_add_marker(&tally->marker_slicer, &report->trace.model, event);
 }
 
 static int count_sample(void *context, const struct tw_trace_sample *sample) {
     struct tw_report *report = ((struct tally *)context)->report;
+    if (!tw_filter_keeps_sample(report->filter, sample))
+        return 0;
     report->n_samples++;
     return tw_profiles_add(&report->profiles, sample);
 }
 
 static int count_slice(void *context, const struct tw_trace_slice *slice) {
-    struct tw_report *report = context;
+    struct tw_report *report = ((struct tally *)context)->report;
     const struct tw_span name = tw_name_text(slice->name);
     const size_t index = name.size > 0 ? slice->name->index + 1 : 0;
     if (!TW_ARRAY_REACH(report->slices, report->n_slices, index))
@@ -93,6 +96,17 @@ static int count_slice(void *context, const struct tw_trace_slice *slice) {
     if (slice->process)
         report->processes[slice->process->index].self_ns += slice->self_ns;
     return tw_durations_add(&row->durations, slice->duration_ns);
+}
+
+static int count_filtered_slice(void *context, const struct tw_trace_slice *slice) {
+    struct tally *tally = context;
+    const struct tw_trace_thread *thread = slice->track->thread;
+    if (charge(tally->report, slice->process,
+               thread && thread->process == slice->process ? thread : NULL,
+               slice->has_end_event) < 0)
+        return -ENOMEM;
+    cover(tally, slice->begin_ns, slice->begin_ns + slice->duration_ns);
+    return count_slice(tally, slice);
 }
 
 static int largest_first(uint64_t a, uint64_t b) {
@@ -115,7 +129,9 @@ static int compare_processes(const void *left, const void *right) {
     const struct tw_process_row *b = right;
     if (a->self_ns != b->self_ns)
         return largest_first(a->self_ns, b->self_ns);
-    if (a->n_events != b->n_events || a->n_events == 0)
+    if (!a->process || !b->process)
+        return !a->process - !b->process;
+    if (a->n_events != b->n_events)
         return largest_first(a->n_events, b->n_events);
     return largest_first(b->process->index, a->process->index);
 }
@@ -123,9 +139,11 @@ static int compare_processes(const void *left, const void *right) {
 static int compare_threads(const void *left, const void *right) {
     const struct tw_thread_row *a = left;
     const struct tw_thread_row *b = right;
-    if (a->thread && b->thread && a->thread->process != b->thread->process)
+    if (!a->thread || !b->thread)
+        return !a->thread - !b->thread;
+    if (a->thread->process != b->thread->process)
         return largest_first(b->thread->process->index, a->thread->process->index);
-    if (a->n_events != b->n_events || !a->thread || !b->thread)
+    if (a->n_events != b->n_events)
         return largest_first(a->n_events, b->n_events);
     return largest_first(b->thread->index, a->thread->index);
 }
@@ -259,12 +277,14 @@ static void tally_deinit(struct tally *tally) {
 
 int tw_report_read(struct tw_report *report, int fd, const char *name, struct tw_error *error) {
     TW_AUTO(tally_deinit)
-    struct tally tally = {report,
-                          {count_slice, .context = report},
-                          {count_slice, .context = report},
-                          .first_ns = UINT64_MAX};
+    struct tally tally = {
+        report,
+        {report->filter ? count_filtered_slice : count_slice, &tally, .filter = report->filter},
+        {count_slice, &tally, .filter = report->filter},
+        .first_ns = UINT64_MAX};
     const struct tw_trace_visitor visitor = {&tally, count_event, pass_on_gap, count_kernel_event,
-                                             count_sample};
+                                             .on_sample = count_sample};
+    report->schedule.filter = report->filter;
     const int rc = tw_trace_read(&report->trace, fd, name, &visitor, error);
     if (rc < 0)
         return rc;

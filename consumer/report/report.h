@@ -9,6 +9,7 @@
 #include "consumer/report/losses.h"
 #include "consumer/report/profile.h"
 #include "consumer/report/schedule.h"
+#include "consumer/trace/filter.h"
 #include "consumer/trace/reader.h"
 
 struct tw_slice_row {
@@ -42,7 +43,8 @@ struct tw_notice {
 };
 
 struct tw_report {
-    struct tw_trace trace; /* owns what the rows point to */
+    const struct tw_trace_filter *filter; /* NULL, unless the caller sets it before reading */
+    struct tw_trace trace;                /* owns what the rows point to */
     uint64_t n_events;
     uint64_t duration_ns; /* from the first event to the last */
     uint64_t n_undecodable_events;

@@ -58,10 +58,20 @@ static bool is_known_to_wait(const struct tw_schedule *schedule, const struct tw
     return !machine || task->state_since_ns >= machine->blind_until_ns;
 }
 
+/* Cuts a stretch of a task's time to the filter. False if nothing is left. */
+static bool is_kept(const struct tw_schedule *schedule, const struct tw_cpu_task *task,
+                    uint64_t *begin_ns, uint64_t *end_ns) {
+    return (task->tid == 0 || tw_filter_keeps_task(schedule->filter, task->machine, task->tid)) &&
+           tw_filter_clip(schedule->filter, begin_ns, end_ns);
+}
+
 static void count_wait(struct tw_schedule *schedule, struct tw_cpu_task *task,
                        const struct tw_kernel_event *event) {
-    const struct tw_wait wait = {task, task->state_since_ns, event->time_ns - task->state_since_ns,
-                                 event->cpu, task->state == TW_TASK_PREEMPTED};
+    uint64_t begin_ns = task->state_since_ns, end_ns = event->time_ns;
+    if (!is_kept(schedule, task, &begin_ns, &end_ns))
+        return;
+    const struct tw_wait wait = {task, begin_ns, end_ns - begin_ns, event->cpu,
+                                 task->state == TW_TASK_PREEMPTED};
     task->n_waits++;
     task->wait_ns += wait.duration_ns;
     task->max_wait_ns = TW_MAX(task->max_wait_ns, wait.duration_ns);
@@ -82,9 +92,10 @@ static void end_turn(struct tw_schedule *schedule, const struct cpu *cpu,
         (event->other_tid < 0 || event->other_tid == task->tid) && event->time_ns >= cpu->since_ns;
     enter(task, is_whole && event->is_preempted ? TW_TASK_PREEMPTED : TW_TASK_ASLEEP,
           event->time_ns);
-    if (!is_whole)
+    uint64_t begin_ns = cpu->since_ns, end_ns = event->time_ns;
+    if (!is_whole || !is_kept(schedule, task, &begin_ns, &end_ns))
         return;
-    const uint64_t duration_ns = event->time_ns - cpu->since_ns;
+    const uint64_t duration_ns = end_ns - begin_ns;
     if (task->tid == 0) {
         schedule->idle_ns += duration_ns;
         return;

@@ -4,6 +4,7 @@
  * wait must not touch a stretch in which any CPU's events are missing. */
 #pragma once
 
+#include "consumer/trace/filter.h"
 #include "consumer/trace/timeline.h"
 
 enum {
@@ -55,8 +56,9 @@ struct tw_wait {
 
 /* Start from all zeros, and do not move it. */
 struct tw_schedule {
-    uint64_t busy_ns, idle_ns; /* summed over the CPUs */
-    size_t n_cpus;             /* that switched */
+    const struct tw_trace_filter *filter; /* may be NULL; turns and waits are cut to its range */
+    uint64_t busy_ns, idle_ns;            /* summed over the CPUs */
+    size_t n_cpus;                        /* that switched */
     bool has_wakings;
     struct tw_wait waits[TW_LONGEST_WAITS]; /* the longest first */
     size_t n_waits;

@@ -1,6 +1,7 @@
 #include "consumer/trace/kernel.h"
 
 #include <errno.h>
+#include <stdio.h>
 
 #include "common/wire/alignment_fields.h"
 #include "common/wire/reader.h"
@@ -153,25 +154,45 @@ static int read_switch(struct bundle *bundle, struct tw_kernel_event event,
     return rc;
 }
 
-/* "B|PID|NAME", "E", "E|PID" or "C|PID|NAME|VALUE". Other text is no marker. */
+/* Removes the text up to the next bar, and that bar, from `rest`. */
+static struct tw_span take_part(struct tw_span *rest) {
+    const uint8_t *bar = memchr(rest->data, '|', rest->size);
+    const struct tw_span part =
+        tw_span_of(rest->data, bar ? (size_t)(bar - rest->data) : rest->size);
+    const size_t n_taken = part.size + (bar != NULL);
+    *rest = tw_span_of(rest->data + n_taken, rest->size - n_taken);
+    return part;
+}
+
+static double number_in(struct tw_span part) {
+    char text[40];
+    snprintf(text, sizeof text, "%.*s", TW_SPAN_FORMAT(part));
+    return strtod(text, NULL);
+}
+
+/* "B|PID|NAME", "I|PID|NAME", "E", "E|PID", or "C", "S" or "F" with "|PID|NAME|VALUE". Other text
+ * is no marker. */
 static int read_marker(struct tw_kernel_reader *reader, struct tw_kernel_event event,
                        struct tw_span text) {
+    static const char letters[] = {'B', 'E', 'C', 'I', 'S', 'F'}; /* in the order of their kinds */
     while (text.size > 0 && (text.data[text.size - 1] == '\n' || !text.data[text.size - 1]))
         text.size--;
-    if (text.size == 0 || (text.size > 1 && text.data[1] != '|'))
+    const char *letter = text.size > 0 ? memchr(letters, text.data[0], sizeof letters) : NULL;
+    if (!letter || take_part(&text).size != 1)
         return 0;
-    const uint8_t *bar = text.size > 2 ? memchr(text.data + 2, '|', text.size - 2) : NULL;
-    struct tw_span name = {0};
-    if (text.data[0] == 'B' && bar) {
-        event.kind = TW_KERNEL_MARK_BEGIN;
-        name = tw_span_of(bar + 1, (size_t)(text.data + text.size - bar - 1));
-    } else if (text.data[0] == 'C' && bar) {
-        event.kind = TW_KERNEL_MARK_COUNTER;
-    } else if (text.data[0] == 'E') {
-        event.kind = TW_KERNEL_MARK_END;
-    } else {
+    event.kind = (uint8_t)(TW_KERNEL_MARK_BEGIN + (letter - letters));
+    const size_t n_left = text.size;
+    const struct tw_span pid = take_part(&text);
+    const double number = number_in(pid);
+    event.other_tid = number > 0 && number <= INT32_MAX ? (int32_t)number : 0;
+    if (*letter == 'E')
+        return tw_timeline_add(reader->timeline, &event);
+    if (pid.size == n_left)
         return 0;
-    }
+    if (*letter == 'B' || *letter == 'I')
+        return add_named(reader, &event, text);
+    const struct tw_span name = take_part(&text);
+    event.value = number_in(take_part(&text));
     return add_named(reader, &event, name);
 }
 

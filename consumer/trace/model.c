@@ -8,6 +8,8 @@
 
 enum {
     MAX_ANCESTORS = 16, /* also ends a cycle of parents */
+    COUNTER_MULTIPLIER = 4,
+    COUNTER_IS_INCREMENTAL = 5,
     TREE_PROCESS = 1,
     TREE_PROCESS_PID = 1,
     TREE_PROCESS_CMDLINE = 3,
@@ -168,6 +170,10 @@ static bool apply_field(struct tw_trace_model *model, const struct tw_trace_auth
     case TW_TRACK_FIELD_PARENT_UUID:
         track->parent = tw_model_track(model, author->machine, field->value);
         return track->parent;
+    case TW_TRACK_FIELD_COUNTER:
+        track->is_incremental = tw_wire_find(field->bytes, COUNTER_IS_INCREMENTAL).value;
+        track->multiplier = (int64_t)tw_wire_find(field->bytes, COUNTER_MULTIPLIER).value;
+        return true;
     case TW_TRACK_FIELD_PROCESS:
         return describe_process(model, author, track, field->bytes);
     case TW_TRACK_FIELD_THREAD:

@@ -62,6 +62,8 @@ struct tw_trace_track {
     struct tw_trace_process *process; /* its own or inherited; NULL if it has none */
     struct tw_trace_thread *thread;   /* likewise */
     bool is_thread;                   /* the thread's own track, not one nested under it */
+    bool is_incremental;              /* a counter whose values are differences */
+    int64_t multiplier;               /* of a counter's values; 0 stands for 1 */
 };
 
 /* Who wrote a descriptor. In a pid namespace its two pids differ, and the model uses the first. */

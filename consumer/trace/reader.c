@@ -163,7 +163,8 @@ static inline int read_event(struct tw_trace_reader *reader, const struct tw_seq
                              const struct packet *packet) {
     if (TW_UNLIKELY(packet->is_sampler_slice)) {
         reader->trace->samples.n_switches += packet->is_switch;
-        return 0;
+        if (!reader->visitor->wants_viewer_events)
+            return 0;
     }
     struct tw_trace_event event = {.time_ns = packet->timestamp, .encoded = packet->payload};
     const int rc = tw_sequence_decode_event(sequence, &reader->trace->model, &event);
@@ -179,6 +180,7 @@ static int read_sample(struct tw_trace_reader *reader, struct tw_sequence *seque
     struct tw_trace_sample sample;
     const int rc = tw_sample_decode(&sequence->samples, &reader->trace->model, sequence->machine,
                                     packet->payload, &sample);
+    sample.time_ns = packet->timestamp;
     if (rc == TW_SAMPLE_DECODED && reader->visitor->on_sample)
         return reader->visitor->on_sample(reader->visitor->context, &sample);
     sequence->machine->losses.n_undecodable_events += rc == TW_SAMPLE_STATE_LOST;
@@ -305,7 +307,7 @@ static int read_packet(void *context, struct tw_span encoded) {
         note_field(&packet, &field);
     if (fields.is_malformed)
         return -EBADMSG;
-    if (TW_UNLIKELY(packet.is_flow_marker))
+    if (TW_UNLIKELY(packet.is_flow_marker) && !reader->visitor->wants_viewer_events)
         return 0;
     if (packet.payload_field == TW_PACKET_DEFLATED_PACKETS ||
         packet.payload_field == TW_PACKET_ZSTD_PACKETS)

@@ -17,6 +17,8 @@ struct tw_trace_visitor {
     int (*on_gap)(void *context, const struct tw_trace_track *track);
     tw_kernel_handler *on_kernel_event;
     int (*on_sample)(void *context, const struct tw_trace_sample *sample);
+    /* Also the events that are there only for viewers: the sampler's, and a merge's markers. */
+    bool wants_viewer_events;
 };
 
 /* The last TraceStats that one machine's service wrote. */

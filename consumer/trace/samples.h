@@ -9,6 +9,7 @@ struct tw_trace_sample {
     const struct tw_trace_trigger *trigger;
     const struct tw_trace_thread *thread;
     const struct tw_trace_call *call;
+    uint64_t time_ns;
     uint64_t weight;
     uint32_t state; /* a SampleDetails.ThreadState, or 0 */
     bool is_incomplete;

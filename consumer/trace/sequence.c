@@ -112,7 +112,7 @@ int tw_sequence_intern(struct tw_sequence *sequence, struct tw_trace_model *mode
         if (tw_sample_state_intern(&sequence->samples, table.number, table.bytes) < 0)
             return -ENOMEM;
         if (table.number != TW_INTERNED_CATEGORY && table.number != TW_INTERNED_EVENT_NAME &&
-            table.number != TW_INTERNED_ARGUMENT_NAME)
+            table.number != TW_INTERNED_ARGUMENT_NAME && table.number != TW_INTERNED_ARGUMENT_TEXT)
             continue;
         const struct tw_id id = {table.number, tw_wire_find(table.bytes, TW_ENTRY_ID).value};
         struct interned *interned = tw_id_map_obtain(&sequence->interned, id, sizeof *interned);
@@ -138,6 +138,11 @@ static inline const struct tw_trace_name *look_up(const struct tw_sequence *sequ
                                                   enum tw_interned_field table, uint64_t id) {
     const struct interned *found = tw_id_map_find(&sequence->interned, (struct tw_id){table, id});
     return found && found->generation == sequence->generation ? found->name : NULL;
+}
+
+const struct tw_trace_name *tw_sequence_look_up(const struct tw_sequence *sequence, uint32_t table,
+                                                uint64_t id) {
+    return look_up(sequence, (enum tw_interned_field)table, id);
 }
 
 /* False when memory is short. */
@@ -290,6 +295,7 @@ int tw_sequence_decode_event(const struct tw_sequence *sequence, struct tw_trace
         return TW_DECODED_OTHER;
     if (fields.name.id && !event->name && !sequence->is_state_valid)
         return TW_DECODED_STATE_LOST;
+    event->sequence = sequence;
     event->type = (enum tw_event_type)fields.type;
     event->is_late = event->type == TW_EVENT_TYPE_END && fields.has_arguments &&
                      is_marked_late(sequence, event->encoded);

@@ -19,6 +19,8 @@ struct tw_trace_event {
     const struct tw_trace_process *process;
     const struct tw_trace_thread *thread; /* the track's, else the writer's, else NULL */
     struct tw_span encoded;               /* the TrackEvent, for its arguments and values */
+    const struct tw_sequence *sequence;   /* for what those refer to */
+    uint64_t tag;                         /* a visitor's own, which the slicer hands back */
 };
 
 struct tw_sequence {
@@ -58,6 +60,10 @@ int tw_sequence_set_defaults(struct tw_sequence *sequence, struct tw_trace_model
 
 int tw_sequence_intern(struct tw_sequence *sequence, struct tw_trace_model *model,
                        struct tw_span interned_data);
+
+/* A text from a table of InternedData, or NULL. */
+const struct tw_trace_name *tw_sequence_look_up(const struct tw_sequence *sequence, uint32_t table,
+                                                uint64_t id);
 
 /* Where its events go unless they say otherwise; NULL stands for the global track. */
 static inline struct tw_trace_track *tw_sequence_home(const struct tw_sequence *sequence) {

@@ -15,6 +15,7 @@ enum step_kind {
     STEP_BEGIN,
     STEP_END,
     STEP_LATE_END,
+    STEP_IMPLIED_END, /* of a begin that has a duration */
     STEP_INSTANT,
     STEP_GAP,
 };
@@ -22,17 +23,11 @@ enum step_kind {
 struct step {
     uint64_t time_ns;
     uint32_t order; /* in the file, modulo 2^32; it settles ties */
-    enum step_kind kind;
+    uint8_t kind;   /* an enum step_kind */
+    bool is_hidden; /* by its process or category */
     const struct tw_trace_name *name;
     const struct tw_trace_process *process;
-};
-
-struct open_slice {
-    const struct tw_trace_name *name;
-    const struct tw_trace_process *process;
-    uint64_t begin_ns;
-    uint64_t children_ns;
-    uint64_t recursive_ns;
+    uint64_t tag;
 };
 
 /* One track's waiting steps and open slices. */
@@ -46,23 +41,43 @@ struct tw_slice_lane {
     bool needs_sorting;
     uint64_t newest_ns;
     uint64_t taken_ns;
-    struct open_slice *stack;
+    struct tw_open_slice *stack;
     size_t depth;
     size_t stack_capacity;
 };
 
-static struct open_slice opened_by(const struct step *step) {
-    return (struct open_slice){step->name, step->process, .begin_ns = step->time_ns};
+static inline struct tw_open_slice opened_by(const struct tw_slice_lane *lane,
+                                             const struct step *step) {
+    struct tw_open_slice slice = {step->name, step->process, step->tag, .begin_ns = step->time_ns,
+                                  .is_hidden = step->is_hidden};
+    if (lane->depth > 0) {
+        const struct tw_open_slice *around = &lane->stack[lane->depth - 1];
+        slice.parent_tag = around->is_hidden ? around->parent_tag : around->tag;
+        slice.depth = around->depth + !around->is_hidden;
+    }
+    return slice;
+}
+
+static int leave_out(const struct tw_slicer *slicer, uint64_t tag) {
+    if (slicer->on_left_out && tag)
+        slicer->on_left_out(slicer->context, tag);
+    return 0;
 }
 
 /* Hands over a slice that has no duration. */
 static int hand_over_mark(const struct tw_slicer *slicer, const struct tw_slice_lane *lane,
-                          enum tw_slice_kind kind, struct open_slice mark) {
+                          enum tw_slice_kind kind, struct tw_open_slice mark) {
+    uint64_t end_ns = kind == TW_SLICE_UNFINISHED ? UINT64_MAX : mark.begin_ns;
+    if (mark.is_hidden || !tw_filter_clip(slicer->filter, &mark.begin_ns, &end_ns))
+        return leave_out(slicer, mark.tag);
     const struct tw_trace_slice slice = {.kind = kind,
                                          .name = mark.name,
                                          .track = lane->track,
                                          .process = mark.process,
-                                         .begin_ns = mark.begin_ns};
+                                         .begin_ns = mark.begin_ns,
+                                         .depth = mark.depth,
+                                         .tag = mark.tag,
+                                         .parent_tag = mark.parent_tag};
     return slicer->handle(slicer->context, &slice);
 }
 
@@ -81,48 +96,72 @@ static int open_slice(const struct tw_slicer *slicer, struct tw_slice_lane *lane
                       const struct step *begin) {
     if (!TW_ARRAY_REACH(lane->stack, lane->stack_capacity, lane->depth))
         return -ENOMEM;
-    lane->stack[lane->depth++] = opened_by(begin);
+    lane->stack[lane->depth] = opened_by(lane, begin);
+    lane->depth++;
     return lane->depth > MAX_DEPTH ? abandon_outermost(slicer, lane, MAX_DEPTH / 2) : 0;
 }
 
 /* The innermost of the `depth` outermost open slices that has this name, or NULL. */
-static struct open_slice *find_open(const struct tw_slice_lane *lane, size_t depth,
-                                    const struct tw_trace_name *name) {
+static struct tw_open_slice *find_open(const struct tw_slice_lane *lane, size_t depth,
+                                       const struct tw_trace_name *name) {
     while (depth-- > 0)
         if (lane->stack[depth].name == name)
             return &lane->stack[depth];
     return NULL;
 }
 
-/* As in Perfetto, an end with a name closes the innermost slice of that name. */
-static int close_slice(struct tw_slicer *slicer, struct tw_slice_lane *lane,
-                       const struct step *end) {
-    struct open_slice *innermost = lane->depth > 0 ? &lane->stack[lane->depth - 1] : NULL;
-    struct open_slice *open = end->name ? find_open(lane, lane->depth, end->name) : innermost;
-    if (!open) {
-        slicer->n_unmatched_ends++;
-        return 0;
+/* A slice that is left out passes on to those around it the time of the slices within it. */
+static int finish_slice(const struct tw_slicer *slicer, const struct tw_slice_lane *lane,
+                        struct tw_open_slice *open, const struct step *end) {
+    uint64_t begin_ns = open->begin_ns, end_ns = TW_MAX(begin_ns, end->time_ns);
+    const bool is_shown = TW_LIKELY(!slicer->filter) ||
+                          (!open->is_hidden && tw_filter_clip(slicer->filter, &begin_ns, &end_ns));
+    const uint64_t duration_ns = end_ns - begin_ns;
+    const size_t n_outer = (size_t)(open - lane->stack);
+    if (n_outer > 0)
+        open[-1].children_ns += is_shown ? duration_ns : open->children_ns;
+    struct tw_open_slice *namesake = find_open(lane, n_outer, open->name);
+    if (namesake)
+        namesake->recursive_ns += is_shown ? duration_ns : open->recursive_ns;
+    if (!is_shown) {
+        leave_out(slicer, open->tag);
+        return leave_out(slicer, end->tag);
     }
-    const uint64_t duration_ns = end->time_ns - TW_MIN(open->begin_ns, end->time_ns);
     const struct tw_trace_slice slice = {
         .kind = end->kind == STEP_LATE_END ? TW_SLICE_ENDED_LATE : TW_SLICE_FINISHED,
+        .has_end_event = end->kind != STEP_IMPLIED_END && end->time_ns <= end_ns,
         .name = open->name,
         .track = lane->track,
         .process = open->process,
-        .begin_ns = open->begin_ns,
+        .begin_ns = begin_ns,
         .duration_ns = duration_ns,
         .self_ns = duration_ns - TW_MIN(open->children_ns, duration_ns),
         .recursive_ns = TW_MIN(open->recursive_ns, duration_ns),
+        .depth = open->depth,
+        .tag = open->tag,
+        .end_tag = end->tag,
+        .parent_tag = open->parent_tag,
+        .outer = lane->stack,
+        .n_outer = n_outer,
     };
-    const size_t n_outer = (size_t)(open - lane->stack);
-    if (n_outer > 0)
-        open[-1].children_ns += duration_ns;
-    struct open_slice *namesake = find_open(lane, n_outer, open->name);
-    if (namesake)
-        namesake->recursive_ns += duration_ns;
-    if (--lane->depth > n_outer)
-        memmove(open, open + 1, (lane->depth - n_outer) * sizeof *open);
     return slicer->handle(slicer->context, &slice);
+}
+
+/* As in Perfetto, an end with a name closes the innermost slice of that name. */
+static int close_slice(struct tw_slicer *slicer, struct tw_slice_lane *lane,
+                       const struct step *end) {
+    struct tw_open_slice *innermost = lane->depth > 0 ? &lane->stack[lane->depth - 1] : NULL;
+    struct tw_open_slice *open = end->name ? find_open(lane, lane->depth, end->name) : innermost;
+    if (!open) {
+        slicer->n_unmatched_ends +=
+            !end->is_hidden && tw_filter_keeps_time(slicer->filter, end->time_ns);
+        return leave_out(slicer, end->tag);
+    }
+    const int rc = finish_slice(slicer, lane, open, end);
+    lane->depth--;
+    if (open < innermost)
+        memmove(open, open + 1, (size_t)(innermost - open) * sizeof *open);
+    return rc;
 }
 
 static int take_step(struct tw_slicer *slicer, struct tw_slice_lane *lane,
@@ -133,7 +172,7 @@ static int take_step(struct tw_slicer *slicer, struct tw_slice_lane *lane,
     case STEP_BEGIN:
         return open_slice(slicer, lane, step);
     case STEP_INSTANT:
-        return hand_over_mark(slicer, lane, TW_SLICE_INSTANT, opened_by(step));
+        return hand_over_mark(slicer, lane, TW_SLICE_INSTANT, opened_by(lane, step));
     case STEP_GAP:
         return abandon_outermost(slicer, lane, lane->depth);
     default:
@@ -202,6 +241,13 @@ static int join_window(struct tw_slicer *slicer, struct tw_slice_lane *lane,
     return 0;
 }
 
+static bool is_hidden(const struct tw_trace_filter *filter, const struct tw_trace_event *event,
+                      enum step_kind kind) {
+    const bool opens = kind == STEP_BEGIN || kind == STEP_INSTANT;
+    return (event->process && !tw_filter_keeps_process(filter, event->process)) ||
+           (opens && !tw_filter_keeps_category(filter, event->category));
+}
+
 static inline int enqueue(struct tw_slicer *slicer, const struct tw_trace_event *event,
                           enum step_kind kind, uint64_t time_ns) {
     const struct tw_trace_track *track = event->track;
@@ -213,8 +259,11 @@ static inline int enqueue(struct tw_slicer *slicer, const struct tw_trace_event 
         return -ENOMEM;
     lane->needs_sorting |= time_ns < lane->newest_ns;
     lane->newest_ns = TW_MAX(lane->newest_ns, time_ns);
-    lane->steps[lane->n_steps++] =
-        (struct step){time_ns, slicer->n_queued++, kind, event->name, event->process};
+    lane->steps[lane->n_steps++] = (struct step){
+        time_ns,       slicer->n_queued++,
+        (uint8_t)kind, TW_UNLIKELY(slicer->filter) && is_hidden(slicer->filter, event, kind),
+        event->name,   event->process,
+        event->tag};
 
     struct tw_slice_window *window = lane->window;
     const size_t limit =
@@ -231,7 +280,30 @@ int tw_slicer_add(struct tw_slicer *slicer, const struct tw_trace_event *event) 
     const int rc = enqueue(slicer, event, kind, event->time_ns);
     if (TW_LIKELY(!event->is_complete) || rc < 0)
         return rc;
-    return enqueue(slicer, event, STEP_END, event->time_ns + event->duration_ns);
+    return enqueue(slicer, event, STEP_IMPLIED_END, event->time_ns + event->duration_ns);
+}
+
+/* Markers have no track in the trace, so each thread gets one in a scope that nothing else uses. */
+int tw_slicer_add_marker(struct tw_slicer *slicer, struct tw_trace_model *model,
+                         const struct tw_kernel_event *marker) {
+    struct tw_trace_event event = {.time_ns = marker->time_ns, .name = marker->name};
+    if (marker->kind == TW_KERNEL_MARK_BEGIN)
+        event.type = TW_EVENT_TYPE_BEGIN;
+    else if (marker->kind == TW_KERNEL_MARK_END)
+        event.type = TW_EVENT_TYPE_END;
+    else if (marker->kind == TW_KERNEL_MARK_INSTANT)
+        event.type = TW_EVENT_TYPE_INSTANT;
+    else
+        return 0;
+    if (!tw_filter_keeps_task(slicer->filter, marker->machine, marker->tid))
+        return 0;
+    struct tw_trace_track *track =
+        tw_model_track(model, UINT64_MAX - marker->machine, (uint32_t)marker->tid);
+    if (!track)
+        return -ENOMEM;
+    track->is_thread = true;
+    event.track = track;
+    return tw_slicer_add(slicer, &event);
 }
 
 int tw_slicer_add_gap(struct tw_slicer *slicer, const struct tw_trace_track *track) {

@@ -5,14 +5,17 @@
 #include "consumer/trace/model.h"
 
 enum tw_kernel_event_kind {
-    TW_KERNEL_SWITCH,       /* `tid` takes the CPU from `other_tid`, which is -1 if not given */
-    TW_KERNEL_WAKING,       /* `tid` can run again */
-    TW_KERNEL_NEW_PROCESS,  /* `other_tid` made `tid` */
-    TW_KERNEL_NEW_THREAD,   /* likewise */
-    TW_KERNEL_RENAME,       /* of `tid` */
-    TW_KERNEL_MARK_BEGIN,   /* `tid` wrote an atrace marker */
-    TW_KERNEL_MARK_END,     /* likewise */
-    TW_KERNEL_MARK_COUNTER, /* likewise */
+    TW_KERNEL_SWITCH,           /* `tid` takes the CPU from `other_tid`, which is -1 if not given */
+    TW_KERNEL_WAKING,           /* `tid` can run again */
+    TW_KERNEL_NEW_PROCESS,      /* `other_tid` made `tid` */
+    TW_KERNEL_NEW_THREAD,       /* likewise */
+    TW_KERNEL_RENAME,           /* of `tid` */
+    TW_KERNEL_MARK_BEGIN,       /* `tid` wrote an atrace marker, as part of process `other_tid` */
+    TW_KERNEL_MARK_END,         /* likewise */
+    TW_KERNEL_MARK_COUNTER,     /* likewise */
+    TW_KERNEL_MARK_INSTANT,     /* likewise */
+    TW_KERNEL_MARK_ASYNC_BEGIN, /* likewise */
+    TW_KERNEL_MARK_ASYNC_END,   /* likewise */
     /* These are not events of the kernel's, and their times are only roughly right. */
     TW_KERNEL_GAP,     /* the CPU's events are missing from now until `until_ns` */
     TW_KERNEL_PROCESS, /* a process tree lists `tid` as a process */
@@ -25,6 +28,7 @@ struct tw_kernel_event {
         const struct tw_trace_name *name; /* NULL if it has none */
         uint64_t until_ns;
     };
+    double value; /* of a counter marker, or what pairs asynchronous ones */
     int32_t tid;
     int32_t other_tid;
     uint32_t machine;
@@ -32,6 +36,10 @@ struct tw_kernel_event {
     uint8_t kind;      /* an enum tw_kernel_event_kind */
     bool is_preempted; /* the thread that a switch took off could have run on */
 };
+
+static inline bool tw_kernel_event_is_marker(const struct tw_kernel_event *event) {
+    return event->kind >= TW_KERNEL_MARK_BEGIN && event->kind <= TW_KERNEL_MARK_ASYNC_END;
+}
 
 /* Returns 0, or a negative errno to stop. */
 typedef int tw_kernel_handler(void *context, const struct tw_kernel_event *event);

@@ -1,20 +1,23 @@
 #include "consumer/cli/support/message.h"
 
 #include <stdarg.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
 
 #define ERASE_TO_END_OF_LINE "\033[K"
 
-static bool is_progress_shown;
+static atomic_bool is_progress_shown; /* changes under the lock of stderr */
 
 /* One write for the whole line, so that a recorded command's output cannot split it. */
 TW_PRINTF(2, 0) static void print_line(const char *prefix, const char *format, va_list arguments) {
     char text[4096];
     vsnprintf(text, sizeof text, format, arguments);
+    flockfile(stderr);
     tw_progress_erase();
     fprintf(stderr, "%s%s\n", prefix, text);
+    funlockfile(stderr);
 }
 
 int tw_fail(const char *format, ...) {
@@ -57,12 +60,16 @@ void tw_progress(const char *format, ...) {
     struct winsize window = {0};
     ioctl(STDERR_FILENO, TIOCGWINSZ, &window);
     const int width = window.ws_col ? window.ws_col - 1 : (int)sizeof text;
+    flockfile(stderr);
     fprintf(stderr, "\r%.*s" ERASE_TO_END_OF_LINE, width, text);
     is_progress_shown = true;
+    funlockfile(stderr);
 }
 
 void tw_progress_erase(void) {
+    flockfile(stderr);
     if (is_progress_shown)
         fputs("\r" ERASE_TO_END_OF_LINE, stderr);
     is_progress_shown = false;
+    funlockfile(stderr);
 }
