@@ -11,11 +11,17 @@ int tw_command_config(int argc, char **argv);
 
 int tw_command_detach(int argc, char **argv);
 
+int tw_command_doctor(int argc, char **argv);
+
+int tw_command_export(int argc, char **argv);
+
 int tw_command_fleet(int argc, char **argv);
 
 int tw_command_flush(int argc, char **argv);
 
 int tw_command_merge(int argc, char **argv);
+
+int tw_command_open(int argc, char **argv);
 
 int tw_command_profile(int argc, char **argv);
 

@@ -44,7 +44,6 @@ static const struct command {
 };
 
 enum {
-    FLAG_VERSION = 'V',
     FLAG_REMOTE = TW_FLAG_LONG_ONLY,
     FLAG_CREDENTIALS,
     FLAG_LINK_TIMEOUT,
@@ -53,7 +52,7 @@ enum {
 static void list_commands(FILE *out) {
     fputs("\nSubcommands:\n", out);
     for (size_t i = 0; i < TW_COUNT(commands); i++)
-        fprintf(out, "  %-10s %s\n", commands[i].name, commands[i].summary);
+        fprintf(out, "  %-8s  %s\n", commands[i].name, commands[i].summary);
 }
 
 static const struct tw_usage usage = {
@@ -66,7 +65,6 @@ static const struct tw_usage usage = {
             {FLAG_CREDENTIALS, "credentials", "DIR", "For HOST:PORT: a folder from 'cert issue'"},
             {FLAG_LINK_TIMEOUT, "link-timeout", "DURATION",
              "Take this much silence for a lost link (15s)"},
-            {FLAG_VERSION, "version", NULL, "Print the version"},
             {0},
         },
     .examples = "  tracewire record -o app.pftrace -- ./app\n"
@@ -83,6 +81,7 @@ static const struct command *find_command(const char *name) {
             return &commands[i];
         tw_suggestion_offer(&suggestion, tw_span_of_text(commands[i].name));
     }
+    tw_suggestion_offer(&suggestion, tw_span_of_text("help"));
     if (tw_suggestion_is_close(&suggestion))
         tw_usage_fail(&usage, "unknown subcommand '%s'; did you mean '%.*s'?",
                       tw_printable(suggestion.typed).text, TW_SPAN_FORMAT(suggestion.best));
@@ -90,7 +89,9 @@ static const struct command *find_command(const char *name) {
 }
 
 static int run_help(int argc, char **argv) {
-    if (argc > 1)
+    if (argc > 2)
+        return find_command(argv[1])->run(3, (char *[]){argv[1], argv[2], "--help", NULL});
+    if (argc > 1 && argv[1][0] != '-')
         return find_command(argv[1])->run(2, (char *[]){argv[1], "--help", NULL});
     tw_usage_print(&usage, stdout);
     return TW_EXIT_SUCCESS;
@@ -126,9 +127,6 @@ static int run(int argc, char **argv) {
             if (choice.link_timeout_ms == 0)
                 tw_usage_fail(&usage, "--link-timeout must be above 0");
             break;
-        case FLAG_VERSION:
-            puts("tracewire " TW_VERSION);
-            return TW_EXIT_SUCCESS;
         default:
             return run_command(choice, argc - arguments.index + 1, argv + arguments.index - 1);
         }

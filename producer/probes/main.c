@@ -7,6 +7,7 @@
 
 #include "common/base/log.h"
 #include "common/base/process.h"
+#include "common/base/suggest.h"
 #include "common/base/text.h"
 #include "common/ipc/socket.h"
 #include "producer/probes/ftrace/ftrace.h"
@@ -35,22 +36,27 @@ static const struct tw_probe_type *const types[] = {
 };
 
 static const char usage[] =
-    "Usage: tracewire-probes [OPTION...]\n"
-    "Records kernel events, system statistics and stack samples for the tracing service, until\n"
-    "SIGTERM or SIGINT. Kernel events need root, or the right to write tracefs.\n"
+    "Usage: tracewire-probes [FLAG...]\n"
     "\n"
-    "  --background        detach once running, and print the pid\n"
-    "  --exit-with-parent  end when the process that started it does\n"
-    "  --resolve           instead, copy a trace from standard input to standard output, and\n"
+    "Records kernel events, system statistics and stack samples for the tracing service.\n"
+    "It runs until SIGTERM or SIGINT. Kernel events need root, or the right to write tracefs.\n"
+    "\n"
+    "Flags:\n"
+    "  --background        Detach once running, and print the pid\n"
+    "  --exit-with-parent  End when the process that started it does\n"
+    "  --resolve           Instead, copy a trace from standard input to standard output, and\n"
     "                      unwind and name the raw samples of the in-process agent in it\n"
-    "  --debug-folder DIR  with --resolve, look here for debug files first; may be repeated\n"
-    "  --version, --help\n"
+    "  --debug-folder DIR  With --resolve, look here for debug files first; may be repeated\n"
+    "  --version           Print the version\n"
+    "  -h, --help          Print this help\n"
     "\n"
     "Environment:\n"
-    "  PERFETTO_PRODUCER_SOCK_NAME   the service's socket\n"
-    "  TRACED_PROBES_NOTIFY_FD       gets a '1' once a running service knows the data sources\n"
+    "  PERFETTO_PRODUCER_SOCK_NAME  The service's socket\n"
+    "  TRACED_PROBES_NOTIFY_FD      Gets a '1' once a running service knows the data sources\n"
+    "  TRACEWIRE_LOG_LEVEL          The least that is logged: error, warning or info\n"
+    "  NOTIFY_SOCKET                Where to report readiness to systemd\n"
     "\n"
-    "Example:\n"
+    "Examples:\n"
     "  sudo tracewire-probes &\n"
     "  tracewire record -t 5s --system\n"
     "  tracewire-probes --resolve < raw.pftrace > resolved.pftrace\n";
@@ -64,6 +70,18 @@ struct flags {
 static _Noreturn void refuse(const char *word, const char *fault) {
     fprintf(stderr, "tracewire-probes: '%s' %s; see tracewire-probes --help\n",
             tw_printable(tw_span_of_text(word)).text, fault);
+    exit(EXIT_USAGE);
+}
+
+static _Noreturn void refuse_unknown(const char *word, const struct option *options) {
+    const char *name = word + strspn(word, "-");
+    struct tw_suggestion nearest = tw_suggestion_for(tw_span_of(name, strcspn(name, "=")));
+    for (const struct option *option = options; option->name; option++)
+        tw_suggestion_offer(&nearest, tw_span_of_text(option->name));
+    if (!tw_suggestion_is_close(&nearest))
+        refuse(word, "is not an option");
+    fprintf(stderr, "tracewire-probes: '%s' is not an option; did you mean --%.*s?\n",
+            tw_printable(tw_span_of_text(word)).text, TW_SPAN_FORMAT(nearest.best));
     exit(EXIT_USAGE);
 }
 
@@ -96,7 +114,7 @@ static struct flags parse_flags(int argc, char **argv) {
             flags.debug_folders[flags.n_debug_folders++] = optarg;
     }
     if (at < argc)
-        refuse(argv[at], "is not an option");
+        refuse_unknown(argv[at], options);
     if (flags.n_debug_folders > 0 && !flags.resolves)
         refuse("--debug-folder", "goes only with --resolve");
     if (flags.resolves && (flags.goes_to_background || flags.exits_with_parent))

@@ -25,32 +25,23 @@ enum {
     TERMINAL_LIMIT = 20
 };
 
-static const struct action {
-    const char *name;
-    int (*run)(int argc, char **argv);
-    const char *summary;
-} actions[] = {
+static const struct tw_action actions[] = {
     {"show", tw_sessions_show, "Show a session's config, history, statistics and traces"},
     {"get", tw_sessions_get, "Copy a session's stored trace to a file"},
     {"rm", tw_sessions_remove, "Delete sessions and their traces"},
     {"audit", tw_sessions_audit, "List what was refused, and what remote users did"},
+    {0},
 };
 
 static const char *const states[] = {"configured", "recording", "stopping",
                                      "finished",   "failed",    "interrupted"};
-
-static void list_actions(FILE *out) {
-    fputs("\nActions, each with its own --help:\n", out);
-    for (size_t i = 0; i < TW_COUNT(actions); i++)
-        fprintf(out, "  %-5s %s\n", actions[i].name, actions[i].summary);
-}
 
 static const struct tw_usage usage = {
     .name = "sessions",
     .synopsis =
         "[FLAG...]\n       tracewire sessions show|get|rm ID\n       tracewire sessions audit",
     .about = "Lists past and present recordings, newest first. Needs no daemon.",
-    .print_more = list_actions,
+    .actions = actions,
     .flags =
         (const struct tw_flag[]){
             {FLAG_JSON, "json", NULL, "Print JSON"},
@@ -179,12 +170,12 @@ static int list(struct request request) {
 }
 
 int tw_command_sessions(int argc, char **argv) {
-    for (size_t i = 0; argc > 1 && i < TW_COUNT(actions); i++)
-        if (strcmp(argv[1], actions[i].name) == 0)
-            return actions[i].run(argc - 1, argv + 1);
     struct request request = {.filter.size = sizeof request.filter};
     struct tw_arguments arguments = tw_arguments_of(&usage, argc, argv);
-    for (int key; (key = tw_arguments_next(&arguments)) != TW_ARGUMENT_END;)
+    for (int key; (key = tw_arguments_next(&arguments)) != TW_ARGUMENT_END;) {
+        if (key == TW_ARGUMENT_OPERAND && arguments.index == 2)
+            return tw_arguments_run_action(&arguments);
         apply(&request, key, &arguments);
+    }
     return list(request);
 }

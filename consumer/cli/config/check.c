@@ -13,16 +13,6 @@
 #include "consumer/cli/support/service.h"
 #include "consumer/cli/support/usage.h"
 
-static const struct tw_usage usage = {
-    .name = "config",
-    .synopsis = "check FILE | encode FILE",
-    .about = "'check' says what a config would record, and fails if it would be refused. It needs\n"
-             "no daemon and records nothing. 'encode' writes the binary form to standard output.\n"
-             "FILE is text or binary, and '-' is standard input.",
-    .examples = "  tracewire config check system.txtpb\n"
-                "  tracewire config encode system.txtpb >system.pb\n",
-};
-
 /* ---- Explaining ---- */
 
 static struct tw_quantity duration_of(uint32_t ms) {
@@ -198,28 +188,80 @@ static int check(struct tw_span encoded) {
     return try_on_service(encoded, config.write_into_file);
 }
 
-int tw_command_config(int argc, char **argv) {
-    const char *action = NULL, *path = NULL;
-    struct tw_arguments arguments = tw_arguments_of(&usage, argc, argv);
+/* ---- The actions ---- */
+
+#define FILE_HELP "FILE is text or binary, and '-' is standard input."
+
+static const struct tw_usage check_usage = {
+    .name = "config check",
+    .synopsis = "FILE",
+    .about = "Says what a config would record, and fails if it would be refused. It needs no\n"
+             "daemon and records nothing. " FILE_HELP,
+    .examples = "  tracewire config check system.txtpb\n",
+};
+
+static const struct tw_usage encode_usage = {
+    .name = "config encode",
+    .synopsis = "FILE",
+    .about = "Writes a config's binary form to standard output.\n" FILE_HELP,
+    .examples = "  tracewire config encode system.txtpb >system.pb\n",
+};
+
+static const char *parse_path(const struct tw_usage *usage, int argc, char **argv) {
+    const char *path = NULL;
+    struct tw_arguments arguments = tw_arguments_of(usage, argc, argv);
     while (tw_arguments_next(&arguments) != TW_ARGUMENT_END) {
         if (path)
             tw_usage_fail_operand(&arguments);
-        *(action ? &path : &action) = arguments.value;
+        path = arguments.value;
     }
-    const bool encodes = action && strcmp(action, "encode") == 0;
-    if (!path || !(encodes || strcmp(action, "check") == 0))
-        tw_usage_fail(&usage, "write 'config check FILE' or 'config encode FILE'");
-    if (encodes && isatty(STDOUT_FILENO))
-        tw_usage_fail(&usage,
-                      "the result is binary and standard output is a terminal; redirect it");
+    if (!path)
+        tw_usage_fail(usage, "write '%s FILE'", usage->name);
+    return path;
+}
 
+static int load_and(int (*use)(struct tw_span config), const char *path) {
     TW_AUTO_BYTES struct tw_bytes binary = {0};
     struct tw_error error;
     if (tw_config_file_load(path, false, &binary, &error) < 0)
         return tw_fail("%s", error.text);
-    const struct tw_span encoded = tw_bytes_span(&binary);
-    if (!encodes)
-        return check(encoded);
-    fwrite(encoded.data, 1, encoded.size, stdout);
+    return use(tw_bytes_span(&binary));
+}
+
+static int write_binary(struct tw_span config) {
+    fwrite(config.data, 1, config.size, stdout);
     return TW_EXIT_SUCCESS;
+}
+
+static int run_check(int argc, char **argv) {
+    return load_and(check, parse_path(&check_usage, argc, argv));
+}
+
+static int run_encode(int argc, char **argv) {
+    const char *path = parse_path(&encode_usage, argc, argv);
+    if (isatty(STDOUT_FILENO))
+        tw_usage_fail(&encode_usage,
+                      "the result is binary and standard output is a terminal; redirect it");
+    return load_and(write_binary, path);
+}
+
+static const struct tw_usage usage = {
+    .name = "config",
+    .synopsis = "ACTION FILE",
+    .about = "Explains a trace config, or writes its binary form.",
+    .actions =
+        (const struct tw_action[]){
+            {"check", run_check, "Say what a config would record, or why it would be refused"},
+            {"encode", run_encode, "Write a config's binary form to standard output"},
+            {0},
+        },
+    .examples = "  tracewire config check system.txtpb\n"
+                "  tracewire config encode system.txtpb >system.pb\n",
+};
+
+int tw_command_config(int argc, char **argv) {
+    struct tw_arguments arguments = tw_arguments_of(&usage, argc, argv);
+    if (tw_arguments_next(&arguments) == TW_ARGUMENT_END)
+        tw_usage_fail(&usage, "write 'config check FILE' or 'config encode FILE'");
+    return tw_arguments_run_action(&arguments);
 }

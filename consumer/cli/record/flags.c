@@ -37,7 +37,6 @@ static const struct tw_foreign_flag perfetto_flags[] = {
     {"clone-for-bugreport", USE_SNAPSHOTS},
     {"notify-fd", "use --background-wait, which returns once the data sources have started"},
     {"txt-lossy", "use --txt, and remove any field that 'tracewire config check' does not know"},
-    {"version", "use 'tracewire --version'"},
     {"upload", ANDROID_ONLY},
     {"dropbox", ANDROID_ONLY},
     {"alert-id", ANDROID_ONLY},

@@ -1,6 +1,7 @@
 #include "consumer/cli/support/usage.h"
 
 #include <assert.h>
+#include <errno.h>
 #include <getopt.h>
 #include <stdarg.h>
 
@@ -10,13 +11,16 @@
 #include "consumer/cli/support/message.h"
 
 static const struct tw_flag help_flag = {'h', "help", NULL, "Print this help"};
+static const struct tw_flag version_flag = {'V', "version", NULL, "Print the version"};
 
-/* The flags, then --help, then NULL. */
+/* The flags, then --version and --help, then NULL. */
 static const struct tw_flag *next_flag(const struct tw_usage *usage, const struct tw_flag *flag) {
     if (flag == &help_flag)
         return NULL;
+    if (flag == &version_flag)
+        return &help_flag;
     flag = flag ? flag + 1 : usage->flags;
-    return flag && flag->key ? flag : &help_flag;
+    return flag && flag->key ? flag : &version_flag;
 }
 
 static int width_of(const struct tw_flag *flag) {
@@ -31,9 +35,17 @@ static void print_flag(const struct tw_flag *flag, int width, FILE *out) {
     fprintf(out, "  %s --%-*s %s\n", letter, width + 1, name, flag->help);
 }
 
+static void print_actions(const struct tw_action *actions, FILE *out) {
+    fputs("\nActions:\n", out);
+    for (const struct tw_action *action = actions; action->name; action++)
+        fprintf(out, "  %-8s  %s\n", action->name, action->summary);
+}
+
 void tw_usage_print(const struct tw_usage *usage, FILE *out) {
     fprintf(out, "Usage: tracewire %s%s%s\n\n%s\n", usage->name ? usage->name : "",
             usage->name ? " " : "", usage->synopsis, usage->about);
+    if (usage->actions)
+        print_actions(usage->actions, out);
     if (usage->print_more)
         usage->print_more(out);
     fputs("\nFlags:\n", out);
@@ -102,13 +114,31 @@ size_t tw_arguments_choice(const struct tw_arguments *arguments, const char *fla
                            const char *const *choices, size_t n_choices) {
     char list[256] = "";
     struct tw_bytes out = tw_bytes_fixed(list, sizeof list);
+    struct tw_suggestion suggestion = tw_suggestion_for(tw_span_of_text(arguments->value));
     for (size_t i = 0; i < n_choices; i++) {
         if (strcasecmp(arguments->value, choices[i]) == 0)
             return i;
+        tw_suggestion_offer(&suggestion, tw_span_of_text(choices[i]));
         tw_bytes_printf(&out, "%s%s", i == 0 ? "" : i + 1 < n_choices ? ", " : " or ", choices[i]);
     }
-    tw_usage_fail(arguments->usage, "%s does not know '%s'; give it %s", flag,
-                  tw_printable(tw_span_of_text(arguments->value)).text, list);
+    const struct tw_printable typed = tw_printable(suggestion.typed);
+    if (tw_suggestion_is_close(&suggestion))
+        tw_usage_fail(arguments->usage, "%s does not know '%s'; did you mean '%.*s'? It takes %s",
+                      flag, typed.text, TW_SPAN_FORMAT(suggestion.best), list);
+    tw_usage_fail(arguments->usage, "%s does not know '%s'; give it %s", flag, typed.text, list);
+}
+
+int tw_arguments_run_action(const struct tw_arguments *arguments) {
+    const struct tw_usage *usage = arguments->usage;
+    const char *names[TW_MAX_ACTIONS];
+    size_t n_names = 0;
+    for (; usage->actions[n_names].name; n_names++) {
+        assert(n_names < TW_MAX_ACTIONS);
+        names[n_names] = usage->actions[n_names].name;
+    }
+    const size_t chosen = tw_arguments_choice(arguments, usage->name, names, n_names);
+    const int at = arguments->index - 1;
+    return usage->actions[chosen].run(arguments->argc - at, arguments->argv + at);
 }
 
 /* "json" from "--json=1" or "-json". */
@@ -166,6 +196,16 @@ static int next_option(struct tw_arguments *arguments) {
     return key;
 }
 
+static _Noreturn void answer_and_exit(const struct tw_usage *usage, int key) {
+    if (key == help_flag.key)
+        tw_usage_print(usage, stdout);
+    else
+        puts("tracewire " TW_VERSION);
+    if (fflush(stdout) != 0)
+        exit(tw_fail("cannot write to standard output: %s", strerror(errno)));
+    exit(TW_EXIT_SUCCESS);
+}
+
 struct tw_arguments tw_arguments_of(const struct tw_usage *usage, int argc, char **argv) {
     optind = 0; /* starts getopt afresh */
     return (struct tw_arguments){.usage = usage, .argc = argc, .argv = argv, .index = 1};
@@ -174,10 +214,8 @@ struct tw_arguments tw_arguments_of(const struct tw_usage *usage, int argc, char
 int tw_arguments_next(struct tw_arguments *arguments) {
     if (!arguments->has_separator && arguments->index < arguments->argc) {
         const int key = next_option(arguments);
-        if (key == help_flag.key) {
-            tw_usage_print(arguments->usage, stdout);
-            exit(TW_EXIT_SUCCESS);
-        }
+        if (key == help_flag.key || key == version_flag.key)
+            answer_and_exit(arguments->usage, key);
         if (key != TW_ARGUMENT_END)
             return key;
     }

@@ -4,7 +4,8 @@
  *     for (int key; (key = tw_arguments_next(&arguments)) != TW_ARGUMENT_END;)
  *         switch (key) ...
  *
- * Help and bad usage end the process, so parse before acquiring anything. */
+ * Help and bad usage end the process, so parse before acquiring anything. The man pages and the
+ * shell's completion are made from what --help prints. */
 #pragma once
 
 #include <stdbool.h>
@@ -18,6 +19,7 @@ enum {
     TW_ARGUMENT_OPERAND = 1,
     TW_FLAG_LONG_ONLY = 256, /* keys from here up have no letter */
     TW_MAX_FLAGS = 32,
+    TW_MAX_ACTIONS = 16,
 };
 
 struct tw_flag {
@@ -33,12 +35,20 @@ struct tw_foreign_flag {
     const char *advice;
 };
 
+/* A subcommand's own subcommand, as in `cert issue`. It gets its name as argv[0]. */
+struct tw_action {
+    const char *name;
+    int (*run)(int argc, char **argv);
+    const char *summary;
+};
+
 struct tw_usage {
     const char *name; /* NULL for the program itself */
     const char *synopsis;
     const char *about;
+    const struct tw_action *actions;             /* ends with a NULL name; may be NULL */
     void (*print_more)(FILE *out);               /* may be NULL */
-    const struct tw_flag *flags;                 /* ends with a key of 0; --help is implied */
+    const struct tw_flag *flags;                 /* ends with a key of 0; -V and -h are implied */
     const struct tw_foreign_flag *foreign_flags; /* ends with a NULL name; may be NULL */
     const char *examples;
     bool takes_command; /* "--" ends the arguments, rather than just the flags */
@@ -70,6 +80,9 @@ pid_t tw_arguments_pid(const struct tw_arguments *arguments, const char *flag);
 
 size_t tw_arguments_choice(const struct tw_arguments *arguments, const char *flag,
                            const char *const *choices, size_t n_choices);
+
+/* Runs the action that the latest operand names, on the words after it, and returns its status. */
+int tw_arguments_run_action(const struct tw_arguments *arguments);
 
 bool tw_is_whole_number(const char *text);
 
