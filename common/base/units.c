@@ -29,6 +29,10 @@ static const struct unit typed_sizes[] = {
 static const struct unit typed_durations[] = {
     {"ms", 1}, {"s", 1e3}, {"sec", 1e3}, {"m", 6e4}, {"min", 6e4}, {"h", 36e5}, {"d", 864e5}, {0},
 };
+static const struct unit typed_fine_durations[] = {
+    {"ns", 1},   {"us", 1e3},   {"ms", 1e6},  {"s", 1e9},    {"sec", 1e9},
+    {"m", 6e10}, {"min", 6e10}, {"h", 36e11}, {"d", 864e11}, {0},
+};
 static const struct unit shown_sizes[] = {
     {"B", 1}, {"KiB", KIB}, {"MiB", (KIB * KIB)}, {"GiB", (KIB * KIB * KIB)}, {0},
 };
@@ -61,13 +65,22 @@ int tw_parse_size(const char *text, uint64_t *bytes, struct tw_error *error) {
                         tw_printable(tw_span_of_text(text)).text);
 }
 
-int tw_parse_duration(const char *text, uint64_t *ms, struct tw_error *error) {
-    if (parse_quantity(text, typed_durations, ms))
+static int parse_duration(const char *text, const struct unit *units, uint64_t *out,
+                          struct tw_error *error) {
+    if (parse_quantity(text, units, out))
         return 0;
     return tw_error_set(
         error, -EINVAL,
         "'%s' is not a duration; write a number and a unit, such as 250ms, 10s, 5m or 1h",
         tw_printable(tw_span_of_text(text)).text);
+}
+
+int tw_parse_duration(const char *text, uint64_t *ms, struct tw_error *error) {
+    return parse_duration(text, typed_durations, ms, error);
+}
+
+int tw_parse_duration_ns(const char *text, uint64_t *ns, struct tw_error *error) {
+    return parse_duration(text, typed_fine_durations, ns, error);
 }
 
 /* Three significant digits, in the largest unit that fits. */

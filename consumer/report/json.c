@@ -3,7 +3,7 @@
 #include <jansson.h>
 
 #include "common/base/text.h"
-#include "consumer/report/report.h"
+#include "consumer/report/compare/compare.h"
 
 enum {
     FORMAT_VERSION = 1,
@@ -62,6 +62,15 @@ static json_t *object_of(const struct member *members, size_t count) {
         return object;
     json_decref(object);
     return NULL;
+}
+
+static int print_object(const struct member *members, size_t count, FILE *out) {
+    json_auto_t *root = object_of(members, count);
+    /* ASCII only, so that no control character reaches a terminal. */
+    if (json_dumpf(root, out, JSON_INDENT(2) | JSON_ENSURE_ASCII) < 0 && !ferror(out))
+        return -ENOMEM;
+    fputc('\n', out);
+    return 0;
 }
 
 static json_t *slice_json(const void *item) {
@@ -314,6 +323,7 @@ int tw_report_print_json(const struct tw_report *report, FILE *out) {
     const struct tw_trace_flaws *flaws = &report->trace.flaws;
     const struct member members[] = {
         {"format_version", number(FORMAT_VERSION)},
+        {"filtered", json_boolean(report->filter)},
         {"events", number(report->n_events)},
         {"lost_events", number(report->losses.lost_events)},
         {"has_uncounted_loss", json_boolean(report->losses.has_uncounted)},
@@ -332,10 +342,77 @@ int tw_report_print_json(const struct tw_report *report, FILE *out) {
         {"losses", ARRAY_OF(report->losses.items, report->losses.count, loss_json)},
         {"notices", ARRAY_OF(report->notices, report->n_notices, notice_json)},
     };
-    json_auto_t *root = object_of(members, TW_COUNT(members));
-    /* ASCII only, so that no control character reaches a terminal. */
-    if (json_dumpf(root, out, JSON_INDENT(2) | JSON_ENSURE_ASCII) < 0 && !ferror(out))
-        return -ENOMEM;
-    fputc('\n', out);
-    return 0;
+    return print_object(members, TW_COUNT(members), out);
+}
+
+/* ---- Comparisons ---- */
+
+static json_t *figures_json(const struct tw_change *change, enum tw_side side) {
+    const struct member members[] = {
+        {"count", number(change->count[side])},
+        {"self", number(change->self[side])},
+        {"total", number(change->total[side])},
+    };
+    return object_of(members, TW_COUNT(members));
+}
+
+static json_t *changes_json(const struct tw_changes *changes) {
+    json_t *array = json_array();
+    TW_ID_MAP_FOREACH(const struct tw_change, change, &changes->rows) {
+        const double cost = TW_MIN(change->cost, 0x1p62);
+        const struct member members[] = {
+            {"name", text(change->name)},
+            {"module", text_or_null(change->module)},
+            {"verdict", json_string(tw_verdict_key(change->verdict))},
+            {"cost", json_integer((json_int_t)TW_MAX(cost, -0x1p62))},
+            {"a", figures_json(change, TW_BEFORE)},
+            {"b", figures_json(change, TW_AFTER)},
+        };
+        array = appended(array, object_of(members, TW_COUNT(members)));
+    }
+    return array;
+}
+
+static json_t *compared_profile_json(const struct tw_profile *profile) {
+    if (!profile)
+        return json_null();
+    const struct member members[] = {
+        {"trigger", text(profile->trigger->name->text)},
+        {"unit", json_string(profile->trigger->weighs_time ? "ns" : "count")},
+        {"samples", number(profile->root.total.n_samples)},
+        {"total", number(profile->root.total.value)},
+    };
+    return object_of(members, TW_COUNT(members));
+}
+
+static json_t *profile_changes_json(const void *item) {
+    const struct tw_profile_changes *pair = item;
+    const struct member members[] = {
+        {"a", compared_profile_json(pair->sides[TW_BEFORE])},
+        {"b", compared_profile_json(pair->sides[TW_AFTER])},
+        {"functions", changes_json(&pair->functions)},
+    };
+    return object_of(members, TW_COUNT(members));
+}
+
+static json_t *side_json(const struct tw_report *report) {
+    const struct tw_trace_flaws *flaws = &report->trace.flaws;
+    const struct member members[] = {
+        {"events", number(report->n_events)},
+        {"duration_ns", number(report->duration_ns)},
+        {"has_losses", json_boolean(report->losses.count > 0)},
+        {"truncated", json_boolean(flaws->is_truncated || flaws->is_garbled)},
+    };
+    return object_of(members, TW_COUNT(members));
+}
+
+int tw_comparison_print_json(const struct tw_comparison *comparison, FILE *out) {
+    const struct member members[] = {
+        {"format_version", number(FORMAT_VERSION)},
+        {"a", side_json(comparison->sides[TW_BEFORE])},
+        {"b", side_json(comparison->sides[TW_AFTER])},
+        {"slices", changes_json(&comparison->slices)},
+        {"profiles", ARRAY_OF(comparison->profiles, comparison->n_profiles, profile_changes_json)},
+    };
+    return print_object(members, TW_COUNT(members), out);
 }

@@ -131,7 +131,7 @@ static void print_schedule(const struct tw_report *report, size_t max_rows, FILE
         print_cpu_processes(report, max_rows, out);
         print_cpu_threads(report, max_rows, out);
         print_waits(report, max_rows, out);
-    } else if (report->trace.kernel.n_events > 0) {
+    } else if (report->trace.kernel.n_events > 0 && !report->filter) {
         fputs("\nFor CPU time, record sched/sched_switch, or use --system.\n", out);
     }
 }
@@ -194,11 +194,18 @@ static void print_notes(const struct tw_report *report, FILE *out) {
 }
 
 void tw_report_print(const struct tw_report *report, size_t max_rows, FILE *out) {
-    const bool has_kernel_events = report->trace.kernel.n_events > 0;
-    const uint64_t n_switches = report->trace.samples.n_switches;
-    if (report->n_events == 0 && !has_kernel_events && report->n_samples == 0 && n_switches == 0)
-        fputs("The trace holds no track events.\n", out);
-    if (report->n_events > 0)
+    /* These two are counted without regard to a filter. */
+    const bool has_kernel_events = !report->filter && report->trace.kernel.n_events > 0;
+    const uint64_t n_switches = report->filter ? 0 : report->trace.samples.n_switches;
+    const bool has_rows = report->n_slices + report->schedule.n_threads > 0;
+    if (report->n_events == 0 && !has_kernel_events && report->n_samples == 0 && n_switches == 0 &&
+        !has_rows)
+        fputs(report->filter ? "Nothing passes all the filters.\n"
+                             : "The trace holds no track events.\n",
+              out);
+    else if (report->filter)
+        fputs("Filtered; only the losses are those of the whole trace.\n", out);
+    if (report->n_processes > 0)
         fprintf(out, "%" PRIu64 " event%s from %zu process%s over %s\n", report->n_events,
                 tw_plural(report->n_events, "s"), report->n_processes,
                 tw_plural(report->n_processes, "es"), tw_format_duration(report->duration_ns).text);

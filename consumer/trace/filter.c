@@ -2,10 +2,6 @@
 
 #include <fnmatch.h>
 
-enum {
-    MAX_CATEGORY_BYTES = 1024 /* a longer one is matched by its start */
-};
-
 void tw_filter_deinit(struct tw_trace_filter *filter) {
     tw_id_map_deinit(&filter->pids);
     tw_id_map_deinit(&filter->tids);
@@ -14,7 +10,7 @@ void tw_filter_deinit(struct tw_trace_filter *filter) {
 bool tw_category_matches(const char *pattern, const struct tw_trace_name *category) {
     if (!category)
         return false;
-    char list[MAX_CATEGORY_BYTES + 1];
+    char list[TW_MAX_CATEGORY_BYTES + 1];
     const size_t size = TW_MIN(category->text.size, sizeof list - 1);
     *(char *)mempcpy(list, category->text.data, size) = 0;
     for (char *rest = list; rest;)

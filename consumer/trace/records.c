@@ -114,30 +114,78 @@ static int open_file(int fd, gzFile *file) {
     return 0;
 }
 
-/* Leaves in `pending` whatever follows the last whole record. */
-static int split_file(gzFile file, struct splitter *splitter, struct tw_bytes *pending) {
-    struct tw_trace_flaws *flaws = splitter->flaws;
+static int split_pending(struct splitter *splitter, struct tw_bytes *pending) {
+    struct tw_span rest = tw_bytes_span(pending);
+    const int rc = split(splitter, &rest);
+    const size_t n_used = pending->size - rest.size;
+    splitter->flaws->good_bytes += n_used;
+    if (n_used > 0)
+        tw_bytes_remove_front(pending, n_used);
+    return rc;
+}
+
+/* Appends a step of the file. Returns its size, 0 at the end or after an error, or -ENOMEM. */
+static int read_step(gzFile file, struct tw_bytes *out) {
+    uint8_t *room = tw_bytes_reserve(out, STEP_BYTES);
+    if (!room)
+        return -ENOMEM;
+    const int n_read = gzread(file, room, STEP_BYTES);
+    out->size += (size_t)TW_MAX(n_read, 0);
+    return TW_MAX(n_read, 0);
+}
+
+/* `pending` comes with the file's first step. */
+static int split_plain(gzFile file, struct splitter *splitter, struct tw_bytes *pending) {
+    int rc = split_pending(splitter, pending);
+    while (rc == 0 && !splitter->is_garbled && (rc = read_step(file, pending)) > 0)
+        rc = split_pending(splitter, pending);
+    return rc;
+}
+
+/* Likewise. */
+static int split_zstd(gzFile file, struct splitter *splitter, struct tw_bytes *pending) {
+    TW_AUTO(free_zstd) ZSTD_DCtx *decoder = ZSTD_createDCtx();
+    TW_AUTO_BYTES struct tw_bytes compressed = *pending;
+    *pending = (struct tw_bytes){0};
+    ZSTD_inBuffer input = {compressed.data, compressed.size, 0};
     while (!splitter->is_garbled) {
-        uint8_t *room = tw_bytes_reserve(pending, STEP_BYTES);
-        if (!room)
+        ZSTD_outBuffer output = {tw_bytes_reserve(pending, STEP_BYTES), STEP_BYTES, 0};
+        if (!decoder || !output.dst)
             return -ENOMEM;
-        const int n_read = gzread(file, room, STEP_BYTES);
-        if (n_read <= 0)
-            break;
-        pending->size += (size_t)n_read;
-        struct tw_span rest = tw_bytes_span(pending);
-        const int rc = split(splitter, &rest);
+        const size_t wanted = ZSTD_decompressStream(decoder, &output, &input);
+        pending->size += output.pos;
+        int rc = split_pending(splitter, pending);
         if (rc < 0)
             return rc;
-        const size_t n_used = pending->size - rest.size;
-        flaws->good_bytes += n_used;
-        if (n_used > 0)
-            tw_bytes_remove_front(pending, n_used);
+        splitter->is_garbled |= ZSTD_isError(wanted) != 0;
+        if (input.pos < input.size || (wanted > 0 && output.pos == output.size))
+            continue;
+        tw_bytes_clear(&compressed);
+        if ((rc = read_step(file, &compressed)) <= 0) {
+            splitter->flaws->is_truncated = wanted > 0;
+            return rc;
+        }
+        input = (ZSTD_inBuffer){compressed.data, compressed.size, 0};
     }
+    return 0;
+}
+
+/* Leaves in `pending` whatever follows the last whole record. */
+static int split_file(gzFile file, struct splitter *splitter, struct tw_bytes *pending) {
+    static const uint8_t zstd_magic[] = {0x28, 0xb5, 0x2f, 0xfd};
+    int rc = read_step(file, pending);
+    if (rc >= (int)sizeof zstd_magic && memcmp(pending->data, zstd_magic, sizeof zstd_magic) == 0)
+        rc = split_zstd(file, splitter, pending);
+    else if (rc > 0)
+        rc = split_plain(file, splitter, pending);
+    if (rc < 0)
+        return rc;
     int status;
     gzerror(file, &status);
+    struct tw_trace_flaws *flaws = splitter->flaws;
+    const bool ends_early = flaws->is_truncated || pending->size > 0 || status == Z_BUF_ERROR;
     flaws->is_garbled = splitter->is_garbled || status == Z_DATA_ERROR;
-    flaws->is_truncated = !flaws->is_garbled && (pending->size > 0 || status == Z_BUF_ERROR);
+    flaws->is_truncated = !flaws->is_garbled && ends_early;
     return status == Z_ERRNO ? -errno : status == Z_MEM_ERROR ? -ENOMEM : 0;
 }
 

@@ -1,5 +1,6 @@
 /* The lowest layer of reading a trace: from a file or pipe to its packets, one at a time. It undoes
- * gzip around the file, opens deflate and zstd containers on request, and holds one record. */
+ * gzip or zstd around the file, opens deflate and zstd containers on request, and holds one record.
+ */
 #pragma once
 
 #include "common/base/error.h"
@@ -9,7 +10,7 @@
 struct tw_trace_flaws {
     bool is_truncated;          /* it ends inside a packet */
     bool is_garbled;            /* no record starts at `good_bytes`, so the rest went unread */
-    uint64_t good_bytes;        /* the whole records, not counting gzip */
+    uint64_t good_bytes;        /* the whole records, once uncompressed */
     uint64_t n_damaged_packets; /* skipped, as they or their containers are malformed */
 };
 

@@ -31,6 +31,7 @@ struct event_fields {
     uint32_t type;
     bool has_track;
     bool has_arguments;
+    unsigned n_categories;
     struct reference name;
     struct reference category;
     uint64_t track_uuid;
@@ -172,12 +173,12 @@ static inline bool read_fields(struct tw_span event, struct event_fields *fields
             fields->name.text = field.bytes;
             break;
         case TW_EVENT_CATEGORY_ID:
-            if (!fields->category.id)
-                fields->category.id = field.value;
+            fields->category.id = field.value;
+            fields->n_categories++;
             break;
         case TW_EVENT_CATEGORY:
-            if (!fields->category.text.data)
-                fields->category.text = field.bytes;
+            fields->category.text = field.bytes;
+            fields->n_categories++;
             break;
         case TW_EVENT_TRACK_UUID:
             fields->has_track = true;
@@ -194,6 +195,27 @@ static inline bool read_fields(struct tw_span event, struct event_fields *fields
         }
     }
     return !reader.is_malformed;
+}
+
+/* False when memory is short. */
+static bool join_categories(const struct tw_sequence *sequence, struct tw_trace_model *model,
+                            struct tw_trace_event *event) {
+    char room[TW_MAX_CATEGORY_BYTES];
+    struct tw_bytes list = tw_bytes_fixed(room, sizeof room);
+    struct tw_wire_reader reader = tw_wire_reader_of(event->encoded);
+    for (struct tw_wire_field field; tw_wire_next(&reader, &field);) {
+        if (field.number != TW_EVENT_CATEGORY_ID && field.number != TW_EVENT_CATEGORY)
+            continue;
+        const struct tw_span text =
+            field.number == TW_EVENT_CATEGORY
+                ? field.bytes
+                : tw_name_text(look_up(sequence, TW_INTERNED_CATEGORY, field.value));
+        if (list.size > 0)
+            tw_bytes_append(&list, ",", 1);
+        tw_bytes_append(&list, text.data, text.size);
+    }
+    event->category = tw_model_name(model, tw_bytes_span(&list));
+    return event->category;
 }
 
 static bool is_marked_late(const struct tw_sequence *sequence, struct tw_span event) {
@@ -288,6 +310,7 @@ int tw_sequence_decode_event(const struct tw_sequence *sequence, struct tw_trace
         return -EBADMSG;
     if (!resolve(sequence, model, TW_INTERNED_EVENT_NAME, &fields.name, &event->name) ||
         !resolve(sequence, model, TW_INTERNED_CATEGORY, &fields.category, &event->category) ||
+        (TW_UNLIKELY(fields.n_categories > 1) && !join_categories(sequence, model, event)) ||
         !place(sequence, model, &fields, event) ||
         (fields.legacy.data && !apply_legacy(model, &fields, event)))
         return -ENOMEM;

@@ -6,6 +6,10 @@
 #include "consumer/trace/clocks.h"
 #include "consumer/trace/samples.h"
 
+enum {
+    TW_MAX_CATEGORY_BYTES = 1024 /* of a list that is joined or matched */
+};
+
 /* Valid during the call that delivers it; what it points to lasts as long as the model. */
 struct tw_trace_event {
     enum tw_event_type type;
@@ -14,7 +18,7 @@ struct tw_trace_event {
     uint64_t time_ns;
     uint64_t duration_ns;
     const struct tw_trace_name *name;     /* NULL if it has none */
-    const struct tw_trace_name *category; /* the first, or NULL */
+    const struct tw_trace_name *category; /* several have commas between them; or NULL */
     const struct tw_trace_track *track;
     const struct tw_trace_process *process;
     const struct tw_trace_thread *thread; /* the track's, else the writer's, else NULL */

@@ -26,7 +26,12 @@ static void take_patterns(struct tw_filter_patterns *patterns, const struct tw_a
 }
 
 static uint64_t take_time(const struct tw_arguments *arguments, const char *flag) {
-    return tw_arguments_duration_ms(arguments, flag) * UINT64_C(1000000);
+    uint64_t ns = 0;
+    struct tw_error error;
+    if (strcmp(arguments->value, "0") != 0 &&
+        tw_parse_duration_ns(arguments->value, &ns, &error) < 0)
+        tw_usage_fail(arguments->usage, "%s: %s", flag, error.text);
+    return ns;
 }
 
 bool tw_filter_flags_take(struct tw_filter_flags *flags, const struct tw_arguments *arguments,
@@ -48,7 +53,9 @@ bool tw_filter_flags_take(struct tw_filter_flags *flags, const struct tw_argumen
 }
 
 static int replace_with_copy(const struct tw_input *input, struct tw_error *error) {
+    struct tw_progress_watch *progress = tw_progress_watch(input->fd, "Copying", input->name);
     TW_AUTO_CLOSE int copy = tw_scratch_copy(input->fd, input->name, error);
+    tw_progress_stop(&progress);
     if (copy < 0)
         return copy;
     if (dup3(copy, input->fd, O_CLOEXEC) < 0)
@@ -58,12 +65,12 @@ static int replace_with_copy(const struct tw_input *input, struct tw_error *erro
 
 static int scan(const struct tw_selection *selection, const struct tw_input *input,
                 struct tw_trace_filter *filter, struct tw_error *error) {
-    TW_AUTO_PROGRESS struct tw_progress_watch *progress = NULL;
     int rc = lseek(input->fd, 0, SEEK_CUR) < 0 ? replace_with_copy(input, error) : 0;
     if (rc < 0)
         return rc;
     const off_t start = lseek(input->fd, 0, SEEK_CUR);
-    progress = tw_progress_watch(input->fd, "Scanning", input->name);
+    TW_AUTO_PROGRESS struct tw_progress_watch *progress =
+        tw_progress_watch(input->fd, "Scanning", input->name);
     rc = tw_selection_resolve(selection, input->fd, input->name, filter, error);
     if (rc == 0 && lseek(input->fd, start, SEEK_SET) < 0)
         return tw_error_set(error, -errno, "cannot read %s again: %s",

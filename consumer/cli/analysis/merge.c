@@ -9,6 +9,7 @@
 #include "consumer/cli/commands.h"
 #include "consumer/cli/support/message.h"
 #include "consumer/cli/support/output.h"
+#include "consumer/cli/support/progress.h"
 
 enum {
     FLAG_OUTPUT = 'o',
@@ -81,6 +82,8 @@ static int add(struct tw_merge *merge, const char *path, const struct tw_output 
     if (is_output(output, fd))
         return tw_fail("%s is both an input and the output; leave it out, or give -o another name",
                        output->name.text);
+    TW_AUTO_PROGRESS struct tw_progress_watch *progress =
+        tw_progress_watch(fd, "Merging", input.name);
     struct tw_trace_flaws flaws = {0};
     struct tw_error error;
     if (tw_merge_add(merge, &(struct tw_merge_input){.fd = fd, .label = input.name}, &flaws,

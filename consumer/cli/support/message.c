@@ -6,6 +6,8 @@
 #include <string.h>
 #include <sys/ioctl.h>
 
+#include "common/base/text.h"
+
 #define ERASE_TO_END_OF_LINE "\033[K"
 
 static atomic_bool is_progress_shown; /* changes under the lock of stderr */
@@ -14,9 +16,15 @@ static atomic_bool is_progress_shown; /* changes under the lock of stderr */
 TW_PRINTF(2, 0) static void print_line(const char *prefix, const char *format, va_list arguments) {
     char text[4096];
     vsnprintf(text, sizeof text, format, arguments);
+    char escaped[sizeof "\\xNN" * sizeof text];
+    struct tw_bytes out = tw_bytes_fixed(escaped, sizeof escaped);
+    for (char *rest = text; rest;) {
+        tw_text_append_printable(&out, tw_span_of_text(strsep(&rest, "\n")));
+        tw_bytes_append(&out, "\n", 1);
+    }
     flockfile(stderr);
     tw_progress_erase();
-    fprintf(stderr, "%s%s\n", prefix, text);
+    fprintf(stderr, "%s%.*s", prefix, TW_SPAN_FORMAT(tw_bytes_span(&out)));
     funlockfile(stderr);
 }
 
@@ -42,12 +50,20 @@ void tw_say(const char *format, ...) {
     va_end(arguments);
 }
 
-bool tw_can_show_progress(void) {
+static bool takes_escapes(int fd) {
     const char *terminal = getenv("TERM");
+    return isatty(fd) && !(terminal && strcmp(terminal, "dumb") == 0);
+}
+
+bool tw_can_show_color(void) {
+    const char *refusal = getenv("NO_COLOR");
+    return takes_escapes(STDOUT_FILENO) && !(refusal && refusal[0]);
+}
+
+bool tw_can_show_progress(void) {
     const pid_t foreground = tcgetpgrp(STDERR_FILENO);
     const bool is_background_job = foreground > 0 && foreground != getpgrp();
-    return isatty(STDERR_FILENO) && !is_background_job &&
-           !(terminal && strcmp(terminal, "dumb") == 0);
+    return takes_escapes(STDERR_FILENO) && !is_background_job;
 }
 
 void tw_progress(const char *format, ...) {
@@ -59,9 +75,12 @@ void tw_progress(const char *format, ...) {
     /* A line that wraps could not be redrawn. */
     struct winsize window = {0};
     ioctl(STDERR_FILENO, TIOCGWINSZ, &window);
-    const int width = window.ws_col ? window.ws_col - 1 : (int)sizeof text;
+    const struct tw_printable shown = tw_printable(tw_span_of_text(text));
+    int width = (int)strnlen(shown.text, window.ws_col ? window.ws_col - 1U : sizeof shown.text);
+    while (width > 0 && (shown.text[width] & 0xc0) == 0x80) /* within a character */
+        width--;
     flockfile(stderr);
-    fprintf(stderr, "\r%.*s" ERASE_TO_END_OF_LINE, width, text);
+    fprintf(stderr, "\r%.*s" ERASE_TO_END_OF_LINE, width, shown.text);
     is_progress_shown = true;
     funlockfile(stderr);
 }

@@ -1,5 +1,5 @@
-/* What the CLI says on standard error, and how it ends. Pass other people's text through
- * tw_printable() first. */
+/* What the CLI says on standard error, and how it ends. Control characters other than newlines are
+ * escaped. Pass other people's text through tw_printable() first, so that it cannot add lines. */
 #pragma once
 
 #include <stdbool.h>
@@ -20,6 +20,9 @@ void tw_warn(const char *format, ...) TW_PRINTF(1, 2);
 
 /* A plain line. */
 void tw_say(const char *format, ...) TW_PRINTF(1, 2);
+
+/* Whether standard output is a terminal that has colours, and NO_COLOR is unset or empty. */
+bool tw_can_show_color(void);
 
 /* Whether standard error is a terminal on which we may redraw a line. */
 bool tw_can_show_progress(void);
