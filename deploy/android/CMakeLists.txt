@@ -1,0 +1,1 @@
+install(FILES tracewire.rc DESTINATION ${CMAKE_INSTALL_DATADIR}/tracewire/android)

@@ -1,0 +1,2 @@
+install(DIRECTORY ./ DESTINATION ${CMAKE_INSTALL_DATADIR}/tracewire/configs
+  FILES_MATCHING PATTERN *.cfg)
