@@ -13,6 +13,7 @@ set(schemas
   perfetto/trace_stats
   tracewire/catalog
   tracewire/config
+  tracewire/counters
   tracewire/fleet
   tracewire/fleet_ledger
   tracewire/owned

@@ -22,6 +22,7 @@ add_executable(tracewire
   config/system.c
   live/bridge.c
   live/collect.c
+  live/metrics.c
   live/running.c
   live/start.c
   live/status.c

@@ -57,6 +57,7 @@ int tw_producer_open(struct tw_producer *producer,
     producer->wished_page_bytes = request->shared_memory_page_size_hint_bytes;
     DL_APPEND(broker->producers, producer);
     broker->n_producers++;
+    broker->n_producers_seen++;
 
     if (is_adopted)
         producer->send(producer, &(perfetto_Command){.has_setup_tracing = true}, -1);

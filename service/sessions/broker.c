@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <utlist.h>
 
+#include "common/base/clock.h"
 #include "common/base/suggest.h"
 #include "common/base/text.h"
 #include "service/access/policy.h"
@@ -14,6 +15,7 @@
 int tw_broker_init(struct tw_broker *broker, struct tw_loop *loop, struct tw_limits limits) {
     *broker = (struct tw_broker){
         .loop = loop,
+        .started_ns = tw_clock_ns(CLOCK_REALTIME),
         .limits = limits,
         .ids = TW_NO_VALUE_FILE,
         .targets = calloc(TW_MAX_BUFFER_ID + 1, sizeof(struct tw_target *)),

@@ -40,6 +40,43 @@ struct tw_totals tw_session_totals(const struct tw_session *session) {
     return totals;
 }
 
+void tw_session_add_totals(const struct tw_session *session, struct tw_totals *sum) {
+    if (session->is_clone)
+        return;
+    const struct tw_totals totals = tw_session_totals(session);
+    sum->bytes_written += totals.bytes_written;
+    sum->dropped_events += totals.dropped_events;
+    sum->lost_chunks += totals.lost_chunks;
+}
+
+static tracewire_TrafficCounters traffic_of(struct tw_totals totals) {
+    tracewire_TrafficCounters traffic = {0};
+    TW_SET(traffic, written_bytes, totals.bytes_written);
+    TW_SET(traffic, dropped_events, totals.dropped_events);
+    TW_SET(traffic, lost_chunks, totals.lost_chunks);
+    return traffic;
+}
+
+static tracewire_DaemonCounters counters_of(const struct tw_broker *broker) {
+    struct tw_totals totals = broker->of_freed_sessions;
+    tracewire_DaemonCounters counters = {.has_buffer_bytes = true};
+    for (const struct tw_session *session = broker->sessions; session; session = session->next) {
+        tw_session_add_totals(session, &totals);
+        for (size_t i = 0; i < session->n_targets; i++)
+            counters.buffer_bytes += session->targets[i].config->size_kb * TW_KIB;
+    }
+    TW_SET(counters, start_realtime_ns, broker->started_ns);
+    TW_SET(counters, producers_seen, broker->n_producers_seen);
+    TW_SET(counters, sessions_seen, broker->n_sessions_seen);
+    TW_SET(counters, traffic, traffic_of(totals));
+    TW_SET(counters, refused_chunks, broker->chunks_refused);
+    TW_SET(counters, refused_patches, broker->patches_refused);
+    TW_SET(counters, log_errors, broker->loop->n_messages[TW_LOG_ERROR]);
+    TW_SET(counters, log_warnings, broker->loop->n_messages[TW_LOG_WARNING]);
+    TW_SET(counters, dropped_log_lines, broker->loop->n_dropped);
+    return counters;
+}
+
 void tw_session_write_stats(const struct tw_session *session, struct tw_bytes *out) {
     const struct tw_broker *broker = session->broker;
     perfetto_BufferStats buffers[TW_MAX_BUFFERS];
@@ -85,6 +122,7 @@ static void put_session(const struct tw_session *session, struct tw_bytes *out) 
         state.owner_name = tw_span_of_text(session->owner.name);
     TW_SET(state, duration_ms, session->plan.duration_ms);
     TW_SET(state, num_data_sources, session->n_instances);
+    TW_SET(state, traffic, traffic_of(tw_session_totals(session)));
     TW_SET(state, is_owned, session->is_owned);
     TW_SET(state, is_started, session->state == TW_SESSION_STARTED);
     tw_message_encode_field(out, perfetto_ServiceState_tracing_sessions_tag,
@@ -117,6 +155,7 @@ void tw_broker_write_state(const struct tw_broker *broker, const struct tw_princ
                                    .has_num_sessions_started = true};
     TW_SET(state, num_sessions, (int32_t)broker->n_sessions);
     TW_SET(state, supports_tracing_sessions, true);
+    TW_SET(state, counters, counters_of(broker));
     for (const struct tw_session *session = broker->sessions; session; session = session->next) {
         state.num_sessions_started += session->state == TW_SESSION_STARTED;
         if (tw_access_reaches(viewer, TW_RPC_QUERY_SERVICE_STATE, &session->owner))

@@ -36,6 +36,10 @@ struct tw_limits {
     struct tw_quotas user;
 };
 
+struct tw_totals {
+    uint64_t bytes_written, dropped_events, lost_chunks;
+};
+
 struct tw_broker {
     struct tw_loop *loop;
     struct tw_limits limits;
@@ -59,6 +63,9 @@ struct tw_broker {
     uint64_t last_producer_id, last_session_id, last_instance_id, last_flush_id;
     uint16_t last_buffer_id;
 
+    uint64_t started_ns; /* CLOCK_REALTIME */
+    uint64_t n_producers_seen, n_sessions_seen;
+    struct tw_totals of_freed_sessions;
     uint64_t chunks_refused, patches_refused; /* before they reached any buffer */
     bool is_locked_down;                      /* only producers of the service's own uid */
     bool is_closing;

@@ -247,11 +247,10 @@ void tw_chronicle_state(const struct tw_session *session);
 
 /* ---- inspect.c ---- */
 
-struct tw_totals {
-    uint64_t bytes_written, dropped_events, lost_chunks;
-};
-
 struct tw_totals tw_session_totals(const struct tw_session *session);
+
+/* Adds the session's totals to `sum`, unless it is a clone, whose data is another's. */
+void tw_session_add_totals(const struct tw_session *session, struct tw_totals *sum);
 
 /* A copy of the tally that includes the losses of producers that are still there. */
 void tw_session_copy_tally(const struct tw_session *session, struct tw_tally *tally);

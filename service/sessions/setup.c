@@ -59,6 +59,7 @@ void tw_session_enlist(struct tw_session *session, struct tw_client *consumer) {
     }
     DL_APPEND(broker->sessions, session);
     broker->n_sessions++;
+    broker->n_sessions_seen += !session->is_clone;
     session->consumer = consumer;
     if (consumer)
         consumer->session = session;
@@ -76,6 +77,8 @@ void tw_session_free(struct tw_session *session) {
     tw_session_stop_timers(session);
     while (session->members)
         tw_member_free(session->members);
+    if (session->id != 0)
+        tw_session_add_totals(session, &broker->of_freed_sessions);
     tw_session_close_files(session);
     tw_absence_deinit(session);
     tw_grace_deinit(&session->grace);

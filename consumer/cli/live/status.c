@@ -5,6 +5,7 @@
 #include "common/base/text.h"
 #include "common/base/units.h"
 #include "consumer/cli/commands.h"
+#include "consumer/cli/live/metrics.h"
 #include "consumer/cli/support/json.h"
 #include "consumer/cli/support/message.h"
 #include "consumer/cli/support/service.h"
@@ -14,16 +15,24 @@
 #include "proto/perfetto/service_state.pb.h"
 
 enum {
-    FLAG_JSON = TW_FLAG_LONG_ONLY
+    FLAG_JSON = TW_FLAG_LONG_ONLY,
+    FLAG_PROMETHEUS,
 };
 
 static const struct tw_usage usage = {
     .name = "status",
-    .synopsis = "[--json]",
+    .synopsis = "[--json | --prometheus]",
     .about = "Shows the daemon's producers, their data sources and categories, and its sessions.",
-    .flags = (const struct tw_flag[]){{FLAG_JSON, "json", NULL, "Print JSON"}, {0}},
+    .flags =
+        (const struct tw_flag[]){
+            {FLAG_JSON, "json", NULL, "Print JSON"},
+            {FLAG_PROMETHEUS, "prometheus", NULL,
+             "Print the daemon's counters in Prometheus' text format"},
+            {0},
+        },
     .examples = "  tracewire status\n"
-                "  tracewire status --json | jq '.producers[].name'\n",
+                "  tracewire status --json | jq '.producers[].name'\n"
+                "  tracewire status --prometheus > tracewire.prom\n",
 };
 
 /* ---- The state as JSON, from which the tables are made too ---- */
@@ -266,19 +275,25 @@ static int print_tables(const json_t *status) {
 }
 
 int tw_command_status(int argc, char **argv) {
-    bool wants_json = false;
+    bool wants_json = false, wants_metrics = false;
     struct tw_arguments arguments = tw_arguments_of(&usage, argc, argv);
     for (int key; (key = tw_arguments_next(&arguments)) != TW_ARGUMENT_END;) {
-        if (key != FLAG_JSON)
+        if (key == TW_ARGUMENT_OPERAND)
             tw_usage_fail_operand(&arguments);
-        wants_json = true;
+        wants_json |= key == FLAG_JSON;
+        wants_metrics |= key == FLAG_PROMETHEUS;
     }
+    if (wants_json && wants_metrics)
+        tw_usage_fail(&usage, "give either --json or --prometheus");
     TW_AUTO_CONSUMER struct tw_consumer *consumer = NULL;
     struct tw_error error;
     if (tw_service_open(&consumer, (struct tw_consumer_options){0}, &error) < 0)
         return tw_fail("%s", error.text);
     if (tw_consumer_get_state(consumer, NULL, NULL) < 0)
         return tw_service_fail(consumer);
-    json_auto_t *status = describe(tw_result_span(tw_consumer_last_result(consumer)));
+    const struct tw_span state = tw_result_span(tw_consumer_last_result(consumer));
+    if (wants_metrics)
+        return tw_metrics_print(state);
+    json_auto_t *status = describe(state);
     return wants_json ? tw_json_print(json_incref(status)) : print_tables(status);
 }
