@@ -1,0 +1,1 @@
+target_sources(tracewire PRIVATE command.c finding.c kernel.c service.c)

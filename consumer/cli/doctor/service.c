@@ -1,0 +1,141 @@
+/* The checks of our own programs: the daemon's sockets, the probes and the state folder. */
+#include "consumer/cli/support/service.h"
+
+#include <fcntl.h>
+#include <libgen.h>
+#include <sys/stat.h>
+
+#include "common/base/folders.h"
+#include "common/base/text.h"
+#include "common/ipc/socket.h"
+#include "consumer/cli/doctor/checks.h"
+#include "consumer/cli/support/fields.h"
+#include "proto/perfetto/data_source_descriptor.pb.h"
+#include "proto/perfetto/service_state.pb.h"
+
+enum {
+    PATIENCE_MS = 3000 /* a daemon that has just restarted keeps consumers waiting for 2 s */
+};
+
+#define SHOWN(name) tw_printable(tw_span_of_text(name)).text
+
+static bool offers(struct tw_span state, const char *name) {
+    TW_FOR_EACH_FIELD(source, state, perfetto_ServiceState_data_sources_tag) {
+        const struct tw_span descriptor =
+            tw_wire_find(source, perfetto_DataSourceState_ds_descriptor_tag).bytes;
+        if (tw_span_is(tw_wire_find(descriptor, perfetto_DataSourceDescriptor_name_tag).bytes,
+                       name))
+            return true;
+    }
+    return false;
+}
+
+/* Connects, and leaves without a word. */
+static struct tw_finding knock(const char *name, const char *variable, const char *if_denied) {
+    char fix[256];
+    snprintf(fix, sizeof fix, "correct or unset %s", variable);
+    struct tw_address address;
+    const int rc = tw_address_parse(&address, name);
+    if (rc < 0)
+        return tw_finding_broken(fix, "cannot use '%s': %s", SHOWN(name), tw_address_problem(rc));
+    TW_AUTO_CLOSE int fd = tw_socket_connect(&address);
+    if (fd >= 0)
+        return tw_finding_ok("%s accepts this user", SHOWN(name));
+    if (fd == -EACCES)
+        return tw_finding_limited(if_denied, "%s is closed to user %u", SHOWN(name), geteuid());
+    if (fd == -EAGAIN)
+        return tw_finding_broken("restart the daemon", "the daemon at %s has stopped accepting",
+                                 SHOWN(name));
+    if (fd != -ENOENT && fd != -ECONNREFUSED)
+        return tw_finding_broken(fix, "cannot connect to %s: %s", SHOWN(name), strerror(-fd));
+    snprintf(
+        fix, sizeof fix,
+        "start tracewired, or set %s to its socket; `tracewire record -- COMMAND` needs no daemon",
+        variable);
+    return tw_finding_limited(fix, "no daemon is listening at %s", SHOWN(name));
+}
+
+struct tw_finding tw_check_consumer_socket(struct tw_examination *examination) {
+    const char *name = tw_consumer_socket_name();
+    const struct tw_finding door =
+        knock(name, TW_CONSUMER_SOCKET_VARIABLE,
+              "join the socket's group and log in again (under systemd: `sudo usermod -aG "
+              "tracewire $USER`), or start tracewired with --consumer-group");
+    if (door.verdict != TW_VERDICT_OK)
+        return door;
+    TW_AUTO_CONSUMER struct tw_consumer *consumer = NULL;
+    struct tw_error error;
+    if (tw_service_open(&consumer, (struct tw_consumer_options){.connect_timeout_ms = PATIENCE_MS},
+                        &error) < 0)
+        return tw_finding_broken("raise `ulimit -n`", "%s", error.text);
+    if (tw_consumer_get_state(consumer, NULL, NULL) < 0)
+        return tw_finding_broken(
+            "read the daemon's log, and check that " TW_CONSUMER_SOCKET_VARIABLE
+            " names its consumer socket",
+            "%s", tw_consumer_last_result(consumer)->message);
+    const struct tw_span state = tw_result_span(tw_consumer_last_result(consumer));
+    examination->has_daemon = true;
+    examination->has_probes = offers(state, "linux.ftrace");
+    return tw_finding_ok(
+        "%s answers at %s",
+        tw_printable(tw_wire_find(state, perfetto_ServiceState_tracing_service_version_tag).bytes)
+            .text,
+        SHOWN(name));
+}
+
+struct tw_finding tw_check_producer_socket(struct tw_examination *examination) {
+    const char *name = tw_producer_socket_name();
+    struct tw_address address;
+    if (tw_address_parse(&address, name) == -EAFNOSUPPORT)
+        return tw_finding_limited(
+            "for programs on the daemon's machine, set " TW_PRODUCER_SOCKET_VARIABLE
+            " to its local socket",
+            "%s is a network address, which was not tried", SHOWN(name));
+    const struct tw_finding door =
+        knock(name, TW_PRODUCER_SOCKET_VARIABLE,
+              "open it and its folder to this user; see tracewired --set-socket-permissions");
+    if (door.verdict == TW_VERDICT_LIMITED && examination->has_daemon)
+        return tw_finding_broken(
+            door.fix, "%s, so programs cannot reach the daemon that is running", door.text);
+    return door;
+}
+
+struct tw_finding tw_check_probes(struct tw_examination *examination) {
+    if (examination->has_probes)
+        return tw_finding_ok("the daemon has a producer of kernel events and system statistics");
+    if (!examination->has_daemon)
+        return tw_finding_limited("see to the consumer socket first; `record -- COMMAND` and "
+                                  "`profile` start their own probes",
+                                  "there is no daemon to ask");
+    return tw_finding_limited(
+        "run `sudo systemctl start tracewire-probes`, or `sudo -E tracewire-probes &`",
+        "tracewire-probes is not connected to the daemon");
+}
+
+/* Whether the folder could be written, or made. */
+static int check_writable(struct tw_path folder) {
+    struct stat status;
+    char *path = folder.text;
+    while (stat(path, &status) < 0) {
+        if (errno != ENOENT || strcmp(path, ".") == 0)
+            return -errno;
+        path = dirname(path);
+    }
+    if (!S_ISDIR(status.st_mode))
+        return -ENOTDIR;
+    return faccessat(AT_FDCWD, path, W_OK | X_OK, AT_EACCESS) < 0 ? -errno : 0;
+}
+
+struct tw_finding tw_check_state_folder(struct tw_examination *examination) {
+    (void)examination;
+    static const char fix[] = "set " TW_STATE_VARIABLE " to a folder that you can write";
+    const struct tw_path folder = tw_state_folder();
+    if (!folder.text[0])
+        return tw_finding_limited(
+            fix, "there is none, as HOME is not set, so this user's services keep no catalog");
+    const int rc = check_writable(folder);
+    if (rc < 0)
+        return tw_finding_limited(fix, "cannot keep a catalog in %s: %s", SHOWN(folder.text),
+                                  strerror(-rc));
+    return tw_finding_ok("this user can keep a catalog in %s", SHOWN(folder.text));
+}
