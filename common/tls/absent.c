@@ -2,6 +2,7 @@
 #include "common/tls/tls.h"
 
 #pragma GCC diagnostic ignored "-Wunused-parameter"
+/* NOLINTBEGIN(misc-unused-parameters) */
 
 static const struct tw_error absence = {
     -ENOTSUP, "this build lacks TLS; use --remote ssh://HOST, or build with -DTRACEWIRE_TLS=ON"};
@@ -58,3 +59,4 @@ int tw_tls_verify_again(const struct tw_tls *tls, const struct tw_credentials *c
                         struct tw_error *error) {
     return refuse(error);
 }
+/* NOLINTEND(misc-unused-parameters) */

@@ -58,6 +58,7 @@ int tw_operation_submit(struct tw_consumer *consumer, struct tw_operation *reque
 
 void tw_operation_finish(struct tw_operation *operation) {
     struct tw_consumer *consumer = operation->consumer;
+    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it supposes it is on both lists */
     DL_DELETE(consumer->active, operation);
     if (consumer->link.refusal.code < 0)
         operation->error = consumer->link.refusal;
