@@ -25,7 +25,7 @@ struct step {
     uint32_t order; /* in the file, modulo 2^32; it settles ties */
     uint8_t kind;   /* an enum step_kind */
     bool is_hidden; /* by its process or category */
-    const struct tw_trace_name *name;
+    const struct tw_trace_name *name, *category;
     const struct tw_trace_process *process;
     uint64_t tag;
 };
@@ -48,7 +48,11 @@ struct tw_slice_lane {
 
 static inline struct tw_open_slice opened_by(const struct tw_slice_lane *lane,
                                              const struct step *step) {
-    struct tw_open_slice slice = {step->name, step->process, step->tag, .begin_ns = step->time_ns,
+    struct tw_open_slice slice = {step->name,
+                                  step->category,
+                                  step->process,
+                                  step->tag,
+                                  .begin_ns = step->time_ns,
                                   .is_hidden = step->is_hidden};
     if (lane->depth > 0) {
         const struct tw_open_slice *around = &lane->stack[lane->depth - 1];
@@ -72,6 +76,7 @@ static int hand_over_mark(const struct tw_slicer *slicer, const struct tw_slice_
         return leave_out(slicer, mark.tag);
     const struct tw_trace_slice slice = {.kind = kind,
                                          .name = mark.name,
+                                         .category = mark.category,
                                          .track = lane->track,
                                          .process = mark.process,
                                          .begin_ns = mark.begin_ns,
@@ -131,6 +136,7 @@ static int finish_slice(const struct tw_slicer *slicer, const struct tw_slice_la
         .kind = end->kind == STEP_LATE_END ? TW_SLICE_ENDED_LATE : TW_SLICE_FINISHED,
         .has_end_event = end->kind != STEP_IMPLIED_END && end->time_ns <= end_ns,
         .name = open->name,
+        .category = open->category,
         .track = lane->track,
         .process = open->process,
         .begin_ns = begin_ns,
@@ -260,10 +266,10 @@ static inline int enqueue(struct tw_slicer *slicer, const struct tw_trace_event 
     lane->needs_sorting |= time_ns < lane->newest_ns;
     lane->newest_ns = TW_MAX(lane->newest_ns, time_ns);
     lane->steps[lane->n_steps++] = (struct step){
-        time_ns,       slicer->n_queued++,
-        (uint8_t)kind, TW_UNLIKELY(slicer->filter) && is_hidden(slicer->filter, event, kind),
-        event->name,   event->process,
-        event->tag};
+        time_ns,        slicer->n_queued++,
+        (uint8_t)kind,  TW_UNLIKELY(slicer->filter) && is_hidden(slicer->filter, event, kind),
+        event->name,    event->category,
+        event->process, event->tag};
 
     struct tw_slice_window *window = lane->window;
     const size_t limit =

@@ -15,7 +15,7 @@ enum tw_slice_kind {
 };
 
 struct tw_open_slice {
-    const struct tw_trace_name *name;
+    const struct tw_trace_name *name, *category;
     const struct tw_trace_process *process;
     uint64_t tag, parent_tag;
     size_t depth;
@@ -27,8 +27,8 @@ struct tw_open_slice {
 
 struct tw_trace_slice {
     enum tw_slice_kind kind;
-    bool has_end_event;               /* of its own, within the filter's range */
-    const struct tw_trace_name *name; /* NULL if it has none */
+    bool has_end_event;                          /* of its own, within the filter's range */
+    const struct tw_trace_name *name, *category; /* NULL if it has none */
     const struct tw_trace_track *track;
     const struct tw_trace_process *process;
     uint64_t begin_ns;
