@@ -6,9 +6,13 @@
 #include "common/base/path.h"
 #include "common/base/text.h"
 
-int tw_scratch_open(struct tw_error *error) {
+const char *tw_scratch_folder(void) {
     const char *chosen = getenv("TMPDIR");
-    const char *folder = chosen && chosen[0] ? chosen : P_tmpdir;
+    return chosen && chosen[0] ? chosen : P_tmpdir;
+}
+
+int tw_scratch_open(struct tw_error *error) {
+    const char *folder = tw_scratch_folder();
     struct tw_path path = tw_path_of("%s/tracewire-XXXXXX", folder);
     const int fd = mkostemp(path.text, O_CLOEXEC);
     if (fd < 0)

@@ -3,6 +3,9 @@
 
 #include "common/base/error.h"
 
+/* TMPDIR, or its default. */
+const char *tw_scratch_folder(void);
+
 /* Returns the descriptor of a nameless file in TMPDIR, or a negative errno. */
 int tw_scratch_open(struct tw_error *error);
 
