@@ -50,6 +50,8 @@ foreach(folder IN ITEMS deploy/android deploy/completions deploy/configs deploy/
 endforeach()
 
 tw_install_cmake_package()
+install(FILES README.md TYPE DOC)
+install(DIRECTORY docs TYPE DOC PATTERN man EXCLUDE)
 
 if(PROJECT_IS_TOP_LEVEL)
   include(deploy/packaging/deb.cmake)

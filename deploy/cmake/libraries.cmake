@@ -34,7 +34,7 @@ function(tw_prelink object target map archives priority)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${map})
   file(STRINGS ${map} exports REGEX "^ *tw_[a-z0-9_]+;$")
   list(TRANSFORM exports REPLACE "[ ;\\]" "")
-  list(TRANSFORM exports PREPEND -Wl,--require-defined= OUTPUT_VARIABLE roots)
+  list(TRANSFORM exports PREPEND -Wl,--undefined= OUTPUT_VARIABLE roots)
   list(TRANSFORM exports PREPEND --keep-global-symbol= OUTPUT_VARIABLE globals)
 
   separate_arguments(flags UNIX_COMMAND "${CMAKE_C_FLAGS}")
@@ -45,13 +45,13 @@ function(tw_prelink object target map archives priority)
     list(APPEND flags -flinker-output=nolto-rel) # objcopy cannot hide names in bytecode
   endif()
 
+  # Without section groups, the host's linker cannot drop code that a local name points into.
   # The priority gives the order that a shared library has: its constructors run before those of
   # its users, and its destructors after theirs.
   add_custom_command(OUTPUT ${object}
-    COMMAND ${CMAKE_C_COMPILER} ${flags} -r -nostdlib -o ${object} ${roots}
-      -Wl,--gc-sections,--force-group-allocation $<TARGET_OBJECTS:${target}>
-      -Wl,--start-group ${archives} -Wl,--end-group
-    COMMAND ${CMAKE_OBJCOPY} ${globals} ${object}
+    COMMAND ${CMAKE_C_COMPILER} ${flags} -r -nostdlib -o ${object} ${roots} -Wl,--gc-sections
+      $<TARGET_OBJECTS:${target}> -Wl,--start-group ${archives} -Wl,--end-group
+    COMMAND ${CMAKE_OBJCOPY} ${globals} --remove-section .group ${object}
       --rename-section .init_array=.init_array.00${priority}
       --rename-section .fini_array=.fini_array.00${priority}
     DEPENDS ${target} $<TARGET_OBJECTS:${target}> ${archives} ${map}

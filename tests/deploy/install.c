@@ -50,3 +50,19 @@ TW_TEST(a_program_built_with_pkg_config_is_recorded_by_the_installed_tools) {
                   "'$.events')\""),
         "42\n");
 }
+
+static const char *const public_libraries[] = {"tracewire", "tracewire-consumer",
+                                               "tracewire-embed"};
+
+static const char *globals_of(const char *file) {
+    return tw_run_ok("nm --extern-only --defined-only --without-symbol-versions %s |"
+                     "awk 'NF == 3 && $3 !~ /^TRACEWIRE_/ { print $3 }'",
+                     file);
+}
+
+TW_TEST_ROWS(a_static_library_shows_only_what_the_shared_one_exports, TW_COUNT(public_libraries)) {
+    const char *stem = tw_text("'%s/lib/lib%s'", TW_BUILD_DIR, public_libraries[row]);
+    const char *exports = globals_of(tw_text("--dynamic %s.so", stem));
+    TW_ASSERT_CONTAINS(exports, "tw_");
+    ck_assert_str_eq(globals_of(tw_text("%s.a", stem)), exports);
+}

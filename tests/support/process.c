@@ -19,6 +19,9 @@ struct tw_process tw_spawn(const char *format, ...) {
     n_spawned++;
     struct tw_process process = {.out_path = tw_text(".%u.out", n_spawned),
                                  .err_path = tw_text(".%u.err", n_spawned)};
+    /* Under qemu-user, posix_spawn() returns before the child has opened these. */
+    tw_write_file(process.out_path, "");
+    tw_write_file(process.err_path, "");
     posix_spawn_file_actions_t files;
     posix_spawn_file_actions_init(&files);
     posix_spawn_file_actions_addopen(&files, 0, "/dev/null", O_RDONLY, 0);
