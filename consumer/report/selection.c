@@ -12,7 +12,8 @@
 #include "consumer/trace/reader.h"
 
 enum {
-    MAX_LIST_BYTES = 200
+    MAX_LIST_BYTES = 200,
+    MAX_LISTED_BYTES = 40, /* of one name */
 };
 
 struct listed_name {
@@ -73,25 +74,33 @@ static int fail_unmatched(const struct survey *survey, const char *kind, const c
     char list[MAX_LIST_BYTES + 2 * sizeof(struct tw_printable)] = "none with a name";
     char *end = list;
     TW_ID_MAP_FOREACH(const struct listed_name, listed, names) {
-        if (end > list)
-            end = stpcpy(end, ", ");
-        const bool is_full = end - list > MAX_LIST_BYTES;
-        end = stpcpy(end, is_full ? "..." : tw_printable(listed->name->text).text);
-        if (is_full)
+        if (end - list > MAX_LIST_BYTES) {
+            stpcpy(end, " and more");
             break;
+        }
+        const struct tw_span text = listed->name->text;
+        const struct tw_span start =
+            tw_span_of(text.data, TW_MIN(text.size, (size_t)MAX_LISTED_BYTES));
+        end += snprintf(end, sizeof list - (size_t)(end - list), "%s'%s%s'", end > list ? ", " : "",
+                        tw_printable(start).text, start.size < text.size ? "..." : "");
     }
     return tw_error_set(error, -ENOENT, "no %s in %s matches '%s'; it has %s", kind,
                         survey->shown.text, tw_printable(tw_span_of_text(pattern)).text, list);
 }
 
+/* Some processes have their whole command line for a name. */
 static bool process_matches(const char *pattern, int32_t pid, const struct tw_trace_name *name) {
     char text[PATH_MAX];
     snprintf(text, sizeof text, "%" PRId32, pid);
     if (strcmp(pattern, text) == 0)
         return true;
-    snprintf(text, sizeof text, "%.*s", TW_SPAN_FORMAT(tw_name_text(name)));
-    return name && (strcmp(pattern, text) == 0 || fnmatch(pattern, text, 0) == 0 ||
-                    fnmatch(pattern, basename(text), 0) == 0);
+    if (!name)
+        return false;
+    snprintf(text, sizeof text, "%.*s", TW_SPAN_FORMAT(name->text));
+    if (strcmp(pattern, text) == 0 || fnmatch(pattern, text, 0) == 0)
+        return true;
+    text[strcspn(text, " ")] = 0;
+    return fnmatch(pattern, basename(text), 0) == 0;
 }
 
 static bool add_id(struct tw_id_map *ids, uint32_t machine, int32_t id) {

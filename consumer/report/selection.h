@@ -7,7 +7,7 @@
 
 /* All zeros selects everything. */
 struct tw_selection {
-    struct tw_patterns processes; /* each a pid, or a glob for a name or its last part */
+    struct tw_patterns processes; /* each a pid, or a glob for a name or its program's file */
     struct tw_patterns categories;
     uint64_t from_ns, to_ns; /* after the trace's first event; a `to_ns` of 0 is its end */
 };

@@ -159,8 +159,9 @@ static int close_slice(struct tw_slicer *slicer, struct tw_slice_lane *lane,
     struct tw_open_slice *innermost = lane->depth > 0 ? &lane->stack[lane->depth - 1] : NULL;
     struct tw_open_slice *open = end->name ? find_open(lane, lane->depth, end->name) : innermost;
     if (!open) {
-        slicer->n_unmatched_ends +=
-            !end->is_hidden && tw_filter_keeps_time(slicer->filter, end->time_ns);
+        slicer->n_unmatched_ends += !end->is_hidden &&
+                                    tw_filter_keeps_category(slicer->filter, NULL) &&
+                                    tw_filter_keeps_time(slicer->filter, end->time_ns);
         return leave_out(slicer, end->tag);
     }
     const int rc = finish_slice(slicer, lane, open, end);

@@ -210,12 +210,6 @@ void build_host(const struct host *host) {
         stamp_machine(from, host->relay_id);
 }
 
-void save_as(const char *path) {
-    save(built.size);
-    ck_assert_int_eq(rename("trace", path), 0);
-    tw_bytes_clear(&built);
-}
-
 const json_t *machine_value(struct tw_reported report, size_t index, const char *key) {
     const json_t *value =
         json_object_get(json_array_get(json_object_get(report.json, "machines"), index), key);

@@ -33,8 +33,5 @@ struct host {
 /* Appends to `built`. */
 void build_host(const struct host *host);
 
-/* Moves `built` into a file. */
-void save_as(const char *path);
-
 /* A member of a machine's entry in the report. */
 const json_t *machine_value(struct tw_reported report, size_t index, const char *key);

@@ -163,6 +163,8 @@ void emit(struct writer *writer, struct event event) {
             put(TW_EVENT_TYPE, event.type);
         if (name_id)
             put(TW_EVENT_NAME_ID, name_id);
+        for (size_t i = 0; i < TW_COUNT(event.categories) && event.categories[i]; i++)
+            put_text(TW_EVENT_CATEGORY, event.categories[i]);
         if (event.track)
             put(TW_EVENT_TRACK_UUID, event.track);
         if (event.type == TW_EVENT_TYPE_COUNTER)
@@ -253,7 +255,22 @@ void save(size_t size) {
     ck_assert_int_eq(fclose(file), 0);
 }
 
+void save_as(const char *path) {
+    save(built.size);
+    ck_assert_int_eq(rename("trace", path), 0);
+    tw_bytes_clear(&built);
+}
+
 struct tw_reported report_built(void) {
     save(built.size);
     return tw_run_report("trace");
+}
+
+struct tw_reported report_with(const char *flags) {
+    static json_t *kept;
+    if (!kept)
+        kept = json_array();
+    json_t *json = json_loads(tw_run_ok("tracewire report trace --json %s", flags), 0, NULL);
+    ck_assert_int_eq(json_array_append_new(kept, json), 0);
+    return (struct tw_reported){.events = tw_json_number(json, "events"), .json = json};
 }

@@ -22,6 +22,7 @@ struct event {
     enum tw_event_type type;
     uint64_t at_ns;
     const char *name;
+    const char *categories[2];
     uint64_t track; /* 0 for the writer's own */
     bool is_late;
     char phase; /* in place of `type`, for a legacy event */
@@ -61,4 +62,10 @@ void compress_built(enum tw_packet_field field);
 /* Writes the first `size` bytes to "trace". */
 void save(size_t size);
 
+/* Moves the trace so far to a file of this name, and starts another. */
+void save_as(const char *path);
+
 struct tw_reported report_built(void);
+
+/* Reports on "trace" with these flags. Only `events` and `json` are set. */
+struct tw_reported report_with(const char *flags);

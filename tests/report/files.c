@@ -11,7 +11,7 @@ static void build_sample(unsigned n_events) {
     build_random_trace(&random, n_events);
 }
 
-TW_TEST_ROWS(compression_and_pipes_change_nothing, 4) {
+TW_TEST_ROWS(compression_and_pipes_change_nothing, 5) {
     build_sample(30000);
     const struct tw_reported plain = report_built();
     ck_assert_uint_eq(plain.events, 30000);
@@ -20,7 +20,7 @@ TW_TEST_ROWS(compression_and_pipes_change_nothing, 4) {
         compress_built(row == 0 ? TW_PACKET_DEFLATED_PACKETS : TW_PACKET_ZSTD_PACKETS);
         save(built.size);
     }
-    const char *source = row == 2 ? "gzip -1 <trace" : "cat trace";
+    const char *source = row == 2 ? "gzip -1 <trace" : row == 3 ? "zstd -1 <trace" : "cat trace";
     ck_assert(strcmp(tw_run_ok("%s | tracewire report - --json", source), expected) == 0);
 }
 
@@ -46,6 +46,23 @@ TW_TEST(a_file_cut_anywhere_is_read_to_its_last_whole_packet) {
         ck_assert(json_is_true(json_object_get(report.json, "truncated")) == is_cut);
         ck_assert((strstr(report.warnings, "cut short") != NULL) == is_cut);
     }
+}
+
+TW_TEST_ROWS(a_compressed_file_that_is_cut_keeps_its_start, 4) {
+    build_sample(40000);
+    if (row < 2)
+        compress_built(row == 0 ? TW_PACKET_DEFLATED_PACKETS : TW_PACKET_ZSTD_PACKETS);
+    save(built.size);
+    tw_run_ok(
+        "%s <trace >whole && head -c $(($(wc -c <whole) * 3 / 4)) whole >cut && echo x >>whole",
+        row == 2   ? "gzip -1"
+        : row == 3 ? "zstd -1"
+                   : "cat");
+    const struct tw_reported report = tw_run_report("cut");
+    TW_ASSERT_CONTAINS(report.warnings, "cut short");
+    ck_assert_uint_gt(report.events, 20000);
+    ck_assert_uint_lt(report.events, 31000);
+    ck_assert_uint_eq(tw_run_report("whole").events, 40000);
 }
 
 TW_TEST(a_damaged_packet_is_skipped_and_garbage_ends_the_trace) {

@@ -305,6 +305,29 @@ TW_TEST(markers_are_slices_across_cpus_and_names_stay_text) {
     TW_ASSERT_CONTAINS(text, "\\x1b[2J\\xff\n");
 }
 
+TW_TEST(filters_cut_turns_waits_and_markers) {
+    size_t packet;
+    const size_t bundle = open_bundle(1, &packet);
+    put_marker(1100, "B|1|marked");
+    put_marker(1400, "E|1");
+    tw_wire_end(&built, bundle);
+    tw_wire_end(&built, packet);
+    const struct step steps[] = {{.at_ns = 1000, .tid = 2},
+                                 {1300, 5, 2, PREEMPTED, false},
+                                 {1500, 2, 5, SLEEPS, false},
+                                 {1900, 0, 2, SLEEPS, false}};
+    put_bundle(0, steps, TW_COUNT(steps), true, false);
+    put_tree("/bin/first");
+    save(built.size);
+
+    struct tw_reported report = report_with("--process first --from 200ns --to 600ns");
+    ck_assert_str_eq(TABLE(report, "threads", "tid", "cpu_ns", "runs", "wait_ns"), "2 200 2 200");
+    ck_assert_uint_eq(tw_reported_slice(report, "marked", "total_ns"), 200);
+    report = report_with("--process 4");
+    ck_assert_str_eq(TABLE(report, "threads", "tid", "cpu_ns"), "5 200");
+    ck_assert_uint_eq(tw_reported_count(report, "marked"), 0);
+}
+
 TW_TEST(an_id_that_is_used_again_is_another_process) {
     size_t packet;
     const size_t bundle = open_bundle(0, &packet);

@@ -301,3 +301,41 @@ TW_TEST(perfettos_samples_weigh_their_period_and_its_reader_counts_the_same) {
                          "join stack_profile_frame f on f.id = c.frame_id"),
             "30,10");
 }
+
+TW_TEST(a_time_range_picks_samples) {
+    start_sampler(1);
+    add_samples(10, (struct sample){"mp", .weight = 1});
+    add_samples(10, (struct sample){"mw", .weight = 1});
+    save(built.size);
+    const json_t *profile = profile_at(report_with("--from 7ms --to 11ms --process 70"), TIMER);
+    ck_assert_str_eq(outline(profile, "functions"), "parse 3/3, walk 2/2, main 0/5");
+}
+
+TW_TEST(a_comparison_tells_changed_functions_from_chance_at_any_rate) {
+    start_sampler(0);
+    add_samples(100, (struct sample){.stack = "mp"});
+    add_samples(100, (struct sample){.stack = "mw"});
+    add_samples(2, (struct sample){.stack = "mk"});
+    save_as("slow-rate");
+    start_sampler(1);
+    add_samples(100, (struct sample){"mp", .weight = MS});
+    add_samples(100, (struct sample){"mw", .weight = MS});
+    add_samples(2, (struct sample){"mk", .weight = MS});
+    save_as("a");
+    start_sampler(1);
+    add_samples(300, (struct sample){"mp", .weight = MS});
+    add_samples(20, (struct sample){"mw", .weight = MS});
+    add_samples(6, (struct sample){"mk", .weight = MS});
+    add_samples(50, (struct sample){"mx", .weight = MS});
+    save_as("b");
+
+    const char *text = tw_run_ok("tracewire report --compare a b");
+    TW_ASSERT_CONTAINS(
+        text, "   +200 ms   +200%    100 ms    300 ms     49.5%     79.8%  parse  (app)\n"
+              "  +50.0 ms       -      0 ns   50.0 ms      0.0%     13.3%  \\x1b[2J\\xff  (app)\n"
+              "\nFaster in B:");
+    TW_ASSERT_CONTAINS(text, "walk  (app)\n\nMuch the same: 2 functions");
+    text = tw_run_ok("tracewire report --compare slow-rate a");
+    TW_ASSERT_CONTAINS(text, "   -300 ms    -75%    400 ms    100 ms");
+    TW_ASSERT_CONTAINS(text, "Only B has samples of faults");
+}

@@ -116,19 +116,17 @@ static bool are_equal(const struct tw_trace_trigger *a, const struct tw_trace_tr
     return a->weighs_time == b->weighs_time && tw_span_equal(a->name->text, b->name->text);
 }
 
-static size_t count_to_first_digit(struct tw_span text) {
-    size_t count = 0;
-    while (count < text.size && !isdigit(text.data[count]))
-        count++;
-    return count;
+static struct tw_span without_rate(const struct tw_trace_trigger *trigger) {
+    const struct tw_span text = trigger->name->text;
+    for (size_t i = 0; i + 1 < text.size; i++)
+        if (text.data[i] == ':' && isdigit(text.data[i + 1]))
+            return tw_span_of(text.data, i);
+    return text;
 }
 
 /* Such as "timer:99hz" and "timer:1000hz", whose weights mean the same. */
 static bool differ_in_rate(const struct tw_trace_trigger *a, const struct tw_trace_trigger *b) {
-    const struct tw_span x = a->name->text, y = b->name->text;
-    return a->weighs_time && b->weighs_time &&
-           tw_span_equal(tw_span_of(x.data, count_to_first_digit(x)),
-                         tw_span_of(y.data, count_to_first_digit(y)));
+    return a->weighs_time && b->weighs_time && tw_span_equal(without_rate(a), without_rate(b));
 }
 
 /* Moves each later profile that is still alone to the first lone earlier one that matches. */
