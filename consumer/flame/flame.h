@@ -11,6 +11,7 @@
 
 #include <stdio.h>
 
+#include "consumer/trace/filter.h"
 #include "consumer/trace/reader.h"
 
 enum tw_flame_source {
@@ -20,9 +21,10 @@ enum tw_flame_source {
 };
 
 struct tw_flame_options {
-    enum tw_flame_source source; /* --from */
+    enum tw_flame_source source; /* --stacks */
     const char *trigger;         /* --trigger, borrowed; NULL for the first that took samples */
     bool splits_threads;         /* --threads: a level for each thread under its process */
+    const struct tw_trace_filter *filter; /* borrowed; NULL keeps everything */
 };
 
 #define TW_AUTO_FLAME TW_AUTO(tw_flame_drop)
