@@ -5,6 +5,7 @@
 #include "common/base/clock.h"
 #include "common/base/text.h"
 #include "common/base/units.h"
+#include "common/wire/writer.h"
 #include "consumer/cli/commands.h"
 #include "consumer/cli/config/file.h"
 #include "consumer/cli/summary/summary.h"
@@ -139,10 +140,21 @@ static void copy_harmless(struct tw_bytes *out, struct tw_span config) {
             tw_bytes_append(out, field_at, (size_t)(reader.at - field_at));
 }
 
+/* A rotation opens its first part in the catalog as it starts, so it must not get that far. */
+static void defer_start(struct tw_bytes *out, const perfetto_TraceConfig *config) {
+    tw_wire_put_varint(out, perfetto_TraceConfig_deferred_start_tag, true);
+    if (!config->enable_extra_guardrails)
+        return;
+    tw_wire_put_varint(out, perfetto_TraceConfig_enable_extra_guardrails_tag, false);
+    tw_warn("enable_extra_guardrails is not checked together with rotation");
+}
+
 /* The service is private, has no socket and keeps no catalog. */
-static int try_on_service(struct tw_span config, bool writes_file) {
+static int try_on_service(struct tw_span encoded, const perfetto_TraceConfig *config) {
     TW_AUTO_BYTES struct tw_bytes harmless = {0};
-    copy_harmless(&harmless, config);
+    copy_harmless(&harmless, encoded);
+    if (config->tracewire.has_rotation)
+        defer_start(&harmless, config);
     if (harmless.failed)
         return tw_fail("out of memory for the config");
     TW_AUTO_CONSUMER struct tw_consumer *consumer = NULL;
@@ -155,7 +167,7 @@ static int try_on_service(struct tw_span config, bool writes_file) {
         .size = sizeof options,
         .config = harmless.data,
         .config_size = harmless.size,
-        .output_fd = writes_file ? &nowhere : NULL,
+        .output_fd = config->write_into_file ? &nowhere : NULL,
     };
     if (tw_consumer_setup(consumer, &options, NULL, NULL) < 0 ||
         tw_consumer_get_stats(consumer, NULL, NULL) < 0)
@@ -185,7 +197,7 @@ static int check(struct tw_span encoded) {
         return tw_fail("%s", error.text);
     if (config.has_priority_boost)
         tw_warn("priority_boost is not checked, because it depends on the daemon's rights");
-    return try_on_service(encoded, config.write_into_file);
+    return try_on_service(encoded, &config);
 }
 
 /* ---- The actions ---- */
