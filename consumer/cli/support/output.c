@@ -199,6 +199,21 @@ int tw_output_sink(void *user, const void *data, size_t size) {
     return 0;
 }
 
+static ssize_t write_stream(void *output, const char *data, size_t size) {
+    return tw_output_sink(output, data, size) == 0 ? (ssize_t)size : 0;
+}
+
+FILE *tw_output_open_stream(struct tw_output *output) {
+    return fopencookie(output, "w", (cookie_io_functions_t){.write = write_stream});
+}
+
+bool tw_output_is_file(const struct tw_output *output, int fd) {
+    struct stat in, out;
+    const int rc = output->is_direct ? fstat(output->fd, &out) : stat(output->target, &out);
+    return rc == 0 && fstat(fd, &in) == 0 && S_ISREG(in.st_mode) && in.st_dev == out.st_dev &&
+           in.st_ino == out.st_ino;
+}
+
 /* Counts back from the position, as standard output may have held something before us. */
 bool tw_output_rewind(struct tw_output *output, uint64_t size) {
     if (size >= output->size)

@@ -48,6 +48,12 @@ int tw_output_explain(const struct tw_output *output, int code, struct tw_error 
 /* A tw_consumer_sink whose `user` is an output. */
 int tw_output_sink(void *user, const void *data, size_t size);
 
+/* A stream into tw_output_sink(), for the caller to close. NULL when memory is short. */
+FILE *tw_output_open_stream(struct tw_output *output);
+
+/* Whether `fd` is the regular file that the output goes to, or would replace. */
+bool tw_output_is_file(const struct tw_output *output, int fd);
+
 /* Keeps only the first `size` bytes of those written. A pipe can do so only if that is all. */
 bool tw_output_rewind(struct tw_output *output, uint64_t size);
 
