@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <string.h>
 
+#include "tests/export/checks.h"
 #include "tests/support/daemon.h"
 #include "tests/support/perfetto.h"
 #include "tests/support/report.h"
@@ -103,6 +104,8 @@ TW_TEST(chromium_records_as_it_does_through_traced) {
     ck_assert_msg(n_ours > n_theirs / 2 && n_ours < n_theirs * 2, "%ld slices, not about %ld",
                   n_ours, n_theirs);
     ck_assert_uint_eq(tw_reported_count(tw_run_report("ours"), "task"), N_TASKS);
+    export_both("ours", "");
+    ck_assert_uint_eq(assert_same_slices("ours"), (size_t)n_ours);
 }
 
 /* What Chromium writes between the ring's turn and its hearing of it cannot be decoded, so the ring
