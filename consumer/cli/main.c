@@ -25,6 +25,7 @@ static const struct command {
     {"attach", tw_command_attach, "Load the sampling agent into a running process", ON_A_PROCESS},
     {"detach", tw_command_detach, "Stop the agent in a process", ON_A_PROCESS},
     {"report", tw_command_report, "Show where the time went in a trace", ON_FILES},
+    {"export", tw_command_export, "Convert a trace to JSON, a flame graph or SQLite", ON_FILES},
     {"open", tw_command_open, "Open a trace in Perfetto's UI", ON_FILES},
     {"merge", tw_command_merge, "Join traces of several machines into one timeline", ON_FILES},
     {"start", tw_command_start, "Start a session that the daemon owns", NULL},
