@@ -2,7 +2,6 @@
 #include "consumer/merge/merge.h"
 
 #include <inttypes.h>
-#include <sys/stat.h>
 
 #include "common/base/units.h"
 #include "consumer/cli/analysis/input.h"
@@ -57,21 +56,9 @@ static void parse(struct request *request, int argc, char **argv) {
     tw_output_check_path(&usage, request->output_path);
 }
 
-static ssize_t write_output(void *output, const char *data, size_t size) {
-    return tw_output_sink(output, data, size) == 0 ? (ssize_t)size : 0;
-}
-
 static void close_stream(FILE **slot) {
     if (*slot)
         fclose(*slot);
-}
-
-/* As when `*.pftrace` matches the result of an earlier run, whose events would be there twice. */
-static bool is_output(const struct tw_output *output, int fd) {
-    struct stat in, out;
-    const int rc = output->is_direct ? fstat(output->fd, &out) : stat(output->target, &out);
-    return rc == 0 && fstat(fd, &in) == 0 && S_ISREG(in.st_mode) && in.st_dev == out.st_dev &&
-           in.st_ino == out.st_ino;
 }
 
 static int add(struct tw_merge *merge, const char *path, const struct tw_output *output) {
@@ -79,7 +66,8 @@ static int add(struct tw_merge *merge, const char *path, const struct tw_output 
     TW_AUTO_CLOSE int fd = input.fd;
     if (fd < 0)
         return TW_EXIT_FAILURE;
-    if (is_output(output, fd))
+    /* As when `*.pftrace` matches an earlier run's result, whose events would be there twice. */
+    if (tw_output_is_file(output, fd))
         return tw_fail("%s is both an input and the output; leave it out, or give -o another name",
                        output->name.text);
     TW_AUTO_PROGRESS struct tw_progress_watch *progress =
@@ -131,7 +119,7 @@ int tw_command_merge(int argc, char **argv) {
     if (tw_output_open(&output, request.output_path, &error) < 0)
         return tw_fail("%s", error.text);
     TW_AUTO(close_stream)
-    FILE *stream = fopencookie(&output, "w", (cookie_io_functions_t){.write = write_output});
+    FILE *stream = tw_output_open_stream(&output);
     TW_AUTO_MERGE struct tw_merge *merge = stream ? tw_merge_new(stream) : NULL;
     if (!merge)
         return tw_fail("out of memory");

@@ -16,7 +16,7 @@ static atomic_bool is_progress_shown; /* changes under the lock of stderr */
 TW_PRINTF(2, 0) static void print_line(const char *prefix, const char *format, va_list arguments) {
     char text[4096];
     vsnprintf(text, sizeof text, format, arguments);
-    char escaped[sizeof "\\xNN" * sizeof text];
+    char escaped[4 * sizeof text]; /* \xNN for every byte */
     struct tw_bytes out = tw_bytes_fixed(escaped, sizeof escaped);
     for (char *rest = text; rest;) {
         tw_text_append_printable(&out, tw_span_of_text(strsep(&rest, "\n")));

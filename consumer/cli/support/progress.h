@@ -6,7 +6,7 @@
 
 struct tw_progress_watch;
 
-#define TW_AUTO_PROGRESS TW_AUTO(tw_progress_stop)
+#define TW_AUTO_PROGRESS __attribute__((unused)) TW_AUTO(tw_progress_stop)
 
 /* Draws "VERB NAME: 42% of 1.20 GiB". NULL if nothing is to be shown. Stop it before closing `fd`,
  * and before writing to a standard output that may be the same terminal. */
