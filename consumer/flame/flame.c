@@ -43,8 +43,8 @@ struct tw_flame {
     struct tw_id_map nests;
 
     struct tw_frame_tree tree;
-    const struct tw_trace_call **calls; /* of the stack being added, the innermost first */
-    size_t calls_capacity;
+    const void **functions; /* of the stack being added, the innermost first */
+    size_t functions_capacity;
     struct tw_bytes subject, omissions;
 };
 
@@ -180,15 +180,15 @@ static struct tw_frame *obtain_function(struct tw_flame *flame, struct tw_frame 
 static int plant_stack(struct tw_flame *flame, const struct sampled_stack *stack) {
     size_t depth = 0;
     for (const struct tw_trace_call *call = stack->call; call; call = call->caller) {
-        if (!TW_ARRAY_REACH(flame->calls, flame->calls_capacity, depth))
+        if (!TW_ARRAY_REACH(flame->functions, flame->functions_capacity, depth))
             return -ENOMEM;
-        flame->calls[depth++] = call;
+        flame->functions[depth++] = call->function;
     }
     struct tw_frame *frame = obtain_owner(flame, stack->thread->process, stack->thread);
     if (stack->is_incomplete)
         frame = obtain_frame(flame, frame, TW_FRAME_UNKNOWN, tw_span_of_text("[incomplete]"));
     while (depth-- > 0)
-        frame = obtain_function(flame, frame, flame->calls[depth]->function);
+        frame = obtain_function(flame, frame, flame->functions[depth]);
     if (!frame)
         return -ENOMEM;
     frame->self = tw_weight_sum(frame->self, stack->weight);
@@ -323,7 +323,7 @@ void tw_flame_free(struct tw_flame *flame) {
     tw_slicer_deinit(&flame->slicer);
     tw_id_map_deinit(&flame->nests);
     tw_frame_tree_deinit(&flame->tree);
-    free(flame->calls);
+    free(flame->functions);
     tw_bytes_deinit(&flame->subject);
     tw_bytes_deinit(&flame->omissions);
     free(flame);

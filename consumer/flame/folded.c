@@ -18,8 +18,9 @@ static void append_name(struct tw_bytes *line, struct tw_span name) {
 
 /* Takes the innermost name off a line in which each ends with a semicolon. */
 static void remove_name(struct tw_bytes *line) {
-    const uint8_t *semicolon = memrchr(line->data, ';', line->size - 1);
-    line->size = semicolon ? (size_t)(semicolon + 1 - line->data) : 0;
+    const struct tw_span text = tw_bytes_span(line);
+    const uint8_t *semicolon = memrchr(text.data, ';', text.size - 1);
+    line->size = semicolon ? (size_t)(semicolon + 1 - text.data) : 0;
 }
 
 int tw_frame_tree_write_folded(const struct tw_frame_tree *tree, FILE *out) {

@@ -35,10 +35,14 @@ static const unsigned char script[] = {
 #include "graph.js.inc"
 };
 
+static const uint32_t hues[] = {0xf5a97f, 0xb9d68b, 0xf2c76e, 0x93c4ea, 0xf19c99,
+                                0xb9b4ee, 0x8fd0ba, 0xe7a9d0, 0xdfd67e, 0xe2b98f};
+
 struct graph {
     const struct tw_frame_tree *tree;
     FILE *out;
-    struct tw_bytes text; /* scratch */
+    struct tw_bytes text;                   /* scratch */
+    struct tw_span modules[TW_COUNT(hues)]; /* that have taken each hue */
 };
 
 static bool is_continuation(uint8_t byte) {
@@ -108,15 +112,23 @@ static struct tw_quantity format_weight(const struct graph *graph, uint64_t weig
     return count;
 }
 
-/* The hue is a function's module or a slice's name, and the shade tells neighbours apart. Both come
- * from the text, so that two graphs can be compared. */
-static uint32_t colour_of(const struct tw_frame *frame) {
-    static const uint32_t hues[] = {0xf5a97f, 0xf2c76e, 0xf19c99, 0xb9d68b, 0x8fd0ba,
-                                    0x93c4ea, 0xb9b4ee, 0xe7a9d0, 0xdfd67e, 0xe2b98f};
+/* A function has its module's hue, which is unique while there are enough. A slice has its name's.
+ */
+static uint32_t hue_of(struct graph *graph, const struct tw_frame *frame) {
+    for (size_t i = 0; i < TW_COUNT(hues) && frame->module.size > 0; i++) {
+        if (!graph->modules[i].data)
+            graph->modules[i] = frame->module;
+        if (tw_span_equal(graph->modules[i], frame->module))
+            return hues[i];
+    }
+    return hues[tw_checksum(frame->module.size > 0 ? frame->module : frame->name) % TW_COUNT(hues)];
+}
+
+/* The shade tells neighbours apart. */
+static uint32_t colour_of(struct graph *graph, const struct tw_frame *frame) {
     if (frame->kind != TW_FRAME_NAMED)
         return frame->kind == TW_FRAME_GROUP ? 0xc9d3df : 0xdcd9d3;
-    const uint32_t hue =
-        hues[tw_checksum(frame->module.size > 0 ? frame->module : frame->name) % TW_COUNT(hues)];
+    const uint32_t hue = hue_of(graph, frame);
     const uint32_t percent_white = (tw_checksum(frame->name) >> 8) % 36;
     uint32_t colour = 0;
     for (int shift = 0; shift < 24; shift += 8) {
@@ -152,7 +164,7 @@ static void put_frame(struct graph *graph, const struct tw_frame *frame) {
     fprintf(graph->out,
             "<rect width=\"100%%\" height=\"100%%\" fill=\"#%06" PRIx32 "\"/>"
             "<text x=\"%d\" y=\"14\">",
-            colour_of(frame), LABEL_PADDING);
+            colour_of(graph, frame), LABEL_PADDING);
     put_label(graph, frame->name, width);
     fputs("</text></svg>\n", graph->out);
 }
