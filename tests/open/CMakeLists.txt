@@ -1,0 +1,3 @@
+if(TRACEWIRE_HTTP)
+  tw_add_test(offer.c)
+endif()
