@@ -1,6 +1,7 @@
 /* Kernel events as Perfetto's reader sees them, beside the SDK's and beside traced_probes'. */
 #include "producer/probes/ftrace/tracefs/instance.h"
 #include "tests/ftrace/rig.h"
+#include "tests/support/report.h"
 
 #define OTHER_SOURCES                                                                              \
     "data_sources { config { name: 'track_event' } }\n"                                            \
@@ -130,6 +131,16 @@ static const char *tables_of(const char *trace, long pid) {
                 pid));
 }
 
+static long reported_runs(const char *trace, long tid) {
+    const json_t *kernel = json_object_get(tw_run_report(trace).json, "kernel");
+    const json_t *threads = json_object_get(kernel, "threads");
+    uint64_t n_runs = 0;
+    for (size_t i = 0; i < json_array_size(threads); i++)
+        if (tw_json_number(json_array_get(threads, i), "tid") == (uint64_t)tid)
+            n_runs += tw_json_number(json_array_get(threads, i), "runs");
+    return (long)n_runs;
+}
+
 TW_TEST(the_tables_agree_with_those_of_traced_probes) {
     tw_require_tracefs();
     tw_require_perfetto();
@@ -164,6 +175,7 @@ TW_TEST(the_tables_agree_with_those_of_traced_probes) {
     const long n_slices = next_number(&our_row);
     ck_assert_int_gt(n_slices, sleeper.n_switches - UNREPORTED_SWITCHES);
     ck_assert_int_eq(n_slices, next_number(&their_row));
+    ck_assert_int_le(labs(reported_runs("theirs", sleeper.pid) - n_slices), UNREPORTED_SWITCHES);
     TW_ASSERT_CONTAINS(our_row, tw_text("dozer1:%ld:%d", sleeper.pid, getpid()));
     ck_assert_msg(!strstr(our_row, "NULL") && !strstr(our_row, ",,"), "%s", strchr(our_row, ','));
     ck_assert_str_eq(strchr(our_row, ','), strchr(their_row, ','));
