@@ -67,8 +67,7 @@ void browser_open(const char *file) {
         "sessionId");
     const char *folder = tw_test_keep(getcwd(NULL, 0));
     call("Page.navigate", json_pack("{ss}", "url", tw_text("file://%s/%s", folder, file)));
-    TW_WAIT_UNTIL(
-        strcmp(browser_evaluate("location.protocol + document.readyState"), "file:complete") == 0);
+    TW_WAIT_UNTIL(has_drawn_file());
 }
 
 void browser_close(void) {
