@@ -24,14 +24,15 @@ static void put_interned(struct tw_bytes *out, const struct tw_sequence *sequenc
 }
 
 static struct tw_span interned_in(const struct tw_wire_field *field) {
-    struct tw_span text;
-    memcpy(&text, field->bytes.data, sizeof text);
+    struct tw_span text = {0};
+    if (field->bytes.size == sizeof text)
+        memcpy(&text, field->bytes.data, sizeof text);
     return text;
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): bounded by `depth` */
-static void put_argument(struct tw_bytes *out, const struct tw_sequence *sequence,
-                         uint32_t number, struct tw_span argument, int depth) {
+static void put_argument(struct tw_bytes *out, const struct tw_sequence *sequence, uint32_t number,
+                         struct tw_span argument, int depth) {
     const size_t begun = tw_wire_begin(out, number);
     struct tw_wire_reader reader = tw_wire_reader_of(argument);
     const uint8_t *start = reader.at;
@@ -56,7 +57,8 @@ int tw_details_keep(struct tw_details *details, const struct tw_trace_event *eve
         if (field.number == TW_EVENT_ARGUMENT)
             put_argument(out, event->sequence, ANNOTATION_MEMBER, field.bytes, 1);
         else if ((field.number == TW_EVENT_FLOW_ID ||
-                  field.number == TW_EVENT_TERMINATING_FLOW_ID) && field.type != TW_WIRE_BYTES)
+                  field.number == TW_EVENT_TERMINATING_FLOW_ID) &&
+                 field.type != TW_WIRE_BYTES)
             tw_wire_put_varint(out, field.number, field.value);
     }
     if (out->failed || out->size == 0)

@@ -58,21 +58,17 @@ static void build_markers(void) {
 }
 
 static void build_legacy_events(struct writer *writer) {
-    static const struct event events[] = {
-        {.phase = 'B', .at_ns = 1000, .name = "legacy"},
-        {.phase = 'X', .at_ns = 2000, .name = "whole", .duration_us = 3},
-        {.phase = 'I', .at_ns = 3000, .name = "instant"},
-        {.phase = 'R', .at_ns = 6000, .name = "mark"},
-        {.phase = 'E', .at_ns = 7000},
-        {.phase = 'b', .at_ns = 8000, .name = "request", .legacy_id = 1},
-        {.phase = 'b', .at_ns = 8100, .name = "request", .legacy_id = 2},
-        {.phase = 'n', .at_ns = 8200, .name = "step", .legacy_id = 2},
-        {.phase = 'e', .at_ns = 8300, .name = "request", .legacy_id = 1},
-        {.phase = 'S', .at_ns = 8400, .name = "old", .legacy_id = 3},
-        {.phase = 'F', .at_ns = 8500, .name = "old", .legacy_id = 3},
-    };
-    for (size_t i = 0; i < TW_COUNT(events); i++)
-        emit(writer, events[i]);
+    emit(writer, (struct event){.phase = 'B', .at_ns = 1000, .name = "legacy"});
+    emit(writer, (struct event){.phase = 'X', .at_ns = 2000, .name = "whole", .duration_us = 3});
+    emit(writer, (struct event){.phase = 'I', .at_ns = 3000, .name = "instant"});
+    emit(writer, (struct event){.phase = 'R', .at_ns = 6000, .name = "mark"});
+    emit(writer, (struct event){.phase = 'E', .at_ns = 7000});
+    emit(writer, (struct event){.phase = 'b', .at_ns = 8000, .name = "request", .legacy_id = 1});
+    emit(writer, (struct event){.phase = 'b', .at_ns = 8100, .name = "request", .legacy_id = 2});
+    emit(writer, (struct event){.phase = 'n', .at_ns = 8200, .name = "step", .legacy_id = 2});
+    emit(writer, (struct event){.phase = 'e', .at_ns = 8300, .name = "request", .legacy_id = 1});
+    emit(writer, (struct event){.phase = 'S', .at_ns = 8400, .name = "old", .legacy_id = 3});
+    emit(writer, (struct event){.phase = 'F', .at_ns = 8500, .name = "old", .legacy_id = 3});
 }
 
 TW_TEST(every_kind_of_slice_is_as_perfetto_finds_it) {
