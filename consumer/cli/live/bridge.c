@@ -17,7 +17,7 @@ static const struct tw_usage usage = {
     .synopsis = "",
     .about = "Copies standard input to the daemon's consumer socket, and its answers to standard\n"
              "output. 'tracewire --remote ssh://HOST' runs this on HOST.",
-    .examples = "  tracewire --remote ssh://db1 status\n",
+    .examples = "  tracewire --remote ssh://db1 status    # runs: ssh -T -- db1 tracewire bridge\n",
 };
 
 /* Whether to try a failed read or write again. */

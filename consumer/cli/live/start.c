@@ -39,7 +39,7 @@ static const struct tw_usage usage = {
             {FLAG_MAX_PER_DAY, "max-per-day", "COUNT", "And after this many in 24 hours"},
             {FLAG_ROTATE_SIZE, "rotate-size", "SIZE", "Store everything, in parts of this size"},
             {FLAG_ROTATE_EVERY, "rotate-every", "DURATION", "Or in parts of this length"},
-            {FLAG_COMPRESS, "compress", "CODEC", "Compress traces with zstd or deflate"},
+            {FLAG_COMPRESS, "compress", "zstd|deflate", "Compress the traces"},
             {FLAG_STORAGE, "storage", "PLACE",
              "Keep buffers on 'disk', in 'memory' or, by default, in 'runtime'"},
             {0},
