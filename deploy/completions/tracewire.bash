@@ -11,10 +11,10 @@ _tracewire_flags() {
   sed -En 's/^ {2,6}(-., )?(--[a-z-]+).*/\2/p' <<<"$1"
 }
 
-# What a help text calls the value of a flag, such as FILE; nothing if it takes none.
+# A flag's value in a help text, and what follows: "FILE  Write here". Nothing if it takes none.
 _tracewire_value_of() {
   [[ $2 =~ ^--?[A-Za-z][a-z-]*$ ]] || return 0
-  sed -En "s/^ {2,6}($2, --[a-z-]+|(-., )?$2) ([^ ]+).*/\3/p" <<<"$1"
+  sed -En "s/^ {2,6}($2, --[a-z-]+|(-., )?$2) ([^ ].*)/\3/p" <<<"$1"
 }
 
 _tracewire_offer() {
@@ -22,10 +22,13 @@ _tracewire_offer() {
 }
 
 _tracewire_complete_value() {
-  case $1 in
-    *'|'*) _tracewire_offer "${1//|/ }" ;;
-    FILE | PATH | TRACE | CONFIG) _filedir ;;
-    DIR | FOLDER) _filedir -d ;;
+  local name text
+  read -r name text <<<"$1"
+  case $name in
+    [[:lower:]]*'|'*) _tracewire_offer "${name//|/ }" ;;
+    FORMAT | ROLE) _tracewire_offer "$(sed -E 's/,| or | \(.*\)/ /g' <<<"$text")" ;; # "a, b or c"
+    FILE | PATH | TRACE) _filedir ;;
+    *DIR | FOLDER) _filedir -d ;;
     PID) _pids ;;
     GROUP) _tracewire_offer "$(compgen -g)" ;;
   esac
@@ -57,7 +60,7 @@ _tracewire() {
     fi
   done
 
-  local value actions usage=${help%%$'\n'*}
+  local value actions first_operand='^Usage:( [a-z-]+)+( \[FLAG...\])? \(?([A-Z_]+)'
   value=$(_tracewire_value_of "$help" "$prev")
   actions=$(_tracewire_actions "$help")
   if [[ $value ]]; then
@@ -66,8 +69,8 @@ _tracewire() {
     _tracewire_offer "$(_tracewire_flags "$help")"
   elif [[ $actions ]]; then
     _tracewire_offer "$actions"
-  elif [[ $usage =~ \ (TRACE|FILE|DIR|PID) || $usage =~ _(DIR) ]]; then
-    _tracewire_complete_value "${BASH_REMATCH[1]}"
+  elif [[ $help =~ $first_operand ]]; then
+    _tracewire_complete_value "${BASH_REMATCH[3]}"
   fi
 }
 

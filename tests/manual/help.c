@@ -72,6 +72,9 @@ static const struct {
     {"tracewire record -- tracewire-pr", NULL, "tracewire-probes"},
     {"tracewire report a-", NULL, "a-folder"},
     {"tracewire start x --compress z", NULL, "zstd"},
+    {"tracewire export a --format s", NULL, "sqlite svg"},
+    {"tracewire report --process N", NULL, ""},
+    {"tracewire snapshot a", NULL, ""},
     {"tracewired --config-dir a", NULL, "a-folder"},
     {"tracewire-probes --res", NULL, "--resolve"},
 };
