@@ -124,7 +124,7 @@ TW_TEST(a_bad_argument_gets_cause_and_remedy) {
         {"sessions --until 2023-02-29", "is no time"},
         {"sessions --until '2024-02-29 25:00'", "is no time"},
         {"sessions --since 1h --until 2h", "swap them"},
-        {"sessions shw 1", "show, get and rm"},
+        {"sessions shw 1", "did you mean 'show'?"},
         {"sessions get", "name a session"},
         {"sessions get 1 --trace x", "whole number"},
         {"sessions rm", "name a session"},
