@@ -1,5 +1,6 @@
-# The pages are made by running the programs, which a cross build cannot do.
-if(CMAKE_CROSSCOMPILING)
+# The pages are made by running the programs, which a cross build cannot do. Nor can one with
+# ThreadSanitizer, whose programs may need address randomisation turned off.
+if(CMAKE_CROSSCOMPILING OR TRACEWIRE_SANITIZE STREQUAL "thread")
   return()
 endif()
 
