@@ -6,8 +6,8 @@
 
 /* Goes through the lines of a text that are not empty. */
 #define TW_FOR_EACH_LINE(line, text)                                                               \
-    for (char *line##_rest = (char *)tw_text("%s", text), *line;                                   \
-         (line = strtok_r(line##_rest, "\n", &line##_rest));)
+    for (char *line##_rest = (char *)tw_text("%s", text), *(line);                                 \
+         ((line) = strtok_r(line##_rest, "\n", &line##_rest));)
 
 /* The README and every page under docs/, one to a line. */
 const char *tw_pages(void);
