@@ -17,6 +17,15 @@ set(CMAKE_C_STANDARD_REQUIRED ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
+# What a project around this one chose for its own code would break ours: version scripts pick the
+# exports, files share the names of their static functions, and the agent is found by its file name.
+if(NOT PROJECT_IS_TOP_LEVEL)
+  add_compile_options(-fvisibility=default)
+  set(CMAKE_C_EXTENSIONS ON)
+  set(CMAKE_UNITY_BUILD OFF)
+  set(CMAKE_DEBUG_POSTFIX "")
+endif()
+
 include_directories(${PROJECT_SOURCE_DIR})
 add_compile_definitions(_GNU_SOURCE _FILE_OFFSET_BITS=64 TW_VERSION="${PROJECT_VERSION}")
 add_compile_options(-Wall -Wextra -Wconversion -Wshadow -Wformat=2

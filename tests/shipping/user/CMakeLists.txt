@@ -3,6 +3,12 @@ cmake_minimum_required(VERSION 3.22)
 project(user LANGUAGES C)
 include(CTest) # turns on BUILD_TESTING, which must not bring in tracewire's tests
 
+# Common settings, which a subproject inherits.
+set(BUILD_SHARED_LIBS ON)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_UNITY_BUILD ON)
+
 if(REPOSITORY)
   include(FetchContent)
   FetchContent_Declare(tracewire GIT_REPOSITORY ${REPOSITORY} GIT_TAG main)
