@@ -1,4 +1,5 @@
-/* The package installer, on a made-up system, and the count that ends tests/run. */
+/* The package installer and the .deb's removal, on a made-up system, and the count that ends
+ * tests/run. */
 #include "tests/support/process.h"
 
 /* A PATH with only a shell, on which one package is installed and one program came from elsewhere.
@@ -55,6 +56,15 @@ TW_TEST(without_apt_what_is_missing_is_named) {
 TW_TEST(a_misspelt_group_is_bad_usage) {
     make_system();
     TW_ASSERT_STATUS(install("tests"), 2);
+}
+
+TW_TEST(removal_stops_the_other_units_of_a_build_without_the_fleet) {
+    tw_write_file("systemctl", "#!/bin/sh\ncase $* in *fleet*) exit 1 ;; esac\necho \"$*\"\n");
+    TW_ASSERT_CONTAINS(
+        tw_run_ok("chmod +x systemctl && sed s,/run/systemd/system,., "
+                  "'%s/deploy/packaging/prerm' >prerm && PATH=$PWD /bin/sh prerm remove",
+                  TW_SOURCE_DIR),
+        "disable --now tracewired.service\n");
 }
 
 #define PROGRAM(output, verdict) "1/9 Testing: a\n" output "<end of output>\nTest " verdict ".\n"
