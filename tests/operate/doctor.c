@@ -48,6 +48,7 @@ static const struct {
     const char *finding;
 } mistakes[] = {
     {"PERFETTO_PRODUCER_SOCK_NAME='else\033where'", 1, "else\\x1bwhere, so programs cannot reach"},
+    {"PERFETTO_PRODUCER_SOCK_NAME=elsewhere", 1, "fix: set PERFETTO_PRODUCER_SOCK_NAME to the "},
     {"PERFETTO_CONSUMER_SOCK_NAME=", 1, "broken   consumer socket  cannot use ''"},
     {"PERFETTO_CONSUMER_SOCK_NAME=producer.sock", 1, "names its consumer socket"},
     {"PERFETTO_PRODUCER_SOCK_NAME=127.0.0.1:0", 0, "is a network address, which was not tried"},

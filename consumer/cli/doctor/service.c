@@ -31,7 +31,8 @@ static bool offers(struct tw_span state, const char *name) {
 }
 
 /* Connects, and leaves without a word. */
-static struct tw_finding knock(const char *name, const char *variable, const char *if_denied) {
+static struct tw_finding knock(const char *name, const char *variable, const char *if_denied,
+                               bool has_daemon) {
     char fix[256];
     snprintf(fix, sizeof fix, "correct or unset %s", variable);
     struct tw_address address;
@@ -48,10 +49,11 @@ static struct tw_finding knock(const char *name, const char *variable, const cha
                                  SHOWN(name));
     if (fd != -ENOENT && fd != -ECONNREFUSED)
         return tw_finding_broken(fix, "cannot connect to %s: %s", SHOWN(name), strerror(-fd));
-    snprintf(
-        fix, sizeof fix,
-        "start tracewired, or set %s to its socket; `tracewire record -- COMMAND` needs no daemon",
-        variable);
+    snprintf(fix, sizeof fix,
+             has_daemon ? "set %s to the socket that the daemon names in its log"
+                        : "start tracewired, or set %s to its socket; `tracewire record -- "
+                          "COMMAND` needs no daemon",
+             variable);
     return tw_finding_limited(fix, "no daemon is listening at %s", SHOWN(name));
 }
 
@@ -60,7 +62,8 @@ struct tw_finding tw_check_consumer_socket(struct tw_examination *examination) {
     const struct tw_finding door =
         knock(name, TW_CONSUMER_SOCKET_VARIABLE,
               "join the socket's group and log in again (under systemd: `sudo usermod -aG "
-              "tracewire $USER`), or start tracewired with --consumer-group");
+              "tracewire $USER`), or start tracewired with --consumer-group",
+              false);
     if (door.verdict != TW_VERDICT_OK)
         return door;
     TW_AUTO_CONSUMER struct tw_consumer *consumer = NULL;
@@ -93,7 +96,8 @@ struct tw_finding tw_check_producer_socket(struct tw_examination *examination) {
             "%s is a network address, which was not tried", SHOWN(name));
     const struct tw_finding door =
         knock(name, TW_PRODUCER_SOCKET_VARIABLE,
-              "open it and its folder to this user; see tracewired --set-socket-permissions");
+              "open it and its folder to this user; see tracewired --set-socket-permissions",
+              examination->has_daemon);
     if (door.verdict == TW_VERDICT_LIMITED && examination->has_daemon)
         return tw_finding_broken(
             door.fix, "%s, so programs cannot reach the daemon that is running", door.text);
