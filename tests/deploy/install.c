@@ -40,6 +40,11 @@ TW_TEST(the_tree_has_its_files_and_needs_nothing_from_the_build) {
                   libraries);
 }
 
+TW_TEST(nothing_is_installed_outside_the_prefix) {
+    tw_run_ok("DESTDIR=$PWD/stage '%s' --install '%s' --prefix /prefix", TW_CMAKE, TW_BUILD_DIR);
+    ck_assert_str_eq(tw_run_ok("ls -A stage"), "prefix\n");
+}
+
 TW_TEST(a_program_built_with_pkg_config_is_recorded_by_the_installed_tools) {
     install_and_move();
     build_against("tracewire", program);
