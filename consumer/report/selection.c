@@ -120,8 +120,9 @@ static struct tw_trace_process process_of(const struct tw_cpu_task *task) {
         .machine = task->machine, .pid = task->leader->tid, .name = tw_task_process_name(task)};
 }
 
+/* Returns as offer() does. */
 static int choose_processes(struct survey *survey, const char *pattern,
-                            struct tw_trace_filter *filter, struct tw_error *error) {
+                            struct tw_trace_filter *filter) {
     int found = 0; /* stays negative after a failure */
     TW_ID_MAP_FOREACH(const struct tw_trace_process, process, &survey->trace.model.processes)
         found |= offer(survey, pattern, process, filter);
@@ -129,9 +130,7 @@ static int choose_processes(struct survey *survey, const char *pattern,
         const struct tw_trace_process process = process_of(task);
         found |= offer(survey, pattern, &process, filter);
     }
-    if (found < 0)
-        return tw_error_no_memory(error);
-    return found ? 0 : fail_unmatched(survey, "process", pattern, &survey->process_names, error);
+    return found < 0 ? -ENOMEM : found;
 }
 
 static bool choose_threads(const struct survey *survey, struct tw_trace_filter *filter) {
@@ -148,12 +147,33 @@ static bool choose_threads(const struct survey *survey, struct tw_trace_filter *
     return true;
 }
 
-static int check_category(const struct survey *survey, const char *pattern,
-                          struct tw_error *error) {
+static bool has_category(const struct survey *survey, const char *pattern) {
     TW_ID_MAP_FOREACH(const struct listed_name, listed, &survey->categories)
         if (tw_category_matches(pattern, listed->name))
-            return 0;
-    return fail_unmatched(survey, "category", pattern, &survey->categories, error);
+            return true;
+    return false;
+}
+
+static int match_patterns(struct survey *survey, const struct tw_selection *selection,
+                          struct tw_trace_filter *filter, struct tw_error *error) {
+    struct tw_selection_series alone = {.is_at_last_trace = true};
+    struct tw_selection_series *series = selection->series ? selection->series : &alone;
+    for (size_t i = 0; i < selection->processes.count; i++) {
+        const char *pattern = selection->processes.texts[i];
+        const int found = choose_processes(survey, pattern, filter);
+        if (found < 0)
+            return tw_error_no_memory(error);
+        series->matched_processes |= (uint64_t)found << i;
+        if (series->is_at_last_trace && !(series->matched_processes >> i & 1))
+            return fail_unmatched(survey, "process", pattern, &survey->process_names, error);
+    }
+    for (size_t i = 0; i < selection->categories.count; i++) {
+        const char *pattern = selection->categories.texts[i];
+        series->matched_categories |= (uint64_t)has_category(survey, pattern) << i;
+        if (series->is_at_last_trace && !(series->matched_categories >> i & 1))
+            return fail_unmatched(survey, "category", pattern, &survey->categories, error);
+    }
+    return 0;
 }
 
 static int choose_range(struct survey *survey, const struct tw_selection *selection,
@@ -188,10 +208,8 @@ int tw_selection_resolve(const struct tw_selection *selection, int fd, const cha
 
     filter->categories = selection->categories;
     filter->has_processes = selection->processes.count > 0;
-    for (size_t i = 0; i < selection->processes.count && rc == 0; i++)
-        rc = choose_processes(&survey, selection->processes.texts[i], filter, error);
-    for (size_t i = 0; i < selection->categories.count && rc == 0; i++)
-        rc = check_category(&survey, selection->categories.texts[i], error);
+    if (rc == 0)
+        rc = match_patterns(&survey, selection, filter, error);
     if (rc == 0 && filter->has_processes && !choose_threads(&survey, filter))
         rc = tw_error_no_memory(error);
     return rc < 0 ? rc : choose_range(&survey, selection, filter, error);

@@ -5,11 +5,23 @@
 #include "common/base/error.h"
 #include "consumer/trace/filter.h"
 
+/* Lets one selection serve several traces, where a pattern has to match in only one of them.
+ * Start from all zeros. */
+struct tw_selection_series {
+    uint64_t matched_processes, matched_categories; /* a bit for each pattern */
+    bool is_at_last_trace;
+};
+
+enum {
+    TW_MAX_FILTER_PATTERNS = 64 /* of each kind */
+};
+
 /* All zeros selects everything. */
 struct tw_selection {
     struct tw_patterns processes; /* each a pid, or a glob for a name or its program's file */
     struct tw_patterns categories;
     uint64_t from_ns, to_ns; /* after the trace's first event; a `to_ns` of 0 is its end */
+    struct tw_selection_series *series; /* NULL for a single trace */
 };
 
 static inline bool tw_selection_is_all(const struct tw_selection *selection) {

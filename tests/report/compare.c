@@ -70,6 +70,23 @@ TW_TEST(filters_apply_to_both_traces) {
     ck_assert_str_eq(verdicts("a b --to 1100ns"), "around: same 0\na little slower: same 0\n");
 }
 
+TW_TEST(a_name_has_to_match_in_only_one_trace) {
+    for (int side = 0; side < 2; side++) {
+        struct writer writer = start_writer(7 + side, 20);
+        emit(&writer,
+             (struct event){TW_EVENT_TYPE_BEGIN, 0, "get", .categories = {side ? "cache" : "db"}});
+        end(&writer, side ? 30 : 100);
+        save_as(side ? "b" : "a");
+    }
+    ck_assert_str_eq(verdicts("a b --process 7,8"), "get: faster -70\n");
+    ck_assert_str_eq(verdicts("a b --process 8"), "get: new 30\n");
+    ck_assert_str_eq(verdicts("a b --category db"), "get: gone -100\n");
+    ck_assert_str_eq(verdicts("a b --category cache"), "get: new 30\n");
+    const char *command = "tracewire report --compare a b";
+    TW_ASSERT_CONTAINS(TW_ASSERT_STATUS(tw_run("%s --process 7,9", command), 1).err, "'9'");
+    TW_ASSERT_CONTAINS(TW_ASSERT_STATUS(tw_run("%s --category db,x", command), 1).err, "'x'");
+}
+
 TW_TEST(it_takes_two_readable_traces) {
     build_both();
     TW_ASSERT_CONTAINS(TW_ASSERT_STATUS(tw_run("tracewire report --compare a"), 2).err, "two");

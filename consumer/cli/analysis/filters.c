@@ -7,7 +7,6 @@
 #include "consumer/cli/support/message.h"
 #include "consumer/cli/support/progress.h"
 #include "consumer/merge/scratch.h"
-#include "consumer/report/selection.h"
 
 static void take_patterns(struct tw_filter_patterns *patterns, const struct tw_arguments *arguments,
                           const char *flag) {
@@ -85,7 +84,8 @@ bool tw_filter_flags_resolve(const struct tw_filter_flags *flags, const struct t
         .processes = {flags->processes.texts, flags->processes.count},
         .categories = {flags->categories.texts, flags->categories.count},
         .from_ns = flags->from_ns,
-        .to_ns = flags->to_ns};
+        .to_ns = flags->to_ns,
+        .series = flags->series};
     *filter = tw_selection_is_all(&selection) ? NULL : storage;
     struct tw_error error;
     if (!*filter || scan(&selection, input, storage, &error) == 0)

@@ -14,14 +14,13 @@
 
 #include "consumer/cli/analysis/input.h"
 #include "consumer/cli/support/usage.h"
-#include "consumer/trace/filter.h"
+#include "consumer/report/selection.h"
 
 enum {
     TW_FLAG_PROCESS = TW_FLAG_LONG_ONLY + TW_MAX_FLAGS,
     TW_FLAG_CATEGORY,
     TW_FLAG_FROM,
     TW_FLAG_TO,
-    TW_MAX_FILTER_PATTERNS = 64,
 };
 
 /* clang-format off */
@@ -41,6 +40,7 @@ struct tw_filter_patterns {
 struct tw_filter_flags {
     struct tw_filter_patterns processes, categories;
     uint64_t from_ns, to_ns;
+    struct tw_selection_series *series; /* set by a command that filters several traces */
 };
 
 /* False if `key` is not one of these flags. Cuts the argument at its commas. */

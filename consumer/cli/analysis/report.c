@@ -133,10 +133,13 @@ static int compare(const struct request *request, const struct side *before) {
 }
 
 int tw_command_report(int argc, char **argv) {
-    const struct request request = parse(argc, argv);
+    struct request request = parse(argc, argv);
+    struct tw_selection_series series = {.is_at_last_trace = !request.compares};
+    request.filters.series = &series;
     TW_AUTO(side_deinit) struct side first = {0};
     if (read_side(&first, request.paths[0], &request.filters) != TW_EXIT_SUCCESS)
         return TW_EXIT_FAILURE;
+    series.is_at_last_trace = true;
     if (request.compares)
         return compare(&request, &first);
     if (!request.wants_json)
