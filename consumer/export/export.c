@@ -43,7 +43,9 @@ static bool begins_with_parent(const struct tw_export *export, const struct tw_t
 
 static int put_slice(void *context, const struct tw_trace_slice *slice) {
     struct tw_export *export = context;
-    struct tw_slice_record record = {slice, {tw_details_borrow(&export->details, slice->tag)}, begins_with_parent(export, slice)};
+    struct tw_slice_record record = {slice,
+                                     {tw_details_borrow(&export->details, slice->tag)},
+                                     begins_with_parent(export, slice)};
     if (slice->end_tag >= END_TAGS)
         record.details[1] = tw_details_borrow(&export->details, slice->end_tag);
     export->totals.n_slices++;
@@ -115,7 +117,7 @@ static int put_turn(struct tw_export *export, struct tw_turn_record turn) {
 
 static int add_kernel_event(void *context, const struct tw_kernel_event *event) {
     struct tw_export *export = context;
-    if (tw_is_marker(event))
+    if (tw_kernel_event_is_marker(event))
         return add_marker(export, event);
     struct tw_turn_record turn;
     const int rc = tw_export_kernel_follow(&export->kernel, event, &turn);

@@ -1,5 +1,6 @@
 /* Chrome's Trace Event format, one event to a line. It is written by hand because a tree for each
  * event would take most of the time, and because jansson's doubles cannot hold nanoseconds. */
+#include <float.h>
 #include <inttypes.h>
 #include <math.h>
 
@@ -64,6 +65,15 @@ static void put_microseconds(struct json *json, uint64_t ns) {
     put_digits(json, ns % 1000, 3);
 }
 
+/* So that 0.1 is not written 0.10000000000000001, and every value still reads back exactly. */
+static void put_finite(struct json *json, double value) {
+    char text[32];
+    snprintf(text, sizeof text, "%.*g", DBL_DIG, value);
+    if (strtod(text, NULL) != value)
+        snprintf(text, sizeof text, "%.*g", DBL_DECIMAL_DIG, value);
+    put(json, text);
+}
+
 /* JSON has no number for what is not finite. */
 static void put_real(struct json *json, double value) {
     if (isnan(value))
@@ -71,7 +81,7 @@ static void put_real(struct json *json, double value) {
     else if (isinf(value))
         put(json, value < 0 ? "\"-Infinity\"" : "\"Infinity\"");
     else
-        tw_bytes_printf(&json->out, "%.17g", value);
+        put_finite(json, value);
 }
 
 /* Also escapes what would end a script element, or drive a terminal. */
@@ -281,8 +291,9 @@ static int put_sample(struct tw_format *format, const struct tw_trace_sample *sa
     struct json *json = json_of(format);
     open_event(json, "P", tw_name_text(sample->trigger->name), sample->time_ns,
                sample->thread->process, sample->thread);
-    tw_bytes_printf(&json->out, ",\"sf\":%" PRIu64 ",\"args\":{\"weight\":%" PRIu64 "}", frame_id,
-                    sample->weight);
+    tw_bytes_printf(&json->out,
+                    ",\"sf\":%" PRIu64 ",\"args\":{\"weight\":%" PRIu64 ",\"unit\":\"%s\"}",
+                    frame_id, sample->weight, tw_sample_unit(sample));
     return close_item(json);
 }
 

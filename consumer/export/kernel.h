@@ -10,10 +10,6 @@ struct tw_export_kernel {
     struct tw_id_map cpus, tasks;
 };
 
-static inline bool tw_is_marker(const struct tw_kernel_event *event) {
-    return event->kind >= TW_KERNEL_MARK_BEGIN && event->kind <= TW_KERNEL_MARK_ASYNC_END;
-}
-
 /* Makes up the marker's track. Returns 0 or -ENOMEM. */
 int tw_export_kernel_convert(struct tw_export_kernel *kernel, const struct tw_kernel_event *marker,
                              struct tw_trace_event *event);

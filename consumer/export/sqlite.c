@@ -1,4 +1,5 @@
-/* A SQLite database. Where Perfetto's tables have the same column, it has the same name and unit. */
+/* A SQLite database. Where Perfetto's tables have the same column, it has the same name and unit.
+ */
 #include <fcntl.h>
 #include <inttypes.h>
 
@@ -25,10 +26,23 @@ static const char schema[] =
     "CREATE TABLE sched(ts INTEGER, dur INTEGER, cpu INTEGER, tid INTEGER, name TEXT,"
     " was_preempted INTEGER, machine_id INTEGER);"
     "CREATE TABLE sample(ts INTEGER, utid INTEGER, frame_id INTEGER, trigger_name TEXT,"
-    " weight INTEGER);"
+    " weight INTEGER, unit TEXT, is_incomplete INTEGER);"
     "CREATE TABLE frame(id INTEGER PRIMARY KEY, parent_id INTEGER, name TEXT, module TEXT);";
 
-enum table { MACHINE, PROCESS, THREAD, TRACK, SLICE, ARG, FLOW, COUNTER, SCHED, SAMPLE, FRAME, N_TABLES };
+enum table {
+    MACHINE,
+    PROCESS,
+    THREAD,
+    TRACK,
+    SLICE,
+    ARG,
+    FLOW,
+    COUNTER,
+    SCHED,
+    SAMPLE,
+    FRAME,
+    N_TABLES
+};
 
 static const char *const insertions[N_TABLES] = {
     [MACHINE] = "INSERT INTO machine VALUES (?, ?)",
@@ -40,7 +54,7 @@ static const char *const insertions[N_TABLES] = {
     [FLOW] = "INSERT INTO flow VALUES (?, ?)",
     [COUNTER] = "INSERT INTO counter VALUES (?, ?, ?)",
     [SCHED] = "INSERT INTO sched VALUES (?, ?, ?, ?, ?, ?, ?)",
-    [SAMPLE] = "INSERT INTO sample VALUES (?, ?, ?, ?, ?)",
+    [SAMPLE] = "INSERT INTO sample VALUES (?, ?, ?, ?, ?, ?, ?)",
     [FRAME] = "INSERT INTO frame VALUES (?, ?, ?, ?)",
 };
 
@@ -231,6 +245,8 @@ static int put_sample(struct tw_format *format, const struct tw_trace_sample *sa
     add_id(database, frame_id);
     add_name(database, sample->trigger->name);
     add_number(database, sample->weight);
+    add_text(database, tw_span_of_text(tw_sample_unit(sample)));
+    add_number(database, sample->is_incomplete);
     return close_row(database);
 }
 
@@ -294,8 +310,8 @@ static int put_frame(struct tw_format *format, const struct tw_frame_record *rec
 
 static int finish(struct tw_format *format) {
     struct database *database = database_of(format);
-    database->code = sqlite3_exec(database->db, "CREATE INDEX arg_by_slice ON arg(slice_id); COMMIT",
-                                  NULL, NULL, NULL);
+    database->code = sqlite3_exec(
+        database->db, "CREATE INDEX arg_by_slice ON arg(slice_id); COMMIT", NULL, NULL, NULL);
     int rc = check(database);
     uint8_t piece[COPY_BYTES];
     ssize_t size = 0;

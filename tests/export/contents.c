@@ -96,6 +96,23 @@ TW_TEST(every_kind_of_slice_is_as_perfetto_finds_it) {
                      "stalled|-1|downloads");
 }
 
+TW_TEST(a_recording_has_the_slices_that_perfetto_finds) {
+    tw_run_ok("tracewire record -o trace -- tracewire-example --index");
+    ck_assert_ptr_null(strstr(export_both("trace", ""), "warning"));
+    ck_assert_uint_gt(assert_same_slices("trace"), 3000);
+    ck_assert_str_eq(rows("SELECT count(*), p.name FROM slice s JOIN slice p ON p.id = s.parent_id"
+                          " WHERE s.name = 'sum orders' GROUP BY 2"),
+                     "600|handle request");
+}
+
+TW_TEST(both_exports_state_their_version) {
+    build_markers();
+    export_built("");
+    ck_assert_str_eq(rows("PRAGMA user_version; PRAGMA application_id"),
+                     tw_text("1\n%d", 0x74776578));
+    TW_ASSERT_CONTAINS(tw_read_file("out.json", NULL), "\"otherData\":{\"tracewire_export\":1}");
+}
+
 TW_TEST(perfetto_reads_the_json_back) {
     struct writer writer = start_writer(50, 52);
     build_legacy_events(&writer);
@@ -197,6 +214,26 @@ TW_TEST(a_slice_has_the_arguments_of_both_its_ends) {
                      "parse|get|net|7");
 }
 
+static void put_reals(void) {
+    static const double values[] = {0.1, 0.1 + 0.2};
+    for (size_t i = 0; i < TW_COUNT(values); i++) {
+        uint64_t bits;
+        memcpy(&bits, &values[i], sizeof bits);
+        IN(TW_EVENT_ARGUMENT) {
+            put_text(TW_ANNOTATION_NAME, i ? "sum" : "tenth");
+            tw_wire_put_fixed64(&built, TW_ANNOTATION_DOUBLE, bits);
+        }
+    }
+}
+
+TW_TEST(reals_are_short_and_exact) {
+    struct writer writer = start_writer(1, 2);
+    emit_with(&writer, TW_EVENT_TYPE_INSTANT, 10, "ratio", put_reals);
+    export_built("");
+    TW_ASSERT_CONTAINS(tw_read_file("out.json", NULL),
+                       "{\"tenth\":0.1,\"sum\":0.30000000000000004}");
+}
+
 TW_TEST(flows_link_slices_in_the_order_of_time) {
     struct writer sender = start_writer(1, 2), receiver = start_writer(3, 4);
     emit_with(&receiver, TW_EVENT_TYPE_BEGIN, 3000, "receive", put_last_flow);
@@ -265,6 +302,9 @@ TW_TEST(a_sample_leads_to_its_stack) {
                           " JOIN stack_frame f ON f.id = e.value ->> 'sf'"
                           " JOIN stack_frame p ON p.id = f.value ->> 'parent'"),
                      "parse|main");
+    ck_assert_str_eq(rows("SELECT weight, unit, is_incomplete FROM sample"), "4000000|ns|0");
+    ck_assert_str_eq(rows("SELECT value -> 'args' FROM event WHERE ph = 'P'"),
+                     "{\"weight\":4000000,\"unit\":\"ns\"}");
 }
 
 TW_TEST(merged_machines_keep_their_processes_apart) {
