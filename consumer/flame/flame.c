@@ -269,7 +269,9 @@ static int refuse(const struct tw_flame *flame, struct tw_error *error) {
                                         [TW_FLAME_SLICES] = "finished slices"};
     const char *remedy = tw_flame_omissions(flame);
     if (!remedy)
-        remedy = "Loosen any filter, or record some with `tracewire profile` or `tracewire record`";
+        remedy = flame->options.filter
+                     ? "Loosen the filters"
+                     : "Record samples with `tracewire profile`, or slices with TW_SLICE()";
     if (flame->options.trigger)
         return tw_error_set(error, -ENODATA, "there are no samples of '%s' to show. %s",
                             tw_printable(tw_span_of_text(flame->options.trigger)).text, remedy);

@@ -2,7 +2,7 @@
 
 #include <errno.h>
 
-#include "common/wire/message.h"
+#include "consumer/report/trace_losses.h"
 #include "consumer/trace/slices.h"
 
 /* While the trace is read, the report's rows stand at the index of what they describe, with empty
@@ -177,7 +177,8 @@ static void rank_processes(struct tw_report *report) {
         report->n_processes--;
 }
 
-static int add_notice(struct tally *tally, uint32_t machine, struct tw_span text) {
+static int add_notice(void *context, uint32_t machine, struct tw_span text) {
+    struct tally *tally = context;
     struct tw_report *report = tally->report;
     if (!TW_ARRAY_REACH(report->notices, tally->notices_capacity, report->n_notices))
         return -ENOMEM;
@@ -195,79 +196,12 @@ static int note_raw_samples(struct tally *tally) {
                         "> NEW_TRACE`"));
 }
 
-static int add_stats(struct tally *tally, struct tw_trace_stats *kept) {
-    perfetto_TraceStats stats = {0};
-    const struct tw_message message = TW_MESSAGE(perfetto_TraceStats, &stats);
-    if (!tw_message_decode(message, tw_bytes_span(&kept->encoded))) {
-        kept->has_summary = false;
-        tally->report->trace.flaws.n_damaged_packets++;
-        return 0;
-    }
-    const uint32_t machine = (uint32_t)kept->entry.id.number;
-    struct tw_losses *losses = &tally->report->losses;
-    const size_t n_before = losses->count;
-    int rc = tw_losses_add_stats(losses, &stats);
-    for (size_t i = n_before; i < losses->count; i++)
-        losses->items[i].machine = machine;
-    for (size_t i = 0; i < stats.summary.notices_count && rc == 0; i++)
-        rc = add_notice(tally, machine, stats.summary.notices[i].text);
-    tw_message_release(message);
-    return rc;
-}
-
-/* A summary covers the whole session, so the writers' own counts serve only where there is none. */
-static int add_writer_drops(struct tw_report *report, const struct tw_trace_process *process) {
-    const struct tw_trace_stats *stats =
-        tw_id_map_find(&report->trace.stats, (struct tw_id){0, process->machine});
-    if (stats && stats->has_summary)
-        return 0;
-    return tw_losses_add(&report->losses, (struct tw_loss){.cause = TW_LOSS_PRODUCER_DROPPED,
-                                                           .count = process->dropped_events,
-                                                           .producer = tw_name_text(process->name),
-                                                           .pid = process->pid,
-                                                           .machine = process->machine});
-}
-
-/* Bundles mark the same losses that the statistics count, if the trace has those. */
-static struct tw_loss kernel_loss(const struct tw_trace_losses *found) {
-    if (found->n_overrun_events > 0)
-        return (struct tw_loss){.cause = TW_LOSS_KERNEL_OVERRUN, .count = found->n_overrun_events};
-    return (struct tw_loss){.cause = TW_LOSS_KERNEL_GAPS, .count = found->n_overruns};
-}
-
-static int add_found_losses(struct tw_report *report, const struct tw_trace_machine *machine) {
-    const struct tw_trace_losses *found = &machine->losses;
-    struct tw_loss losses[] = {
-        kernel_loss(found),
-        {TW_LOSS_SAMPLE_RING_FULL, .count = found->n_ring_losses},
-        {TW_LOSS_SAMPLE_QUEUE_FULL, .count = found->n_queue_losses},
-        {TW_LOSS_SAMPLES_SKIPPED, .count = found->n_skipped_samples},
-        {TW_LOSS_AGENT_FULL, .count = found->n_agent_losses},
-        {TW_LOSS_SEQUENCE_GAPS, .count = found->n_gaps},
-        {TW_LOSS_STATE_LOST, .count = found->n_undecodable_events},
-    };
-    report->n_undecodable_events += found->n_undecodable_events;
-    int rc = 0;
-    for (size_t i = 0; i < TW_COUNT(losses) && rc == 0; i++) {
-        losses[i].machine = machine->id;
-        rc = tw_losses_add(&report->losses, losses[i]);
-    }
-    return rc;
-}
-
 static int gather_losses(struct tally *tally) {
     struct tw_report *report = tally->report;
-    const struct tw_trace *trace = &report->trace;
-    TW_ID_MAP_FOREACH(struct tw_trace_stats, stats, &trace->stats)
-        if (add_stats(tally, stats) < 0)
-            return -ENOMEM;
-    TW_ID_MAP_FOREACH(const struct tw_trace_process, process, &trace->model.processes)
-        if (add_writer_drops(report, process) < 0)
-            return -ENOMEM;
-    TW_ID_MAP_FOREACH(const struct tw_trace_machine, machine, &trace->model.machines)
-        if (add_found_losses(report, machine) < 0)
-            return -ENOMEM;
-    return note_raw_samples(tally);
+    TW_ID_MAP_FOREACH(const struct tw_trace_machine, machine, &report->trace.model.machines)
+        report->n_undecodable_events += machine->losses.n_undecodable_events;
+    const int rc = tw_trace_gather_losses(&report->trace, &report->losses, add_notice, tally);
+    return rc < 0 ? rc : note_raw_samples(tally);
 }
 
 static void tally_deinit(struct tally *tally) {

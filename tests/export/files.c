@@ -29,6 +29,29 @@ TW_TEST(a_truncated_trace_is_exported_with_a_warning) {
     ck_assert_str_eq(rows("SELECT ph FROM event WHERE ph != 'M'"), "X\nX\nB");
 }
 
+TW_TEST_ROWS(losses_get_a_warning, TW_COUNT(formats)) {
+    struct writer writer = start_writer(1, 2);
+    slice(&writer, 0, 5, "work");
+    const char *command = tw_text("tracewire export trace --format %s -o - ", formats[row]);
+    save(built.size);
+    ck_assert_str_eq(TW_ASSERT_STATUS(tw_run("%s", command), 0).err, "");
+    if (row % 2)
+        restart(&writer, TW_GAP_ANY | TW_GAP_MISSING_CHUNK, 0);
+    else
+        restart(&writer, TW_GAP_ANY, 3);
+    save(built.size);
+    TW_ASSERT_CONTAINS(TW_ASSERT_STATUS(tw_run("%s", command), 0).err, "trace has losses");
+}
+
+TW_TEST(a_graph_of_nothing_blames_filters_only_if_there_are_some) {
+    struct writer writer = start_writer(1, 2);
+    emit(&writer, (struct event){TW_EVENT_TYPE_INSTANT, 10, .name = "tick"});
+    save(built.size);
+    const char *command = "tracewire export trace -o out.svg";
+    TW_ASSERT_CONTAINS(TW_ASSERT_STATUS(tw_run("%s", command), 1).err, "Record samples");
+    TW_ASSERT_CONTAINS(TW_ASSERT_STATUS(tw_run("%s --process 1", command), 1).err, "filters");
+}
+
 TW_TEST_ROWS(a_failure_leaves_the_old_file, TW_COUNT(formats)) {
     build(1000);
     save(built.size);
@@ -60,6 +83,7 @@ TW_TEST(bad_usage_says_what_is_missing) {
         {"trace --format json", "-o FILE"},
         {"trace -o out", "--format"},
         {"trace --format jsno -o out", "json"},
+        {"trace -o out.svg --stacks slices --trigger timer", "among samples"},
         {"trace -o out.json --threads", "for folded and svg"},
     };
     for (size_t i = 0; i < TW_COUNT(cases); i++)

@@ -22,6 +22,16 @@ static void put_summary(uint64_t memory_full, uint64_t too_large) {
     put_stats(&stats);
 }
 
+/* As when the last events of a program are dropped, and nothing follows to mark the gap. */
+TW_TEST(an_export_warns_of_losses_that_only_the_summary_has) {
+    struct writer writer = start_writer(7, 8);
+    slice(&writer, 0, 10, "work");
+    put_summary(3, 0);
+    save(built.size);
+    TW_ASSERT_CONTAINS(TW_ASSERT_STATUS(tw_run("tracewire export trace -o out.json"), 0).err,
+                       "trace has losses");
+}
+
 TW_TEST(our_own_drops_keep_slices_nested_and_are_counted_in_band) {
     struct writer writer = start_writer(7, 8);
     begin(&writer, 0, "outer");

@@ -12,6 +12,7 @@
 #include "consumer/cli/support/progress.h"
 #include "consumer/export/export.h"
 #include "consumer/merge/scratch.h"
+#include "consumer/report/trace_losses.h"
 
 struct job {
     const struct tw_export_request *request;
@@ -74,14 +75,22 @@ static int read_trace(struct job *job, struct tw_trace_visitor visitor) {
     TW_AUTO_PROGRESS struct tw_progress_watch *watch =
         isatty(job->output.fd) ? NULL
                                : tw_progress_watch(job->input.fd, "Exporting", job->input.name);
-    const int rc = tw_trace_read(&job->trace, job->input.fd, job->input.name, &visitor, &job->error);
+    const int rc =
+        tw_trace_read(&job->trace, job->input.fd, job->input.name, &visitor, &job->error);
     tw_progress_stop(&watch);
-    if (rc == 0)
-        tw_input_warn_of_flaws(&job->input, &job->trace.flaws);
-    if (rc == 0 && job->trace.samples.n_raw_packets > 0)
+    if (rc < 0)
+        return rc;
+    TW_AUTO_LOSSES struct tw_losses losses = {0};
+    if (tw_trace_gather_losses(&job->trace, &losses, NULL, NULL) < 0)
+        return tw_error_no_memory(&job->error);
+    tw_input_warn_of_flaws(&job->input, &job->trace.flaws);
+    if (losses.count > 0)
+        tw_warn("%s has losses, so the export is incomplete; `tracewire report` explains them",
+                tw_printable(tw_span_of_text(job->input.name)).text);
+    if (job->trace.samples.n_raw_packets > 0)
         tw_warn("the in-process agent's samples are still raw, and are left out; on the machine "
                 "that recorded them, run `tracewire-probes --resolve < THIS_TRACE > NEW_TRACE`");
-    return rc;
+    return 0;
 }
 
 static void sum_up(struct job *job, struct tw_export_totals totals) {

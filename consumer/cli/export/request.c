@@ -68,9 +68,12 @@ static void complete(struct tw_export_request *request, bool has_format) {
         (flame->source != TW_FLAME_ANY || flame->trigger || flame->splits_threads))
         tw_usage_fail(&usage, "--stacks, --trigger and --threads are for folded and svg, not %s",
                       formats[request->format]);
+    if (flame->source == TW_FLAME_SLICES && flame->trigger)
+        tw_usage_fail(&usage, "--trigger chooses among samples; leave it or --stacks slices out");
     if (request->format == TW_EXPORT_SQLITE && tw_output_is_stdout(request->output_path) &&
         isatty(STDOUT_FILENO))
-        tw_usage_fail(&usage, "a database is binary and standard output is a terminal; redirect it");
+        tw_usage_fail(&usage,
+                      "a database is binary and standard output is a terminal; redirect it");
 }
 
 struct tw_export_request tw_export_request_parse(int argc, char **argv) {
