@@ -82,6 +82,10 @@ static int listen_on_activated(struct tw_service *service, const struct tw_flags
     if (n_producers == 0 || n_producers == count)
         return refuse_activation(error);
     tw_log(&service->loop, TW_LOG_INFO, "listening on %d sockets from the service manager", count);
+    if (flags->consumer.group != (gid_t)-1)
+        tw_log(&service->loop, TW_LOG_WARNING,
+               "flags do not change who may open the service manager's socket files; set "
+               "SocketGroup= and SocketMode= in the socket units");
     return 0;
 }
 

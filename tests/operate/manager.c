@@ -27,38 +27,45 @@ static bool is_silent(int notify_fd) {
     return poll(&(struct pollfd){notify_fd, POLLIN, 0}, 1, 0) == 0;
 }
 
-static struct tw_process activate(const char *names) {
+static struct tw_process activate(const char *names, const char *flags) {
     if (tw_run("command -v systemd-socket-activate").status != 0)
         tw_test_skip("systemd-socket-activate");
-    const struct tw_process manager = tw_spawn(
-        "exec systemd-socket-activate -l $PERFETTO_CONSUMER_SOCK_NAME -l "
-        "$PERFETTO_PRODUCER_SOCK_NAME"
-        " --fdname=%s -E TRACEWIRE_STATE_DIR -E NOTIFY_SOCKET=$PWD/notify"
-        " -E PERFETTO_PRODUCER_SOCK_NAME=unused -E PERFETTO_CONSUMER_SOCK_NAME=unused tracewired",
-        names);
+    const struct tw_process manager =
+        tw_spawn("exec systemd-socket-activate -l $PERFETTO_CONSUMER_SOCK_NAME -l "
+                 "$PERFETTO_PRODUCER_SOCK_NAME"
+                 " --fdname=%s -E TRACEWIRE_STATE_DIR -E NOTIFY_SOCKET=$PWD/notify"
+                 " -E PERFETTO_PRODUCER_SOCK_NAME=unused -E PERFETTO_CONSUMER_SOCK_NAME=unused "
+                 "tracewired %s",
+                 names, flags);
     TW_WAIT_UNTIL(tw_has_printed(manager, "producer.sock as 4"));
     return manager;
 }
 
 TW_TEST(the_first_client_starts_the_daemon_and_is_served) {
     TW_AUTO_CLOSE int notify = bind_socket("notify", SOCK_DGRAM);
-    const struct tw_process daemon = activate("consumer:producer");
+    const struct tw_process daemon = activate("consumer:producer", "");
     ck_assert(is_silent(notify));
     tw_run_ok("tracewire start kept");
     expect_state(notify, "READY=1");
     tw_run_ok("cli_emit 100 && tracewire stop kept -o trace");
     ck_assert_uint_eq(tw_count_events("trace"), 100);
 
-    tw_stop_daemon(daemon);
+    ck_assert_ptr_null(strstr(tw_stop_daemon(daemon), "SocketGroup="));
     expect_state(notify, "STOPPING=1");
     tw_run_ok("test -S producer.sock && test -S consumer.sock && test ! -e unused");
+}
+
+TW_TEST(a_group_flag_is_not_ignored_in_silence) {
+    const struct tw_process daemon = activate("consumer:producer", "--consumer-group root");
+    tw_run_ok("tracewire status");
+    TW_ASSERT_CONTAINS(tw_stop_daemon(daemon), "set SocketGroup= and SocketMode=");
 }
 
 static const char *const wrong_names[] = {"producer:producer", "consumer:tracewired.socket"};
 
 TW_TEST_ROWS(sockets_are_never_guessed_at, TW_COUNT(wrong_names)) {
     TW_AUTO_CLOSE int notify = bind_socket("notify", SOCK_DGRAM);
-    const struct tw_process daemon = activate(wrong_names[row]);
+    const struct tw_process daemon = activate(wrong_names[row], "");
     TW_ASSERT_STATUS(tw_run("tracewire status"), 1);
     TW_ASSERT_CONTAINS(TW_ASSERT_STATUS(tw_wait(daemon), 1).err, "set FileDescriptorName=");
     expect_state(notify, "STOPPING=1");
