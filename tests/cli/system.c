@@ -68,8 +68,8 @@ TW_TEST_ROWS(of_two_probes_one_records_and_the_other_stands_in, 2) {
     const struct tw_process first = tw_spawn("exec tracewire-probes");
     tw_await_producers(1);
     tw_spawn("exec tracewire-probes");
-    TW_WAIT_UNTIL(strcmp(tw_run_ok("tracewire status --json | grep -c linux.process_stats || true"),
-                         "2\n") == 0);
+    const char *count = "tracewire status | grep -c linux.process_stats || true"; /* a line each */
+    TW_WAIT_UNTIL(strcmp(tw_run_ok("%s", count), "2\n") == 0);
     tw_write_file("config", NAMES_CONFIG "unique_session_name: 'names'");
     const struct tw_process cli = tw_start_recording("-c config -o trace --strict");
     const char *ask = "tracewire stats names --json | grep instances_started | tr -cd 0-9";
