@@ -13,6 +13,7 @@ add_library(tw_common STATIC
   base/units.c
   ipc/frame.c
   ipc/network.c
+  ipc/route.c
   ipc/rpc.c
   ipc/socket.c
   sampling/counters.c

@@ -5,6 +5,7 @@
 
 #include "common/base/suggest.h"
 #include "common/base/text.h"
+#include "common/ipc/route.h"
 #include "consumer/cli/commands.h"
 #include "consumer/cli/support/message.h"
 #include "consumer/cli/support/service.h"
@@ -21,7 +22,7 @@ static const struct command {
 } commands[] = {
     {"record", tw_command_record, "Record a trace of a command, or from the daemon", NULL},
     {"profile", tw_command_profile, "Sample a program's stacks, and show its hottest functions",
-     NULL},
+     ON_A_PROCESS},
     {"attach", tw_command_attach, "Load the sampling agent into a running process", ON_A_PROCESS},
     {"detach", tw_command_detach, "Stop the agent in a process", ON_A_PROCESS},
     {"report", tw_command_report, "Show where the time went in a trace", ON_FILES},
@@ -101,6 +102,14 @@ static int run_help(int argc, char **argv) {
     return TW_EXIT_SUCCESS;
 }
 
+static void check_route(struct tw_service_choice choice) {
+    struct tw_route route;
+    struct tw_error error;
+    if (tw_route_parse(&route, choice.remote, &error) < 0 ||
+        tw_route_check_credentials(&route, choice.remote, choice.credentials, &error) < 0)
+        tw_usage_fail(&usage, "%s", error.text);
+}
+
 static int run_command(struct tw_service_choice choice, int argc, char **argv) {
     if (strcmp(argv[0], "help") == 0)
         return run_help(argc, argv);
@@ -111,6 +120,8 @@ static int run_command(struct tw_service_choice choice, int argc, char **argv) {
     if (choice.remote && command->why_local)
         tw_usage_fail(&usage, "--remote cannot go with '%s', which %s", command->name,
                       command->why_local);
+    if (choice.remote)
+        check_route(choice);
     tw_service_choose(choice);
     return command->run(argc, argv);
 }

@@ -7,6 +7,6 @@ tw_add_public_library(tw_consumer
     operations/attach.c operations/catalog.c operations/events.c operations/handover.c operations/named.c
     operations/query.c operations/read.c operations/session.c
     operations/audit.c operations/triggers.c
-    remote/remote.c remote/route.c remote/ssh.c remote/tcp.c
+    remote/remote.c remote/ssh.c remote/tcp.c
   LINK tw_common tw_config tw_embed tw_sdk tw_tls PkgConfig::nettle
 )

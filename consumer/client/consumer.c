@@ -3,10 +3,10 @@
 #include <errno.h>
 
 #include "common/base/options.h"
+#include "common/ipc/route.h"
 #include "common/ipc/socket.h"
 #include "consumer/client/in_process.h"
 #include "consumer/client/operation.h"
-#include "consumer/client/remote/route.h"
 #include "service/include/tracewire-embed.h"
 
 enum {

@@ -168,5 +168,5 @@ TW_TEST(a_damaged_stream_says_where_the_rest_will_be) {
 }
 
 TW_TEST(a_command_cannot_be_recorded_remotely) {
-    TW_ASSERT_SAYS("tracewire --remote /nowhere record -o trace -- true", 1, "on its own machine");
+    TW_ASSERT_SAYS("tracewire --remote /nowhere record -o trace -- true", 2, "on its own machine");
 }

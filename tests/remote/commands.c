@@ -80,7 +80,7 @@ TW_TEST(a_refused_credential_is_explained) {
     TW_ASSERT_SAYS(tw_text("%s sessions", as("bob", daemon)), 1, "has been revoked");
     TW_ASSERT_SAYS(tw_text("%s sessions", as("eve", daemon)), 1, "unknown authority");
     TW_ASSERT_SAYS(tw_text("%s sessions", as("old", daemon)), 1, "has expired");
-    TW_ASSERT_SAYS(tw_text("tracewire --remote %s status", daemon.address), 1, "--credentials");
+    TW_ASSERT_SAYS(tw_text("tracewire --remote %s status", daemon.address), 2, "--credentials");
     TW_ASSERT_SAYS(tw_text("tracewire --remote unencrypted://%s status", daemon.address), 1,
                    "a port of tracewired --listen");
     tw_stop_daemon(daemon.process);

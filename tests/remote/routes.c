@@ -28,7 +28,7 @@ static const struct {
 
 TW_TEST(bad_usage_is_explained) {
     for (size_t i = 0; i < TW_COUNT(bad_usages); i++)
-        TW_ASSERT_SAYS(tw_text("! tracewire %s", bad_usages[i].arguments), 0,
+        TW_ASSERT_SAYS(tw_text("tracewire %s", bad_usages[i].arguments), 2,
                        bad_usages[i].complaint);
 }
 
@@ -52,8 +52,7 @@ TW_TEST(a_command_of_this_machine_is_not_run) {
     for (int i = 0; i < 2; i++) {
         const struct tw_outcome outcome = tw_run(
             "tracewire --remote ./absent %s -o trace -- touch ran", i ? "profile" : "record");
-        ck_assert_int_ne(outcome.status, 0);
-        TW_ASSERT_CONTAINS(outcome.err, "--remote");
+        TW_ASSERT_CONTAINS(TW_ASSERT_STATUS(outcome, 2).err, "--remote");
     }
     ck_assert_int_lt(access("ran", F_OK), 0);
 }

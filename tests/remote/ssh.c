@@ -62,7 +62,7 @@ TW_TEST(a_name_is_never_an_option_or_shell_text) {
     };
     stand_in("touch ran");
     for (size_t i = 0; i < TW_COUNT(names); i++)
-        TW_ASSERT_SAYS(tw_text("tracewire --remote 'ssh://%s' status", names[i]), 1,
+        TW_ASSERT_SAYS(tw_text("tracewire --remote 'ssh://%s' status", names[i]), 2,
                        "cannot use the remote");
     ck_assert_int_lt(access("ran", F_OK), 0);
 }

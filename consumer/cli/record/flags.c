@@ -3,6 +3,7 @@
 #include "consumer/cli/config/flags.h"
 #include "consumer/cli/record/outage.h"
 #include "consumer/cli/support/output.h"
+#include "consumer/cli/support/service.h"
 #include "consumer/cli/support/usage.h"
 
 enum {
@@ -137,6 +138,9 @@ void tw_record_request_parse(struct tw_record_request *request, int argc, char *
     for (int key; (key = tw_arguments_next(&arguments)) != TW_ARGUMENT_END;)
         apply(request, key, &arguments);
     tw_record_request_take_command(request, &arguments);
+    if (request->command && tw_service_is_remote())
+        tw_usage_fail(&usage, "a command is recorded on its own machine, so it cannot go with "
+                              "--remote; run tracewire there, or record the whole daemon");
     if (request->command && request->placement != TW_FOREGROUND)
         tw_usage_fail(&usage, "a command is recorded in the foreground; use the shell's &");
     if (request->output_path)

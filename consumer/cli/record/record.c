@@ -365,11 +365,6 @@ static int activate_triggers(const struct tw_recording *recording) {
 /* First of all, since the config needs a command's pid. */
 static int choose_subject(struct tw_recording *recording, struct tw_record_request *request) {
     struct tw_config_request *config = &request->config;
-    if (tw_service_is_remote() && (request->command || config->sampled_pid))
-        return tw_error_set(
-            &recording->error, -EINVAL,
-            "a command or a process is recorded on its own machine, so it cannot go "
-            "with --remote; run tracewire there, or record the whole daemon");
     if (!request->command)
         return config->sampled_pid ? tw_recording_follow_process(recording, config->sampled_pid)
                                    : 0;

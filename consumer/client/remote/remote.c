@@ -8,18 +8,11 @@ int tw_remote_new(struct tw_remote **out, const char *name, const char *credenti
     if (!remote)
         return tw_error_no_memory(error);
     *remote = (struct tw_remote){.dial = tw_tcp_dial_of(poll_fd), .ssh = TW_SSH_INIT};
-    if (tw_route_parse(&remote->route, name, error) < 0)
+    if (tw_route_parse(&remote->route, name, error) < 0 ||
+        tw_route_check_credentials(&remote->route, name, credentials, error) < 0)
         return error->code;
     if (remote->route.kind != TW_ROUTE_TLS)
-        return credentials ? tw_error_set(error, -EINVAL,
-                                          "credentials go only with a remote of the form "
-                                          "HOST:PORT, and would not protect this one; drop them")
-                           : 0;
-    if (!credentials && TW_HAS_TLS)
-        return tw_error_set(error, -EINVAL,
-                            "%s takes a certificate; give --credentials a folder from 'tracewire "
-                            "cert issue', or go through ssh://HOST",
-                            name);
+        return 0;
     return tw_credentials_load(&remote->credentials, credentials, TW_TLS_CONSUMER, error);
 }
 

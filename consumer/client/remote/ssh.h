@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
-#include "consumer/client/remote/route.h"
+#include "common/ipc/route.h"
 
 #define TW_SSH_VARIABLE "TRACEWIRE_SSH"
 

@@ -3,7 +3,7 @@
 
 #include <stdint.h>
 
-#include "consumer/client/remote/route.h"
+#include "common/ipc/route.h"
 
 struct tw_tcp_dial {
     struct addrinfo *addresses; /* NULL until the host is resolved */

@@ -1,4 +1,4 @@
-#include "consumer/client/remote/route.h"
+#include "common/ipc/route.h"
 
 #include <arpa/inet.h>
 #include <stdio.h>
@@ -101,4 +101,18 @@ int tw_route_parse(struct tw_route *route, const char *text, struct tw_error *er
     return problem ? tw_error_set(error, -EINVAL, "cannot use the remote '%s': %s",
                                   tw_printable(tw_span_of_text(text)).text, problem)
                    : 0;
+}
+
+int tw_route_check_credentials(const struct tw_route *route, const char *text, bool has_credentials,
+                               struct tw_error *error) {
+    if (route->kind != TW_ROUTE_TLS && has_credentials)
+        return tw_error_set(error, -EINVAL,
+                            "credentials go only with a remote of the form HOST:PORT, and would "
+                            "not protect this one; drop them");
+    if (route->kind == TW_ROUTE_TLS && !has_credentials && TW_HAS_TLS)
+        return tw_error_set(error, -EINVAL,
+                            "%s takes a certificate; give --credentials a folder from 'tracewire "
+                            "cert issue', or go through ssh://HOST",
+                            text);
+    return 0;
 }

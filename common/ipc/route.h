@@ -1,6 +1,8 @@
 /* How a remote daemon is named, and what each spelling means. */
 #pragma once
 
+#include <stdbool.h>
+
 #include "common/ipc/network.h"
 
 enum tw_route_kind {
@@ -20,3 +22,7 @@ struct tw_route {
 
 /* Returns 0, or -EINVAL with `error` set. */
 int tw_route_parse(struct tw_route *route, const char *text, struct tw_error *error);
+
+/* Likewise: TLS needs credentials, and no other route may have any. */
+int tw_route_check_credentials(const struct tw_route *route, const char *text, bool has_credentials,
+                               struct tw_error *error);
