@@ -7,6 +7,7 @@ option(TRACEWIRE_TLS "Serve and reach remote consumers over TLS; it needs OpenSS
 option(TRACEWIRE_FLEET "Build `tracewire fleet`; it needs libnats" ON)
 option(TRACEWIRE_HTTP "Build `tracewire open`; it needs libmicrohttpd" ON)
 option(TRACEWIRE_WERROR "Treat compiler warnings as errors" OFF)
+option(TRACEWIRE_FUZZ "Build the fuzz targets with libFuzzer, ASan and UBSan; it needs clang" OFF)
 set(TRACEWIRE_SANITIZE "" CACHE STRING "Sanitizers to build with: address,undefined or thread")
 
 # In a subproject these two belong to the project around it.

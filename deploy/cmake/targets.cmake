@@ -35,6 +35,10 @@ add_link_options(LINKER:--gc-sections LINKER:--as-needed)
 if(TRACEWIRE_WERROR)
   add_compile_options(-Werror)
 endif()
+if(TRACEWIRE_FUZZ)
+  set(TRACEWIRE_SANITIZE address,undefined)
+  add_compile_options(-fsanitize=fuzzer-no-link)
+endif()
 if(TRACEWIRE_SANITIZE)
   add_compile_options(-fsanitize=${TRACEWIRE_SANITIZE} -fno-sanitize-recover=all
     -fno-omit-frame-pointer -g1) # their reports need only line numbers

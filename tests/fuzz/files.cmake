@@ -1,0 +1,1 @@
+# What the command line reads from files and from a fleet.

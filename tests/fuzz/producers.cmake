@@ -1,0 +1,1 @@
+# What producers read from the kernel and from their peers.

@@ -1,0 +1,1 @@
+# What the service reads from its peers and from its state folder.
