@@ -58,7 +58,26 @@ void tw_config_flags_add_sample(struct tw_config_request *request, const struct 
 void tw_config_flags_apply(struct tw_config_request *request, int key,
                            const struct tw_arguments *arguments) {
     const struct tw_usage *usage = arguments->usage;
+    struct tw_bytes *recorder = &request->flight_recorder;
     switch (key) {
+    case TW_FLAG_SNAPSHOT_ON:
+        tw_wire_put_bytes(recorder, TW_RECORDER_TAG(trigger), tw_span_of_text(arguments->value));
+        break;
+    case TW_FLAG_SNAPSHOT_ON_CRASH:
+        tw_wire_put_varint(recorder, TW_RECORDER_TAG(on_producer_death), true);
+        break;
+    case TW_FLAG_BEFORE:
+        tw_wire_put_varint(recorder, TW_RECORDER_TAG(before_ms),
+                           tw_arguments_duration_ms(arguments, "--before"));
+        break;
+    case TW_FLAG_AFTER:
+        tw_wire_put_varint(recorder, TW_RECORDER_TAG(after_ms),
+                           tw_arguments_duration_ms(arguments, "--after"));
+        break;
+    case TW_FLAG_MIN_INTERVAL:
+        tw_wire_put_varint(recorder, TW_RECORDER_TAG(min_interval_ms),
+                           tw_arguments_duration_ms(arguments, "--min-interval"));
+        break;
     case 'c':
         request->path = arguments->value;
         break;

@@ -9,6 +9,11 @@ enum {
     TW_FLAG_TXT,
     TW_FLAG_SYSTEM,
     TW_FLAG_SAMPLE,
+    TW_FLAG_SNAPSHOT_ON,
+    TW_FLAG_SNAPSHOT_ON_CRASH,
+    TW_FLAG_BEFORE,
+    TW_FLAG_AFTER,
+    TW_FLAG_MIN_INTERVAL, /* each command words its own row */
     TW_FLAG_AFTER_CONFIG, /* the first key for a command's own long flags */
 };
 
@@ -22,7 +27,15 @@ enum {
     {TW_FLAG_SAMPLE, "sample", "FORM", "Add stack samples, such as timer:1000hz=ustack+kstack"},   \
     {'t', "time", "DURATION", "Stop after this long, such as 500ms, 10s or 5m"},                   \
     {'b', "buffer", "SIZE", "Keep only the latest SIZE, such as 64mb"}
+
+#define TW_SNAPSHOT_FLAGS                                                                          \
+    {TW_FLAG_SNAPSHOT_ON, "snapshot-on", "TRIGGER", "Store a snapshot when this comes"},           \
+    {TW_FLAG_SNAPSHOT_ON_CRASH, "snapshot-on-crash", NULL, "And when a producer dies"},            \
+    {TW_FLAG_BEFORE, "before", "DURATION", "Such a snapshot reaches back this far"},               \
+    {TW_FLAG_AFTER, "after", "DURATION", "And goes on this long after the trigger"}
 /* clang-format on */
+
+#define TW_RECORDER_TAG(field) tracewire_SessionOptions_FlightRecorder_##field##_tag
 
 /* Takes one of those flags, or a GROUP/EVENT operand. Bad usage ends the process. */
 void tw_config_flags_apply(struct tw_config_request *request, int key,

@@ -1,44 +1,38 @@
 /* tracewire fleet start: a standing flight recorder, which hosts that join later pick up. */
 #include "common/wire/reader.h"
-#include "common/wire/writer.h"
 #include "consumer/cli/fleet/actions.h"
 #include "consumer/cli/fleet/support/config.h"
 #include "consumer/cli/fleet/support/follow.h"
 #include "consumer/cli/support/message.h"
 
 enum {
-    FLAG_SNAPSHOT_ON = TW_FLAG_AFTER_FOLLOW,
-    FLAG_SNAPSHOT_ON_CRASH,
-    FLAG_BEFORE,
-    FLAG_AFTER,
-    FLAG_MIN_INTERVAL,
-    FLAG_SPREAD,
+    FLAG_SPREAD = TW_FLAG_AFTER_FOLLOW,
 };
 
 static const struct tw_usage usage = {
     .name = "fleet start",
     .synopsis = "NAME --nats URL [FLAG...] [GROUP/EVENT...]",
-    .about = "Keeps the latest events in a ring on every matching host, including those that join\n"
-             "later, until 'fleet stop'. Nothing leaves a host before an incident: 'fleet trigger',\n"
-             "or with --spread a trigger on any one host.",
+    .about =
+        "Keeps the latest events in a ring on every matching host, including those that join\n"
+        "later, until 'fleet stop'. Nothing leaves a host before an incident: 'fleet trigger',\n"
+        "or with --spread a trigger on any one host.",
     .flags =
         (const struct tw_flag[]){
             TW_FLEET_MATCH_FLAGS,
             TW_FLEET_SAMPLE_FLAGS,
             TW_CONFIG_FLAGS,
-            {FLAG_SNAPSHOT_ON, "snapshot-on", "TRIGGER", "A host stores a snapshot when this comes"},
-            {FLAG_SNAPSHOT_ON_CRASH, "snapshot-on-crash", NULL, "And when a producer dies"},
-            {FLAG_SPREAD, "spread", NULL, "Then all the others do too, as one incident"},
-            {FLAG_BEFORE, "before", "DURATION", "A snapshot reaches back this far"},
-            {FLAG_AFTER, "after", "DURATION", "And goes on this long after the trigger"},
-            {FLAG_MIN_INTERVAL, "min-interval", "DURATION",
+            TW_SNAPSHOT_FLAGS,
+            {FLAG_SPREAD, "spread", NULL,
+             "One host's snapshot makes all take one, as one incident"},
+            {TW_FLAG_MIN_INTERVAL, "min-interval", "DURATION",
              "A trigger this soon after an incident begins no other (1m)"},
             TW_FLEET_FOLLOW_FLAGS,
             TW_FLEET_LINK_FLAGS,
             {0},
         },
-    .examples = "  tracewire fleet start always --nats nats://bus:4222 -b 32mb\n"
-                "  tracewire fleet start slow --select role=web --snapshot-on slow-request --spread\n",
+    .examples =
+        "  tracewire fleet start always --nats nats://bus:4222 -b 32mb\n"
+        "  tracewire fleet start slow --select role=web --snapshot-on slow-request --spread\n",
 };
 
 struct request {
@@ -54,38 +48,13 @@ static void request_deinit(struct request *request) {
     tw_config_request_deinit(&request->config);
 }
 
-#define RECORDER(field) tracewire_SessionOptions_FlightRecorder_##field##_tag
-
 static void apply(struct request *request, int key, const struct tw_arguments *arguments) {
-    struct tw_bytes *recorder = &request->config.flight_recorder;
-    switch (key) {
-    case FLAG_SNAPSHOT_ON:
-        tw_wire_put_bytes(recorder, RECORDER(trigger), tw_span_of_text(arguments->value));
-        break;
-    case FLAG_SNAPSHOT_ON_CRASH:
-        tw_wire_put_varint(recorder, RECORDER(on_producer_death), true);
-        break;
-    case FLAG_BEFORE:
-        tw_wire_put_varint(recorder, RECORDER(before_ms),
-                           tw_arguments_duration_ms(arguments, "--before"));
-        break;
-    case FLAG_AFTER:
-        tw_wire_put_varint(recorder, RECORDER(after_ms),
-                           tw_arguments_duration_ms(arguments, "--after"));
-        break;
-    case FLAG_MIN_INTERVAL:
-        tw_wire_put_varint(recorder, RECORDER(min_interval_ms),
-                           tw_arguments_duration_ms(arguments, "--min-interval"));
-        break;
-    case FLAG_SPREAD:
+    if (key == FLAG_SPREAD)
         TW_SET(request->order, spreads_triggers, true);
-        break;
-    default:
-        if (!tw_fleet_link_apply(&request->link, key, arguments) &&
-            !tw_selection_apply(&request->order.selector, key, arguments) &&
-            !tw_following_apply(&request->following, key, arguments))
-            tw_config_flags_apply(&request->config, key, arguments);
-    }
+    else if (!tw_fleet_link_apply(&request->link, key, arguments) &&
+             !tw_selection_apply(&request->order.selector, key, arguments) &&
+             !tw_following_apply(&request->following, key, arguments))
+        tw_config_flags_apply(&request->config, key, arguments);
 }
 
 static void parse(struct request *request, int argc, char **argv) {
@@ -115,11 +84,11 @@ static void complete_order(struct request *request, struct tw_span config) {
         tw_usage_fail(&usage, "a standing job runs until 'tracewire fleet stop'; drop -t or "
                               "duration_ms, or use 'tracewire fleet record'");
     const struct tw_span recorder = tw_config_recorder(config);
-    if (order->spreads_triggers && !tw_wire_find(recorder, RECORDER(trigger)).number &&
-        !tw_wire_find(recorder, RECORDER(on_producer_death)).value)
+    if (order->spreads_triggers && !tw_wire_find(recorder, TW_RECORDER_TAG(trigger)).number &&
+        !tw_wire_find(recorder, TW_RECORDER_TAG(on_producer_death)).value)
         tw_usage_fail(&usage, "--spread has nothing to spread; add --snapshot-on TRIGGER or "
                               "--snapshot-on-crash");
-    const struct tw_wire_field interval = tw_wire_find(recorder, RECORDER(min_interval_ms));
+    const struct tw_wire_field interval = tw_wire_find(recorder, TW_RECORDER_TAG(min_interval_ms));
     if (interval.number)
         TW_SET(*order, incident_interval_ms, interval.value);
 }

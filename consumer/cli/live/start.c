@@ -9,12 +9,7 @@
 #include "proto/tracewire/owned.pb.h"
 
 enum {
-    FLAG_SNAPSHOT_ON = TW_FLAG_AFTER_CONFIG,
-    FLAG_SNAPSHOT_ON_CRASH,
-    FLAG_BEFORE,
-    FLAG_AFTER,
-    FLAG_MIN_INTERVAL,
-    FLAG_MAX_PER_DAY,
+    FLAG_MAX_PER_DAY = TW_FLAG_AFTER_CONFIG,
     FLAG_ROTATE_SIZE,
     FLAG_ROTATE_EVERY,
     FLAG_COMPRESS,
@@ -31,11 +26,9 @@ static const struct tw_usage usage = {
     .flags =
         (const struct tw_flag[]){
             TW_CONFIG_FLAGS,
-            {FLAG_SNAPSHOT_ON, "snapshot-on", "TRIGGER", "Store a snapshot when this comes"},
-            {FLAG_SNAPSHOT_ON_CRASH, "snapshot-on-crash", NULL, "And when a producer dies"},
-            {FLAG_BEFORE, "before", "DURATION", "Such a snapshot reaches back this far"},
-            {FLAG_AFTER, "after", "DURATION", "And goes on this long after the trigger"},
-            {FLAG_MIN_INTERVAL, "min-interval", "DURATION", "Ignore triggers this soon after one"},
+            TW_SNAPSHOT_FLAGS,
+            {TW_FLAG_MIN_INTERVAL, "min-interval", "DURATION",
+             "Ignore triggers this soon after one"},
             {FLAG_MAX_PER_DAY, "max-per-day", "COUNT", "And after this many in 24 hours"},
             {FLAG_ROTATE_SIZE, "rotate-size", "SIZE", "Store everything, in parts of this size"},
             {FLAG_ROTATE_EVERY, "rotate-every", "DURATION", "Or in parts of this length"},
@@ -72,33 +65,14 @@ static size_t parse_storage(const struct tw_arguments *arguments) {
     return tw_arguments_choice(arguments, "--storage", names, TW_COUNT(names));
 }
 
-#define RECORDER(field) tracewire_SessionOptions_FlightRecorder_##field##_tag
 #define ROTATION(field) tracewire_SessionOptions_Rotation_##field##_tag
 
 static void apply(struct tw_config_request *request, int key,
                   const struct tw_arguments *arguments) {
     struct tw_bytes *recorder = &request->flight_recorder, *rotation = &request->rotation;
     switch (key) {
-    case FLAG_SNAPSHOT_ON:
-        tw_wire_put_bytes(recorder, RECORDER(trigger), tw_span_of_text(arguments->value));
-        break;
-    case FLAG_SNAPSHOT_ON_CRASH:
-        tw_wire_put_varint(recorder, RECORDER(on_producer_death), true);
-        break;
-    case FLAG_BEFORE:
-        tw_wire_put_varint(recorder, RECORDER(before_ms),
-                           tw_arguments_duration_ms(arguments, "--before"));
-        break;
-    case FLAG_AFTER:
-        tw_wire_put_varint(recorder, RECORDER(after_ms),
-                           tw_arguments_duration_ms(arguments, "--after"));
-        break;
-    case FLAG_MIN_INTERVAL:
-        tw_wire_put_varint(recorder, RECORDER(min_interval_ms),
-                           tw_arguments_duration_ms(arguments, "--min-interval"));
-        break;
     case FLAG_MAX_PER_DAY:
-        tw_wire_put_varint(recorder, RECORDER(max_per_24_h),
+        tw_wire_put_varint(recorder, TW_RECORDER_TAG(max_per_24_h),
                            TW_MIN(tw_arguments_count(arguments, "--max-per-day"), UINT32_MAX));
         break;
     case FLAG_ROTATE_SIZE:
@@ -133,8 +107,9 @@ static const char *parse(struct tw_config_request *request, int argc, char **arg
     if (!name || !name[0])
         tw_usage_fail(&usage, "give the session a name");
     const struct tw_span recorder = tw_bytes_span(&request->flight_recorder);
-    if (recorder.size > 0 && !request->path && !tw_wire_find(recorder, RECORDER(trigger)).number &&
-        !tw_wire_find(recorder, RECORDER(on_producer_death)).number)
+    if (recorder.size > 0 && !request->path &&
+        !tw_wire_find(recorder, TW_RECORDER_TAG(trigger)).number &&
+        !tw_wire_find(recorder, TW_RECORDER_TAG(on_producer_death)).number)
         tw_usage_fail(&usage, "nothing would cause a snapshot; add --snapshot-on TRIGGER or "
                               "--snapshot-on-crash");
     return name;
