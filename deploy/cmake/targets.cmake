@@ -36,11 +36,12 @@ if(TRACEWIRE_WERROR)
   add_compile_options(-Werror)
 endif()
 if(TRACEWIRE_FUZZ)
-  set(TRACEWIRE_SANITIZE address,undefined)
-  add_compile_options(-fsanitize=fuzzer-no-link)
+  set(sanitizers address,undefined,fuzzer-no-link)
+else()
+  set(sanitizers "${TRACEWIRE_SANITIZE}")
 endif()
-if(TRACEWIRE_SANITIZE)
-  add_compile_options(-fsanitize=${TRACEWIRE_SANITIZE} -fno-sanitize-recover=all
+if(sanitizers)
+  add_compile_options(-fsanitize=${sanitizers} -fno-sanitize-recover=all
     -fno-omit-frame-pointer -g1) # their reports need only line numbers
-  add_link_options(-fsanitize=${TRACEWIRE_SANITIZE})
+  add_link_options(-fsanitize=${sanitizers})
 endif()
