@@ -1,6 +1,7 @@
 /* An event's arguments and flows, kept from when it is read until its slice closes. They are stored
  * as one DebugAnnotation, whose members are the arguments, beside the event's flow fields. In place
- * of each interned id stands the address of the model's text. So only tw_details_keep() may make the spans that the others here read. */
+ * of each interned id stands the address of the model's text. So only tw_details_keep() may make
+ * the spans that the others here read. */
 #pragma once
 
 #include "common/wire/reader.h"

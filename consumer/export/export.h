@@ -19,7 +19,8 @@ struct tw_export_totals {
 #define TW_AUTO_EXPORT TW_AUTO(tw_export_drop)
 
 /* Borrows all three; `filter` may be NULL. NULL when memory is short. */
-struct tw_export *tw_export_new(struct tw_trace_model *model, struct tw_format *format, const struct tw_trace_filter *filter);
+struct tw_export *tw_export_new(struct tw_trace_model *model, struct tw_format *format,
+                                const struct tw_trace_filter *filter);
 
 void tw_export_free(struct tw_export *export);
 

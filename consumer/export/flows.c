@@ -8,7 +8,8 @@ static int check(struct tw_flow_steps *steps, int code) {
 }
 
 static int open_steps(struct tw_flow_steps *steps) {
-    const int code = tw_database_open(&steps->db, "", "CREATE TABLE step(flow, ts, is_last, place)");
+    const int code =
+        tw_database_open(&steps->db, "", "CREATE TABLE step(flow, ts, is_last, place)");
     return code ? code
                 : sqlite3_prepare_v2(steps->db, "INSERT INTO step VALUES (?, ?, ?, ?)", -1,
                                      &steps->insert, NULL);

@@ -1,8 +1,8 @@
 /* Taking chunks and patches into a buffer. */
+#include "common/base/checksum.h"
 #include "common/shm/layout.h"
 #include "service/buffers/fragment.h"
 #include "service/buffers/ring.h"
-#include "common/base/checksum.h"
 
 /* Bounds the cost of filing a chunk that arrives after later ones. */
 enum {

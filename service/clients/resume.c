@@ -154,9 +154,10 @@ int tw_client_resume(struct tw_client *consumer, const tracewire_ResumeRequest *
     const bool is_held = session && tw_grace_is_given(&session->grace);
     if (!session || !session->is_kept || (session->consumer && !session->grace.outlet) ||
         (is_held && keeper.grace_ms == 0) || !tw_client_owns(consumer, session))
-        return tw_error_set(error, -ENOENT, "%s; see its log, and 'tracewire sessions' for what was saved",
-                            keeper.grace_ms > 0 ? "the daemon no longer holds the session"
-                                                : "the restarted daemon could not resume the session");
+        return tw_error_set(
+            error, -ENOENT, "%s; see its log, and 'tracewire sessions' for what was saved",
+            keeper.grace_ms > 0 ? "the daemon no longer holds the session"
+                                : "the restarted daemon could not resume the session");
     const int rc = check_offsets(session, request, error);
     if (rc < 0)
         return rc;

@@ -20,7 +20,8 @@ struct tw_keeper {
 int tw_client_keep(struct tw_client *consumer, struct tw_keeper keeper, struct tw_error *error);
 
 /* Takes back such a session. */
-int tw_client_resume(struct tw_client *consumer, const tracewire_ResumeRequest *request, struct tw_keeper keeper, struct tw_error *error);
+int tw_client_resume(struct tw_client *consumer, const tracewire_ResumeRequest *request,
+                     struct tw_keeper keeper, struct tw_error *error);
 
 /* Where the next read of a kept session begins. */
 uint64_t tw_client_read_offset(const struct tw_client *consumer);

@@ -76,7 +76,8 @@ static int start(struct tw_embed **out, const struct tw_embed_options *given,
         return tw_error_no_memory(error);
     *embed = (struct tw_embed){.lock = PTHREAD_MUTEX_INITIALIZER};
     const struct tw_service_options service_options = {
-        .limits = {TW_DEFAULT_MAX_SESSIONS, TW_DEFAULT_MAX_PRODUCERS},
+        .limits = {.max_sessions = TW_DEFAULT_MAX_SESSIONS,
+                   .max_producers = TW_DEFAULT_MAX_PRODUCERS},
         .has_catalog = options.flags & TW_EMBED_CATALOG};
     rc = tw_service_init(&embed->service, &service_options, error);
     if (rc < 0)

@@ -128,13 +128,13 @@ static bool keep_or_resume(struct tw_stream_calls *calls, const struct tw_call *
         return false;
     struct tw_error error;
     const struct tw_keeper keeper = {calls->connection->pid, request.grace_ms, &calls->outlet};
-    const int rc =
-        call->method == TW_RPC_KEEP_SESSION
-            ? tw_client_keep(calls->consumer, keeper, &error)
-            : tw_client_resume(calls->consumer, &request, keeper, &error);
+    const int rc = call->method == TW_RPC_KEEP_SESSION
+                       ? tw_client_keep(calls->consumer, keeper, &error)
+                       : tw_client_resume(calls->consumer, &request, keeper, &error);
     /* Behind a frozen proxy nothing else shows that the consumer has gone. */
     if (rc == 0 && request.grace_ms > 0)
-        tw_connection_limit_silence(calls->connection, TW_MAX(request.grace_ms, (uint32_t)LEAST_SILENCE_MS));
+        tw_connection_limit_silence(calls->connection,
+                                    TW_MAX(request.grace_ms, (uint32_t)LEAST_SILENCE_MS));
     const struct tw_session *session = calls->consumer->session;
     TW_AUTO_BYTES struct tw_bytes config = {0};
     tracewire_ResumeResponse response = {.error = tw_span_of_text(rc < 0 ? error.text : NULL)};
@@ -161,7 +161,8 @@ void tw_stream_calls_init(struct tw_stream_calls *calls, struct tw_connection *c
 bool tw_stream_calls_handle(struct tw_stream_calls *calls, const struct tw_call *call) {
     if (call->method == TW_RPC_KEEP_SESSION || call->method == TW_RPC_RESUME_SESSION)
         return keep_or_resume(calls, call);
-    return call->method == TW_RPC_ACKNOWLEDGE_TRACE ? acknowledge(calls, call) : read_trace(calls, call);
+    return call->method == TW_RPC_ACKNOWLEDGE_TRACE ? acknowledge(calls, call)
+                                                    : read_trace(calls, call);
 }
 
 void tw_stream_calls_resume(struct tw_stream_calls *calls) {

@@ -22,7 +22,8 @@ static bool act(const char *verb, const char *object) {
     if (strcmp(verb, "send") == 0) {
         const int fd = open(object, O_WRONLY | O_CLOEXEC);
         TW_INSTANT("fleet", "send", TW_FLOW(REQUEST_ID));
-        usleep(100000); /* the journey, so that the order does not rest on a loaded machine's bound */
+        usleep(
+            100000); /* the journey, so that the order does not rest on a loaded machine's bound */
         return fd >= 0 && write(fd, &byte, 1) == 1;
     }
     if (strcmp(verb, "receive") == 0) {

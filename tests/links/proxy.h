@@ -15,8 +15,8 @@ struct tw_proxy {
     atomic_uint n_freezes; /* the first faults leave both ends open; the rest are cuts */
     atomic_bool flips;     /* a fault is one wrong bit instead */
 
-    atomic_bool is_down;    /* cuts every connection, old or new */
-    atomic_bool is_stalled; /* passes nothing for now */
+    atomic_bool is_down;        /* cuts every connection, old or new */
+    atomic_bool is_stalled;     /* passes nothing for now */
     atomic_size_t bytes_passed; /* from the daemon */
 };
 

@@ -9,7 +9,7 @@ static const char *anchor_of(const char *heading) {
     char *anchor = (char *)tw_text("%s", heading), *end = anchor;
     for (const char *c = heading; *c; c++)
         if (isalnum((unsigned char)*c) || strchr(" -_", *c))
-            *end++ = (char)(*c == ' ' ? '-' : tolower((unsigned char)*c));
+            *end++ = (char)tolower(*c == ' ' ? '-' : (unsigned char)*c);
     *end = '\0';
     return anchor;
 }

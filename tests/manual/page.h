@@ -5,9 +5,11 @@
 #include "tests/support/process.h"
 
 /* Goes through the lines of a text that are not empty. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): `line` is declared */
 #define TW_FOR_EACH_LINE(line, text)                                                               \
     for (char *line##_rest = (char *)tw_text("%s", text), *(line);                                 \
          ((line) = strtok_r(line##_rest, "\n", &line##_rest));)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* The README and every page under docs/, one to a line. */
 const char *tw_pages(void);

@@ -12,8 +12,9 @@
 static const struct tw_usage usage = {
     .name = "fleet jobs",
     .synopsis = "[ID|NAME] --nats URL [FLAG...]",
-    .about = "Lists recordings, standing jobs and incidents, oldest first. Given one, shows how far\n"
-             "each of its hosts has got.",
+    .about =
+        "Lists recordings, standing jobs and incidents, oldest first. Given one, shows how far\n"
+        "each of its hosts has got.",
     .flags =
         (const struct tw_flag[]){
             {TW_FLAG_JSON, "json", NULL, "Print JSON"},

@@ -21,9 +21,10 @@ static const struct tw_usage pull_usage = {
 static const struct tw_usage trigger_usage = {
     .name = "fleet trigger",
     .synopsis = "[NAME] --nats URL [FLAG...]",
-    .about = "Takes a snapshot on every host of a standing job, as one incident, and prints its id.\n"
-             "NAME is the job's, or a trigger that jobs take snapshots on; without it, every\n"
-             "standing job is meant. With -o, fetches the incident as 'fleet pull' does.",
+    .about =
+        "Takes a snapshot on every host of a standing job, as one incident, and prints its id.\n"
+        "NAME is the job's, or a trigger that jobs take snapshots on; without it, every\n"
+        "standing job is meant. With -o, fetches the incident as 'fleet pull' does.",
     .flags = flags,
     .examples = "  tracewire fleet trigger always --nats nats://bus:4222 -o now.pftrace\n"
                 "  tracewire fleet trigger slow-request\n",

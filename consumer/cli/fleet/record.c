@@ -21,16 +21,18 @@ enum {
 static const struct tw_usage usage = {
     .name = "fleet record",
     .synopsis = "--nats URL -t DURATION [FLAG...] [GROUP/EVENT...]",
-    .about = "Records on every matching host from a common moment, and merges the traces. Without\n"
-             "-c each host keeps its track events in a ring of 64 MiB. The exit status is 0 if all\n"
-             "hosts delivered, 3 if some did and 1 if none did; the others are named.",
+    .about =
+        "Records on every matching host from a common moment, and merges the traces. Without\n"
+        "-c each host keeps its track events in a ring of 64 MiB. The exit status is 0 if all\n"
+        "hosts delivered, 3 if some did and 1 if none did; the others are named.",
     .flags =
         (const struct tw_flag[]){
             TW_FLEET_MATCH_FLAGS,
             TW_FLEET_SAMPLE_FLAGS,
             {FLAG_SKIP_DOWN, "skip-down", NULL, "Leave out hosts that are known not to be up"},
             TW_CONFIG_FLAGS,
-            {FLAG_START_IN, "start-in", "DURATION", "Start this much later (300ms, and 3ms a host)"},
+            {FLAG_START_IN, "start-in", "DURATION",
+             "Start this much later (300ms, and 3ms a host)"},
             {FLAG_DETACH, "detach", NULL, "Print the job's id for 'fleet pull', and do not wait"},
             TW_FLEET_DELIVERY_FLAGS,
             TW_FLEET_LINK_FLAGS,

@@ -58,7 +58,8 @@ static void take_piece(struct tw_operation *operation, const tracewire_ReadTrace
     const tracewire_AcknowledgeTraceRequest receipt = {.has_offset = true, .offset = *offset};
     if (piece->wants_receipt)
         tw_link_call(link, TW_RPC_ACKNOWLEDGE_TRACE,
-                     TW_MESSAGE(tracewire_AcknowledgeTraceRequest, &receipt), on_acknowledged, NULL);
+                     TW_MESSAGE(tracewire_AcknowledgeTraceRequest, &receipt), on_acknowledged,
+                     NULL);
 }
 
 static void on_file_bytes(void *context, enum tw_reply_kind kind, struct tw_span reply) {

@@ -69,7 +69,8 @@ static bool interpret(struct tw_history *history, struct tw_job *job,
     }
     if (known && kind == tracewire_FleetOrder_Kind_CANCEL)
         known->is_cancelled = true;
-    if (known && !known->stopped_ns && (known->is_cancelled || kind == tracewire_FleetOrder_Kind_STOP))
+    if (known && !known->stopped_ns &&
+        (known->is_cancelled || kind == tracewire_FleetOrder_Kind_STOP))
         known->stopped_ns = record->fleet_ns;
     return false;
 }
@@ -140,8 +141,7 @@ int tw_history_find_incident(const struct tw_history *history, const struct tw_j
 }
 
 struct tw_span tw_config_recorder(struct tw_span config) {
-    const struct tw_span options =
-        tw_wire_find(config, perfetto_TraceConfig_tracewire_tag).bytes;
+    const struct tw_span options = tw_wire_find(config, perfetto_TraceConfig_tracewire_tag).bytes;
     return tw_wire_find(options, tracewire_SessionOptions_flight_recorder_tag).bytes;
 }
 

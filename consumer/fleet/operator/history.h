@@ -16,7 +16,7 @@ struct tw_job {
     uint64_t issued_ns;
     uint64_t stopped_ns; /* 0 unless it was stopped or cancelled */
     bool is_cancelled;
-    uint64_t incident_ns; /* a standing job's latest */
+    uint64_t incident_ns;          /* a standing job's latest */
     const struct tw_job *standing; /* an incident's */
     struct tw_bus_name raised_by;  /* an incident's host; empty for an operator */
     tracewire_FleetOrder order;    /* untrusted if a host raised it; points into `storage` */
