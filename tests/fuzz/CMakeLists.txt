@@ -22,6 +22,13 @@ endfunction()
 
 add_library(tw_libfuzzer OBJECT libfuzzer.c)
 
+# Clang leaves the sanitizers' runtime to the program that loads a library.
+if(TRACEWIRE_FUZZ)
+  foreach(library IN ITEMS tw_consumer tw_sdk)
+    target_link_options(${library} PRIVATE LINKER:-z,undefs)
+  endforeach()
+endif()
+
 include(files.cmake)
 include(producers.cmake)
 include(service.cmake)
