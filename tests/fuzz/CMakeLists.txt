@@ -24,7 +24,7 @@ add_library(tw_libfuzzer OBJECT libfuzzer.c)
 
 # Clang leaves the sanitizers' runtime to the program that loads a library.
 if(TRACEWIRE_FUZZ)
-  foreach(library IN ITEMS tw_consumer tw_sdk)
+  foreach(library IN ITEMS tw_consumer tw_embed tw_sdk)
     target_link_options(${library} PRIVATE LINKER:-z,undefs)
   endforeach()
 endif()

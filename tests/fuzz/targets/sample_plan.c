@@ -23,7 +23,8 @@ static void check_refusal(int rc, const struct tw_error *error) {
 }
 
 static void check_plan(const struct tw_sample_plan *plan) {
-    TW_FUZZ_CHECK(plan->n_triggers > 0 && plan->n_triggers <= TW_MAX_SAMPLE_TRIGGERS);
+    TW_FUZZ_CHECK(plan->n_triggers > 0 || plan->records_switches);
+    TW_FUZZ_CHECK(plan->n_triggers <= TW_MAX_SAMPLE_TRIGGERS);
     TW_FUZZ_CHECK((plan->ring_bytes & (plan->ring_bytes - 1)) == 0);
     for (size_t i = 0; i < plan->n_triggers; i++) {
         const struct tw_sample_trigger *trigger = &plan->triggers[i];
