@@ -70,6 +70,29 @@ static const char machines[] = HEADER WRITER
     "1{10:1 35{1{12:4096 1:8192 3:1 13:64 18:2 9:1 19:1} 8:1 9:1 10:1 14:1 15:2"
     "  8400{1:1 2:3 3{1\"app\" 2:7 3:4096 4:3} 4{1\"absent\" 2:0} 5{1\"note\" 2\"app\"} 11:1}}}";
 
+/* Values that no writer means: the ends of each range, NaN, cycles and control characters. */
+static const char extremes[] = HEADER WRITER
+    "1{10:2 60{1:3 5:4 2\"\033[2J\xff\"}} 1{10:2 60{1:4 5:3 8{4:-1 5:1}}} 1{10:2 60{1:5 5:5}}"
+    "1{10:2 8:0 58:6 11{9:1 11:3 23\"\033\xc3\" 4{10\"\001\" 5=-1} 4{10\"i\" "
+    "5=9218868437227405312}}}"
+    "1{10:2 8:-1 58:6 11{9:2 11:3}} 1{10:2 8:-1 11{9:4 11:4 30:9223372036854775807}}"
+    "1{10:2 8:9223372036854775807 11{9:4 11:4 30:9223372036854775807}} 1{10:2 11{9:4 11:5 44=-1}}"
+    "1{10:2 8:9223372036854775808 58:6 11{23\"x\" 11:5 47=-1 6{2:88 3:9223372036854775807}}}"
+    "1{10:4 1{1:65535 6:-1 2{1:1 2:-1 4{2:-1 5\"\033\" 6:2147483648}} 2{1:-2 4{2:2147483648 6:-1}}"
+    "  2{1:-1 2:8 3{2\"C|nan|x|inf\"}} 2{1:-1 2:8 3{2\"S|7|x|nan\"}} 2{1:-1 2:8 "
+    "3{2\"F|7|x|1e99\"}}}}"
+    "1{10:5 13:1 59{12{1{2:0} 8400{1:1 2{1\"\033\" 2:1 3:1}}}}}"
+    "1{10:5 8:-1 " STACKS " 66{2:-1 3:-1 4:1 8400{2:-1 3:99}}} 1{10:5 8:1 66{4:2 8400{2:1}}}";
+
+static const char extreme_clocks[] =
+    "#1{10:1 6{1{1:6 2:9223372036854775808} 1{1:1 2:9223372036854775807} 1{1:3 2:-1 4:-1}}}" WRITER
+    "1{10:1 6{1{1:6 2:1} 1{1:1 2:-1}}} 1{10:1 98:-1 6{1{1:6 2:-1} 1{1:1 2:1}}}"
+    "1{10:1 98:-1 107{1{1{1{1:6 2:9223372036854775808}} 2{1{1:6 2:1}}}"
+    "  1{1{1{1:6 2:1}} 2{1{1:6 2:9223372036854775807}}}}}"
+    "1{10:2 8:-1 58:3 11{9:3 23\"a\" 47=1}} 1{10:9 98:-1 8:-1 11{9:3 23\"b\" 48=1}}"
+    "1{10:1 35{1{12:-1 1:-1 3:-1 13:-1 18:-1} 8:-1 8400{1:1 2:-1 3{1\"\033\" 3:-1 4:-1} "
+    "5{1\"\033\"}}}}";
+
 static void add_container(enum tw_packet_field field, struct tw_span compressed) {
     TW_AUTO_BYTES struct tw_bytes trace = {0};
     const size_t packet = tw_wire_begin(&trace, TW_TRACE_PACKET);
@@ -98,7 +121,8 @@ static void add_compressed(struct tw_span trace) {
 }
 
 void tw_fuzz_add_trace_seeds(void) {
-    const char *const sketches[] = {slices, tracks, kernel, samples, machines};
+    const char *const sketches[] = {slices,   tracks,   kernel,        samples,
+                                    machines, extremes, extreme_clocks};
     for (size_t i = 0; i < TW_COUNT(sketches); i++)
         tw_sketch_add_seeds(sketches[i]);
     TW_AUTO_BYTES struct tw_bytes trace = {0};
