@@ -181,6 +181,8 @@ static int load_header(struct tw_buffer *buffer) {
     if (header->magic != TW_RING_MAGIC || header->version != TW_RING_VERSION ||
         header->capacity != buffer->capacity)
         return -EBADMSG;
+    if (header->tail > INT64_MAX) /* no ring comes so far, and positions must not wrap */
+        return -EBADMSG;
     buffer->given_back = buffer->tail = header->tail;
     buffer->head = header->head;
     /* An empty ring skips to the next lap, and its tail goes first. */

@@ -253,7 +253,8 @@ struct tw_sequence *tw_index_restore(struct tw_index *index, const struct tw_boo
                                       .has_cursor = bookmark->has_cursor,
                                       .cursor = {bookmark->chunk_id, bookmark->fragment},
                                       .gap = bookmark->gap};
-    *index->next_sequence_id = TW_MAX(*index->next_sequence_id, model.id + 1);
+    if (index->next_sequence_id) /* a clone begins no sequences, so it has no counter */
+        *index->next_sequence_id = TW_MAX(*index->next_sequence_id, model.id + 1);
     /* Only a producer with a ledger can come back as itself. */
     return bookmark->has_ledger && !bookmark->is_closed ? add_open_sequence(index, &model)
                                                         : add_sequence(index, &model);
