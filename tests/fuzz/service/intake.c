@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 
+#include "common/base/clock.h"
 #include "common/wire/message.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -35,6 +36,10 @@ static size_t drain(struct tw_buffer *buffer) {
 static void read_clone(const struct intake *intake) {
     struct tw_buffer *clone;
     TW_FUZZ_CHECK(tw_buffer_clone(&clone, intake->buffer) == 0);
+    TW_AUTO_BYTES struct tw_bytes start = {0};
+    tw_buffer_write_bookmarks(clone, &start);
+    drain(clone);
+    TW_FUZZ_CHECK(tw_buffer_rewind(clone, tw_bytes_span(&start)) == 0);
     drain(clone);
     tw_buffer_free(clone);
 }
@@ -68,6 +73,24 @@ static void commit_inline(struct intake *intake, struct tw_span data) {
     struct tw_chunk chunk;
     if (tw_chunk_parse_inline(&chunk, data, is_complete))
         store(intake, &chunk);
+}
+
+/* Few bytes say much here, so mutations soon reach ids that are far apart, or that wrap. */
+static void store_sample(struct intake *intake, struct tw_span data) {
+    const enum sample_chunk which = script_byte(&data) % N_SAMPLE_CHUNKS;
+    TW_AUTO_BYTES struct tw_bytes bytes = {0};
+    put_sample_chunk(&bytes, script_byte(&data) % 4, which);
+    struct tw_chunk chunk;
+    TW_FUZZ_CHECK(tw_chunk_parse_inline(&chunk, tw_bytes_span(&bytes), which != SAMPLE_OPEN));
+    const uint32_t top = script_byte(&data), bottom = script_byte(&data);
+    chunk.id = (top << 24) + bottom - (bottom > INT8_MAX ? UINT8_MAX + 1U : 0U);
+    chunk.packet_word ^= (uint16_t)(script_byte(&data) * TW_CHUNK_FROM_PREVIOUS);
+    store(intake, &chunk);
+}
+
+static void forget(struct intake *intake, bool is_all_old) {
+    const uint64_t now_ns = tw_clock_ns(CLOCK_BOOTTIME);
+    tw_buffer_forget_before(intake->buffer, is_all_old ? now_ns + TW_NS_PER_S : intake->began_ns);
 }
 
 static void patch(struct intake *intake, struct tw_span data) {
@@ -110,6 +133,9 @@ static void take_step(struct intake *intake, enum intake_step kind, struct tw_sp
     case INTAKE_PATCH:
         patch(intake, data);
         break;
+    case INTAKE_SAMPLE:
+        store_sample(intake, data);
+        break;
     case INTAKE_SCRAPE:
         scrape(intake);
         break;
@@ -129,6 +155,9 @@ static void take_step(struct intake *intake, enum intake_step kind, struct tw_sp
     case INTAKE_CLEAR:
         tw_buffer_clear(intake->buffer);
         break;
+    case INTAKE_FORGET:
+        forget(intake, script_byte(&data));
+        break;
     case INTAKE_RECONNECT:
         tw_buffer_close_producer(intake->buffer, intake->producer.producer_id++);
         intake->producer.machine_id = intake->producer.has_ledger ? 0 : script_byte(&data);
@@ -144,6 +173,7 @@ size_t intake_play(const struct intake_variant *variant, struct tw_span input) {
     script_next(&script, &step);
     struct intake intake = {.memory = TW_NO_MEMORY,
                             .producer = {.producer_id = 1, .token = 7, .uid = 1000, .pid = 42}};
+    intake.began_ns = tw_clock_ns(CLOCK_BOOTTIME);
     intake.options.capacity = TW_KIB << script_byte(&step) % 4;
     intake.options.policy = script_byte(&step) % 2 ? TW_FILL_DISCARD : TW_FILL_RING;
     intake.options.next_sequence_id = &intake.next_sequence_id;

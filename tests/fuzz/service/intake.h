@@ -17,11 +17,13 @@ enum intake_step {
     INTAKE_COMMIT, /* page, chunk, whether to keep it */
     INTAKE_INLINE, /* whether it is complete, the chunk */
     INTAKE_PATCH,  /* a ChunkToPatch */
+    INTAKE_SAMPLE, /* which, writer, the id's top and bottom bytes, flags to toggle */
     INTAKE_SCRAPE,
     INTAKE_READ, /* the size of a batch, whether to cut the pass */
     INTAKE_CONFIRM,
     INTAKE_CLONE,
     INTAKE_CLEAR,
+    INTAKE_FORGET,    /* whether all is old, or nothing */
     INTAKE_RECONNECT, /* the next producer's machine */
     N_INTAKE_STEPS,   /* a target numbers its own from here */
 };
@@ -32,6 +34,7 @@ struct intake {
     struct tw_buffer_options options;
     struct tw_buffer *buffer;
     uint32_t next_sequence_id;
+    uint64_t began_ns;
     struct tw_bytes bookmarks; /* as of the last confirmation */
     size_t n_packets;          /* read so far */
 };

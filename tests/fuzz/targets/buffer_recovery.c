@@ -15,6 +15,7 @@ enum step {
 
 enum place {
     IN_HEADER,
+    IN_BOTH_ENDS, /* the tail and the head alike */
     IN_RING,
     IN_RECORD,
     IN_BOOKMARKS,
@@ -49,6 +50,11 @@ static void forge(const struct tw_buffer *buffer, uint64_t position, const struc
         record->data_sum = tw_record_data_sum(record);
 }
 
+static void move_ends(struct tw_ring_header *header, const struct edit *edit) {
+    overwrite((void *)&header->tail, sizeof header->tail, edit->offset, edit);
+    overwrite((void *)&header->head, sizeof header->head, edit->offset, edit);
+}
+
 static void damage(struct intake *intake, struct tw_span edits) {
     const struct tw_buffer *buffer = intake->buffer;
     uint64_t positions[MAX_RECORDS];
@@ -62,6 +68,8 @@ static void damage(struct intake *intake, struct tw_span edits) {
         const enum place place = edit.place % N_PLACES;
         if (place == IN_HEADER)
             overwrite(buffer->header, sizeof *buffer->header, edit.offset, &edit);
+        else if (place == IN_BOTH_ENDS)
+            move_ends(buffer->header, &edit);
         else if (place == IN_RING)
             overwrite(buffer->memory, buffer->capacity, far_offset, &edit);
         else if (place == IN_BOOKMARKS)
@@ -125,6 +133,9 @@ static void add_seed(struct edit edit, size_t n_lost) {
 }
 
 void tw_fuzz_seeds(void) {
+    /* Positions that would wrap with the next few records. */
+    add_seed((struct edit){IN_BOTH_ENDS, 0, 0, 8, {0, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff}},
+             0);
     add_seed((struct edit){.place = IN_BOOKMARKS}, 0);
     add_seed((struct edit){IN_HEADER, 0, offsetof(struct tw_ring_header, head), 1, {1}}, 0);
     add_seed((struct edit){IN_RECORD, 0, offsetof(struct tw_record, pid), 1, {44}}, 0);

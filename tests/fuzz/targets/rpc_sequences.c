@@ -2,6 +2,7 @@
 #include "common/wire/trace_fields.h"
 #include "common/wire/writer.h"
 #include "proto/perfetto/relay_port.pb.h"
+#include "proto/tracewire/owned.pb.h"
 #include "proto/tracewire/ports.pb.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/fuzz/service/calls.h"
@@ -171,6 +172,7 @@ static void add_drained_session(enum manner manner, const char *config) {
     configure(TW_RPC_ENABLE_TRACING, manner, config);
     if (manner != WITH_FILE) {
         call(SEAT_CONSUMER, TW_RPC_KEEP_SESSION);
+        NUMBER(tracewire_ResumeRequest_grace_ms, 30000);
         call(SEAT_CONSUMER, TW_RPC_READ_TRACE);
         NUMBER(tracewire_ReadTraceRequest_follow, true);
     }
@@ -184,7 +186,27 @@ static void add_drained_session(enum manner manner, const char *config) {
     add_seed(0);
 }
 
+/* With no catalog its trace cannot be stored, which is a path of its own. */
+static void add_owned_session(void) {
+    join(SEAT_PRODUCER, true);
+    call(SEAT_CONSUMER, TW_RPC_START_SESSION);
+    TEXT(tracewire_StartSessionRequest_name, "session");
+    const size_t config = BEGIN(tracewire_StartSessionRequest_trace_config);
+    stage_put_config(&seed, CONFIG "tracewire { flight_recorder { trigger: 'now' } }");
+    tw_wire_end(&seed, config);
+    write_samples(SEAT_PRODUCER);
+    static const enum tw_method methods[] = {TW_RPC_FIRE_TRIGGERS, TW_RPC_GET_SESSION_STATS,
+                                             TW_RPC_STORE_SNAPSHOT, TW_RPC_STOP_SESSION};
+    for (size_t i = 0; i < TW_COUNT(methods); i++) {
+        call(SEAT_CONSUMER, methods[i]);
+        TEXT(tracewire_SessionRequest_name, i == 0 ? "now" : "session");
+        SCRIPT_STEP(&seed, SKIP_TIME, 0);
+    }
+    add_seed(0);
+}
+
 void tw_fuzz_seeds(void) {
+    add_owned_session();
     add_detached_session();
     add_cloned_session();
     add_relayed_session();

@@ -28,4 +28,12 @@ void tw_fuzz_seeds(void) {
     SCRIPT_STEP(&seed, INTAKE_INLINE, true);
     put_sample_chunk(&seed, 4, SAMPLE_OPEN);
     intake_add_seed(&variant, &seed, 4 * N_SAMPLE_PACKETS + 1);
+
+    /* Chunk ids that go all the way round. */
+    SCRIPT_BYTES(&seed, 0, TW_FILL_RING);
+    for (unsigned top = 0; top <= UINT8_MAX; top += 0x20)
+        SCRIPT_STEP(&seed, INTAKE_SAMPLE, SAMPLE_WHOLE, 1, (uint8_t)top, 0, 0);
+    SCRIPT_STEP(&seed, INTAKE_READ, 8, true);
+    SCRIPT_STEP(&seed, INTAKE_FORGET, true);
+    tw_fuzz_add_seed(tw_bytes_span(&seed));
 }
