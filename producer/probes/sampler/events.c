@@ -219,7 +219,8 @@ static int attach(struct tw_events *events, uint32_t filters, struct tw_error *e
     for (int pass = 0; pass < MAX_PASSES; pass++) {
         job.n_met = 0;
         tw_tasks_list(events->tasks, filters, attach_thread, &job);
-        events->may_repeat |= pass > 0 && job.n_met > 0;
+        /* Only the very first thread is sure to be older than every event. */
+        events->may_repeat |= job.n_met > (pass == 0 ? 1 : 0);
         if (job.rc < 0 || job.n_met == 0 || events->plan->starts_at_exec)
             break;
         /* A clone that began before we attached inherits nothing, and is not in /proc until it is
