@@ -63,6 +63,7 @@ TW_TEST(a_stalled_recording_slows_its_producer_until_another_needs_it) {
     TW_WAIT_UNTIL(tw_has_printed(stalled, "Recording"));
     (void)tw_run_ok("TRACEWIRE_SHM_SIZE=1mb sdk-workload slices 1000000");
     const struct tw_process recorder = tw_start_recording("");
+    TW_WAIT_UNTIL(tw_has_printed(recorder, "Recording")); /* the first session satisfies the rig */
     (void)tw_run_ok("sdk-workload slices 500000");
     tw_stop_recording(recorder);
     ck_assert_uint_eq(assert_all_accounted_for(1000000).lost_events, 0);
