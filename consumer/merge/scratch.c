@@ -5,6 +5,7 @@
 
 #include "common/base/path.h"
 #include "common/base/text.h"
+#include "common/base/write.h"
 
 const char *tw_scratch_folder(void) {
     const char *chosen = getenv("TMPDIR");
@@ -25,11 +26,8 @@ int tw_scratch_open(struct tw_error *error) {
 static bool spool(int from, int to) {
     char block[64 * 1024];
     for (ssize_t size; (size = TEMP_FAILURE_RETRY(read(from, block, sizeof block))) != 0;) {
-        if (size < 0)
+        if (size < 0 || tw_write_all(to, block, (size_t)size) < 0)
             return false;
-        for (ssize_t done = 0, step; done < size; done += step)
-            if ((step = TEMP_FAILURE_RETRY(write(to, block + done, (size_t)(size - done)))) < 0)
-                return false;
     }
     return lseek(to, 0, SEEK_SET) == 0;
 }

@@ -6,6 +6,7 @@
 #include <signal.h>
 
 #include "common/base/text.h"
+#include "common/base/write.h"
 #include "common/ipc/frame.h"
 #include "common/ipc/socket.h"
 #include "consumer/cli/commands.h"
@@ -21,23 +22,19 @@ static const struct tw_usage usage = {
 };
 
 /* Whether to try a failed read or write again. */
-static bool await(int fd, short events) {
+static bool await_input(int fd) {
     return errno == EINTR ||
-           (errno == EAGAIN && poll(&(struct pollfd){.fd = fd, .events = events}, 1, -1) != 0);
+           (errno == EAGAIN && poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, -1) != 0);
 }
 
 /* Until either side ends. One piece is in flight, so a slow reader slows the writer. */
 static void copy(int from_fd, int to_fd) {
     uint8_t piece[TW_FRAME_MAX_BYTES];
     for (ssize_t size; (size = read(from_fd, piece, sizeof piece)) != 0;) {
-        if (size < 0 && !await(from_fd, POLLIN))
+        if (size < 0 && !await_input(from_fd))
             return;
-        for (ssize_t done = 0; done < size;) {
-            const ssize_t written = write(to_fd, piece + done, (size_t)(size - done));
-            if (written < 0 && !await(to_fd, POLLOUT))
-                return;
-            done += TW_MAX(written, 0);
-        }
+        if (size > 0 && tw_write_all(to_fd, piece, (size_t)size) < 0)
+            return;
     }
 }
 

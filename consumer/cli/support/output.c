@@ -3,12 +3,12 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <poll.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <time.h>
 
 #include "common/base/random.h"
+#include "common/base/write.h"
 
 enum {
     MAX_SYMLINKS = 40,
@@ -186,15 +186,9 @@ void tw_output_deinit(struct tw_output *output) {
 
 int tw_output_sink(void *user, const void *data, size_t size) {
     struct tw_output *output = user;
-    for (const uint8_t *at = data, *end = at + size; at < end;) {
-        const ssize_t written = write(output->fd, at, (size_t)(end - at));
-        if (written >= 0)
-            at += written;
-        else if (errno == EAGAIN)
-            poll(&(struct pollfd){.fd = output->fd, .events = POLLOUT}, 1, -1);
-        else if (errno != EINTR)
-            return output->write_code = -errno;
-    }
+    const int rc = tw_write_all(output->fd, data, size);
+    if (rc < 0)
+        return output->write_code = rc;
     output->size += size;
     return 0;
 }

@@ -4,6 +4,7 @@
 
 #include <inttypes.h>
 
+#include "common/base/write.h"
 #include "consumer/fleet/transfer/chunk.h"
 
 struct download {
@@ -20,14 +21,11 @@ static void download_deinit(struct download *download) {
 }
 
 static int write_out(int fd, struct tw_span data, struct tw_error *error) {
-    for (size_t at = 0; at < data.size;) {
-        const ssize_t n_written = write(fd, data.data + at, data.size - at);
-        if (n_written < 0 && errno != EINTR)
-            return tw_error_set(error, -EREMOTEIO,
-                                "cannot write the trace: %s; make room, or choose another place",
-                                strerror(errno));
-        at += (size_t)TW_MAX(n_written, 0);
-    }
+    const int rc = tw_write_all(fd, data.data, data.size);
+    if (rc < 0)
+        return tw_error_set(error, -EREMOTEIO,
+                            "cannot write the trace: %s; make room, or choose another place",
+                            strerror(-rc));
     return 0;
 }
 
