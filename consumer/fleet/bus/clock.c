@@ -55,11 +55,3 @@ int tw_bus_measure_clock(struct tw_bus *bus, struct tw_bus_clock *clock, struct 
                         "cannot measure the clock while the NATS cluster keeps changing leaders; "
                         "see the servers' logs");
 }
-
-tracewire_FleetClock tw_bus_clock_message(const struct tw_bus_clock *clock) {
-    tracewire_FleetClock message = {.server = tw_span_of_text(clock->server)};
-    TW_SET(message, boot_ns, clock->boot_ns);
-    TW_SET(message, fleet_ns, clock->fleet_ns);
-    TW_SET(message, error_ns, clock->error_ns);
-    return message;
-}

@@ -19,6 +19,3 @@ int tw_bus_measure_clock(struct tw_bus *bus, struct tw_bus_clock *clock, struct 
 static inline uint64_t tw_bus_fleet_ns(const struct tw_bus_clock *clock, uint64_t boot_ns) {
     return clock->fleet_ns + (boot_ns - clock->boot_ns);
 }
-
-/* Borrows from `clock`. */
-tracewire_FleetClock tw_bus_clock_message(const struct tw_bus_clock *clock);
