@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <nettle/base16.h>
 #include <stdio.h>
 #include <sys/file.h>
 #include <sys/stat.h>
@@ -119,10 +120,9 @@ uint64_t tw_modified_ns(const struct stat *status) {
 
 struct tw_checksum tw_checksum_of(struct sha256_ctx *hash) {
     uint8_t digest[SHA256_DIGEST_SIZE];
-    struct tw_checksum checksum;
+    struct tw_checksum checksum = {0};
     sha256_digest(hash, sizeof digest, digest);
-    for (size_t i = 0; i < sizeof digest; i++)
-        snprintf(checksum.text + 2 * i, 3, "%02x", digest[i]);
+    base16_encode_update(checksum.text, sizeof digest, digest);
     return checksum;
 }
 
