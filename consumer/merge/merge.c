@@ -219,7 +219,8 @@ static int add_file(struct tw_merge *merge, const struct tw_merge_input *input, 
         return rc;
     if (lseek(fd, start, SEEK_SET) < 0)
         return tw_error_set(error, -errno, "cannot read %s again: %s", shown.text, strerror(errno));
-    if (copy.survey.has_flows && !(copy.reader = tw_trace_reader_new(&copy.trace, &visitor)))
+    if (copy.survey.has_flows && !input->omits_markers &&
+        !(copy.reader = tw_trace_reader_new(&copy.trace, &visitor)))
         return tw_error_no_memory(error);
     if (tw_merge_machines_admit(&merge->machines, &copy.survey, input) < 0)
         return tw_error_no_memory(error);

@@ -18,6 +18,7 @@ struct tw_merge_input {
     const char *machine_name;
     const struct tw_clock_measurement *measurements;
     size_t n_measurements;
+    bool omits_markers; /* its flows get none, which spares decoding its events */
 };
 
 struct tw_merged_machine {

@@ -162,8 +162,11 @@ TW_TEST(the_bound_spans_every_measurement_against_the_clock_that_hosts_share) {
     for (size_t i = 0; i < TW_COUNT(firsts); i++) {
         FILE *in = fopen("host", "re");
         ck_assert(in && out);
-        const struct tw_merge_input input = {fileno(in), "label", "web", measurements + firsts[i],
-                                             counts[i]};
+        const struct tw_merge_input input = {.fd = fileno(in),
+                                             .label = "label",
+                                             .machine_name = "web",
+                                             .measurements = measurements + firsts[i],
+                                             .n_measurements = counts[i]};
         ck_assert_int_eq(tw_merge_add(merge, &input, &(struct tw_trace_flaws){0}, NULL), 0);
         fclose(in);
     }

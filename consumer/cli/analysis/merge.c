@@ -61,7 +61,8 @@ static void close_stream(FILE **slot) {
         fclose(*slot);
 }
 
-static int add(struct tw_merge *merge, const char *path, const struct tw_output *output) {
+static int add(struct tw_merge *merge, const char *path, bool omits_markers,
+               const struct tw_output *output) {
     const struct tw_input input = tw_input_open(path);
     TW_AUTO_CLOSE int fd = input.fd;
     if (fd < 0)
@@ -74,8 +75,9 @@ static int add(struct tw_merge *merge, const char *path, const struct tw_output 
         tw_progress_watch(fd, "Merging", input.name);
     struct tw_trace_flaws flaws = {0};
     struct tw_error error;
-    if (tw_merge_add(merge, &(struct tw_merge_input){.fd = fd, .label = input.name}, &flaws,
-                     &error) < 0) {
+    const struct tw_merge_input part = {
+        .fd = fd, .label = input.name, .omits_markers = omits_markers};
+    if (tw_merge_add(merge, &part, &flaws, &error) < 0) {
         if (output->write_code < 0)
             tw_output_explain(output, output->write_code, &error);
         return tw_fail("%s", error.text);
@@ -125,10 +127,9 @@ int tw_command_merge(int argc, char **argv) {
         return tw_fail("out of memory");
     setvbuf(stream, NULL, _IONBF, 0);
     for (size_t i = 0; i < request.n_paths; i++)
-        if (add(merge, paths[i], &output) != TW_EXIT_SUCCESS)
+        if (add(merge, paths[i], request.omits_markers, &output) != TW_EXIT_SUCCESS)
             return TW_EXIT_FAILURE;
-    if ((!request.omits_markers && tw_merge_finish(merge, &error) < 0) ||
-        tw_output_commit(&output, &error) < 0)
+    if (tw_merge_finish(merge, &error) < 0 || tw_output_commit(&output, &error) < 0)
         return tw_fail("%s", error.text);
     summarize(merge, &output);
     return TW_EXIT_SUCCESS;
