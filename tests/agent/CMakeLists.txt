@@ -16,3 +16,5 @@ target_link_libraries(agent_host PRIVATE ${CMAKE_DL_LIBS})
 tw_add_test(preloaded.c LINK tw_common)
 target_compile_definitions(agent_preloaded PRIVATE AGENT="$<TARGET_FILE:tw_agent>")
 add_dependencies(agent_preloaded agent_host agent_plugin tw_agent tracewire tracewired)
+# The agent samples at the kernel's tick, so its weights are only as good as the machine is quiet.
+set_tests_properties(agent_preloaded PROPERTIES RUN_SERIAL ON)
