@@ -3,14 +3,7 @@ add_library(tw_common STATIC
   base/bytes.c
   base/checksum.c
   base/error.c
-  base/folders.c
-  base/log.c
   base/options.c
-  base/path.c
-  base/process.c
-  base/suggest.c
-  base/text.c
-  base/units.c
   ipc/frame.c
   ipc/network.c
   ipc/route.c
@@ -22,6 +15,13 @@ add_library(tw_common STATIC
   sampling/perf_config.c
   sampling/plan.c
   shm/region.c
+  system/folders.c
+  system/log.c
+  system/path.c
+  system/process.c
+  text/suggest.c
+  text/text.c
+  text/units.c
   wire/message.c
   wire/writer.c
 )

@@ -2,9 +2,9 @@
 
 #include <errno.h>
 
-#include "common/base/text.h"
 #include "common/config/parser.h"
 #include "common/config/schema.h"
+#include "common/text/text.h"
 
 /* A binary config shows a control byte this early: a tag, a length, and the tag within. */
 enum {

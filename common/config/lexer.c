@@ -4,7 +4,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "common/base/text.h"
+#include "common/text/text.h"
 
 enum {
     SENTENCE_BYTES = 512,

@@ -1,9 +1,9 @@
 #include "common/config/parser.h"
 
-#include "common/base/suggest.h"
-#include "common/base/text.h"
 #include "common/config/config.h"
 #include "common/config/scalar.h"
+#include "common/text/suggest.h"
+#include "common/text/text.h"
 #include "common/wire/writer.h"
 
 /* A message that is being read. */

@@ -6,9 +6,9 @@
 #include <locale.h>
 #include <stdio.h>
 
-#include "common/base/suggest.h"
-#include "common/base/text.h"
 #include "common/config/string_literal.h"
+#include "common/text/suggest.h"
+#include "common/text/text.h"
 #include "common/wire/writer.h"
 
 static const struct {

@@ -1,6 +1,6 @@
 #include "common/config/string_literal.h"
 
-#include "common/base/text.h"
+#include "common/text/text.h"
 
 static const char escape_letters[] = "abfnrtv\\'\"?";
 static const char escape_values[] = "\a\b\f\n\r\t\v\\'\"?";

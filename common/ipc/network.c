@@ -3,7 +3,7 @@
 #include <netinet/tcp.h>
 #include <stdio.h>
 
-#include "common/base/text.h"
+#include "common/text/text.h"
 
 enum {
     FIRST_PROBE_S = 15,

@@ -2,8 +2,8 @@
 
 #include <linux/perf_event.h>
 
-#include "common/base/suggest.h"
-#include "common/base/text.h"
+#include "common/text/suggest.h"
+#include "common/text/text.h"
 
 #define SOFTWARE(number, text, id)                                                                 \
     { text, PERF_TYPE_SOFTWARE, PERF_COUNT_SW_##id, .perfetto_counter = (number) }

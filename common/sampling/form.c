@@ -2,11 +2,11 @@
 #include <stdio.h>
 #include <strings.h>
 
-#include "common/base/suggest.h"
-#include "common/base/text.h"
 #include "common/sampling/counters.h"
 #include "common/sampling/fields.h"
 #include "common/sampling/translate.h"
+#include "common/text/suggest.h"
+#include "common/text/text.h"
 #include "common/wire/writer.h"
 
 #define QUOTED(word) tw_printable(tw_span_of_text(word)).text

@@ -4,10 +4,10 @@
 #include <linux/perf_event.h>
 #include <stdalign.h>
 
-#include "common/base/text.h"
 #include "common/sampling/counters.h"
 #include "common/sampling/fields.h"
 #include "common/sampling/translate.h"
+#include "common/text/text.h"
 #include "common/wire/reader.h"
 #include "common/wire/writer.h"
 

@@ -3,7 +3,7 @@
 
 #include <openssl/x509.h>
 
-#include "common/base/text.h"
+#include "common/text/text.h"
 #include "common/tls/tls.h"
 
 /* Fails if the certificate leaves either in doubt. */

@@ -3,9 +3,9 @@
 #include <fcntl.h>
 #include <stdio.h>
 
-#include "common/base/suggest.h"
-#include "common/base/text.h"
 #include "common/ipc/route.h"
+#include "common/text/suggest.h"
+#include "common/text/text.h"
 #include "consumer/cli/commands.h"
 #include "consumer/cli/support/message.h"
 #include "consumer/cli/support/service.h"

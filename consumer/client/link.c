@@ -8,9 +8,9 @@
 #include <utlist.h>
 
 #include "common/base/random.h"
-#include "common/base/text.h"
-#include "common/base/units.h"
 #include "common/ipc/socket.h"
+#include "common/text/text.h"
+#include "common/text/units.h"
 #include "common/wire/reader.h"
 #include "consumer/client/remote/remote.h"
 #include "proto/tracewire/catalog.pb.h"

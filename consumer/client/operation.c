@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <utlist.h>
 
-#include "common/base/text.h"
+#include "common/text/text.h"
 
 enum {
     MAX_ANSWER_BYTES = 1 << 30

@@ -5,8 +5,8 @@
 #include <stdio.h>
 
 #include "common/base/clock.h"
-#include "common/base/text.h"
 #include "common/config/config.h"
+#include "common/text/text.h"
 #include "common/wire/reader.h"
 #include "common/wire/writer.h"
 #include "consumer/include/tracewire-consumer.h"

@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "common/base/text.h"
+#include "common/text/text.h"
 #include "consumer/export/details.h"
 #include "consumer/export/format.h"
 

@@ -3,8 +3,8 @@
 #include <fcntl.h>
 #include <inttypes.h>
 
-#include "common/base/path.h"
-#include "common/base/text.h"
+#include "common/system/path.h"
+#include "common/text/text.h"
 #include "consumer/export/database.h"
 #include "consumer/export/details.h"
 #include "consumer/export/format.h"

@@ -4,7 +4,7 @@
 
 #include <limits.h>
 
-#include "common/base/text.h"
+#include "common/text/text.h"
 #include "consumer/flame/tree.h"
 #include "consumer/report/profile.h"
 #include "consumer/trace/slices.h"

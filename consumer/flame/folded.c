@@ -2,7 +2,7 @@
 #include <errno.h>
 #include <inttypes.h>
 
-#include "common/base/text.h"
+#include "common/text/text.h"
 #include "consumer/flame/tree.h"
 
 /* The format has no quoting, so a semicolon is escaped as a control character is. */

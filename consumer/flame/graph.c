@@ -5,8 +5,8 @@
 #include <inttypes.h>
 
 #include "common/base/checksum.h"
-#include "common/base/text.h"
-#include "common/base/units.h"
+#include "common/text/text.h"
+#include "common/text/units.h"
 #include "consumer/flame/tree.h"
 
 /* In pixels. graph.js has the same margin and padding. */

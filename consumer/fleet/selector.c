@@ -4,7 +4,7 @@
 
 #include "common/base/checksum.h"
 #include "common/base/random.h"
-#include "common/base/text.h"
+#include "common/text/text.h"
 
 enum {
     MAX_LABEL_BYTES = 200

@@ -1,5 +1,5 @@
 /* Which of the many reasons not to inject applies, in words. */
-#include "common/base/text.h"
+#include "common/text/text.h"
 #include "consumer/inject/facts.h"
 
 static int explain_denial(const struct tw_inject_facts *facts, struct tw_error *error) {

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "common/base/text.h"
+#include "common/text/text.h"
 #include "common/wire/alignment_fields.h"
 #include "common/wire/reader.h"
 #include "common/wire/trace_fields.h"

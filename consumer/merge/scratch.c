@@ -3,9 +3,9 @@
 #include <fcntl.h>
 #include <stdio.h>
 
-#include "common/base/path.h"
-#include "common/base/text.h"
-#include "common/base/write.h"
+#include "common/system/path.h"
+#include "common/system/write.h"
+#include "common/text/text.h"
 
 const char *tw_scratch_folder(void) {
     const char *chosen = getenv("TMPDIR");

@@ -2,7 +2,7 @@
 #include <errno.h>
 #include <jansson.h>
 
-#include "common/base/text.h"
+#include "common/text/text.h"
 #include "consumer/report/compare/compare.h"
 
 enum {

@@ -4,8 +4,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "common/base/text.h"
-#include "common/base/units.h"
+#include "common/text/text.h"
+#include "common/text/units.h"
 
 enum {
     SUGGESTED_SHM_MIB = 64,

@@ -1,8 +1,8 @@
 /* Profiles for people. As in the other tables, names stand last on their lines. */
 #include <inttypes.h>
 
-#include "common/base/text.h"
-#include "common/base/units.h"
+#include "common/text/text.h"
+#include "common/text/units.h"
 #include "consumer/report/report.h"
 #include "consumer/report/tables.h"
 

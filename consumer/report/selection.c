@@ -6,8 +6,8 @@
 #include <limits.h>
 #include <stdio.h>
 
-#include "common/base/text.h"
-#include "common/base/units.h"
+#include "common/text/text.h"
+#include "common/text/units.h"
 #include "consumer/report/schedule.h"
 #include "consumer/trace/reader.h"
 

@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "common/base/text.h"
+#include "common/text/text.h"
 #include "consumer/trace/model.h"
 
 const char *tw_plural(uint64_t count, const char *ending);

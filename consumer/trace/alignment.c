@@ -2,8 +2,8 @@
 
 #include <stdio.h>
 
-#include "common/base/text.h"
-#include "common/base/units.h"
+#include "common/text/text.h"
+#include "common/text/units.h"
 #include "common/wire/alignment_fields.h"
 #include "common/wire/reader.h"
 #include "consumer/trace/clocks.h"

@@ -7,7 +7,7 @@
 #include <zlib.h>
 
 #include "common/base/bytes.h"
-#include "common/base/text.h"
+#include "common/text/text.h"
 #include "common/wire/reader.h"
 #include "common/wire/trace_fields.h"
 

@@ -5,11 +5,11 @@
 #include <stdio.h>
 #include <sys/prctl.h>
 
-#include "common/base/log.h"
-#include "common/base/process.h"
-#include "common/base/suggest.h"
-#include "common/base/text.h"
 #include "common/ipc/socket.h"
+#include "common/system/log.h"
+#include "common/system/process.h"
+#include "common/text/suggest.h"
+#include "common/text/text.h"
 #include "producer/probes/ftrace/ftrace.h"
 #include "producer/probes/host/host.h"
 #include "producer/probes/procfs/procfs.h"

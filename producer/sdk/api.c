@@ -5,7 +5,7 @@
 #include <tracewire.h>
 
 #include "common/base/options.h"
-#include "common/base/units.h"
+#include "common/text/units.h"
 #include "producer/sdk/console/console.h"
 #include "producer/sdk/guest/lock.h"
 #include "producer/sdk/runtime.h"

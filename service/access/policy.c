@@ -1,6 +1,6 @@
 #include "service/access/policy.h"
 
-#include "common/base/text.h"
+#include "common/text/text.h"
 #include "common/wire/config_paths.h"
 
 #define NONE TW_REACH_NONE

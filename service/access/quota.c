@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "common/base/units.h"
+#include "common/text/units.h"
 #include "service/access/policy.h"
 #include "service/sessions/sessions.h"
 

@@ -3,7 +3,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include "common/base/text.h"
+#include "common/text/text.h"
 #include "common/wire/writer.h"
 #include "proto/tracewire/catalog.pb.h"
 

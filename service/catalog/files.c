@@ -8,7 +8,7 @@
 #include <sys/stat.h>
 
 #include "common/base/clock.h"
-#include "common/base/text.h"
+#include "common/text/text.h"
 
 const char *tw_trace_kind_name(enum tw_trace_kind kind) {
     static const char *const names[] = {[TW_TRACE_NONE] = "open",

@@ -6,7 +6,7 @@
 #include <stdatomic.h>
 #include <sys/stat.h>
 
-#include "common/base/folders.h"
+#include "common/system/folders.h"
 #include "service/catalog/label.h"
 
 #define TW_UNFINISHED_FOLDER "unfinished"

@@ -1,7 +1,7 @@
 /* What is asked of the catalog and answered later: keeping a trace, and consumers' calls. */
 #include <inttypes.h>
 
-#include "common/base/text.h"
+#include "common/text/text.h"
 #include "common/wire/message.h"
 #include "common/wire/writer.h"
 #include "service/catalog/clerk.h"

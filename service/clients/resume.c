@@ -4,7 +4,7 @@
 #include <utlist.h>
 
 #include "common/base/clock.h"
-#include "common/base/units.h"
+#include "common/text/units.h"
 #include "service/clients/consumer.h"
 #include "service/recovery/restore.h"
 

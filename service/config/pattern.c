@@ -5,7 +5,7 @@
 #include <errno.h>
 #include <regex.h>
 
-#include "common/base/text.h"
+#include "common/text/text.h"
 
 /* regcomp() copies whatever a count repeats, so nested counts could stall the loop. */
 enum {

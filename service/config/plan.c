@@ -2,9 +2,9 @@
 
 #include <errno.h>
 
-#include "common/base/suggest.h"
-#include "common/base/text.h"
 #include "common/ipc/frame.h"
+#include "common/text/suggest.h"
+#include "common/text/text.h"
 #include "common/wire/reader.h"
 #include "common/wire/writer.h"
 #include "service/config/rules.h"

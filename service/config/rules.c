@@ -2,7 +2,7 @@
 
 #include <errno.h>
 
-#include "common/base/text.h"
+#include "common/text/text.h"
 
 enum {
     MAX_BUFFER_KB = 4 * 1024 * 1024 - 1,

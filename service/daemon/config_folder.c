@@ -6,9 +6,9 @@
 #include <sys/stat.h>
 #include <utlist.h>
 
-#include "common/base/text.h"
 #include "common/config/config.h"
 #include "common/sampling/fields.h"
+#include "common/text/text.h"
 #include "common/wire/reader.h"
 #include "common/wire/writer.h"
 #include "proto/perfetto/config/trace_config.pb.h"

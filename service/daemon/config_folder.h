@@ -4,7 +4,7 @@
 
 #include "common/base/bytes.h"
 #include "common/base/error.h"
-#include "common/base/folders.h"
+#include "common/system/folders.h"
 
 struct tw_drop_in {
     struct tw_drop_in *prev, *next; /* in the order of their names */

@@ -6,10 +6,10 @@
 #include <limits.h>
 #include <stdio.h>
 
-#include "common/base/suggest.h"
-#include "common/base/text.h"
-#include "common/base/units.h"
 #include "common/sampling/plan.h"
+#include "common/text/suggest.h"
+#include "common/text/text.h"
+#include "common/text/units.h"
 
 enum {
     MAX_LIMIT = 1000000,

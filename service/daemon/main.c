@@ -2,7 +2,7 @@
 #include <errno.h>
 #include <signal.h>
 
-#include "common/base/process.h"
+#include "common/system/process.h"
 #include "service/daemon/drop_ins.h"
 #include "service/daemon/sockets.h"
 

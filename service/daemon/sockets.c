@@ -1,8 +1,8 @@
 #include "service/daemon/sockets.h"
 
-#include "common/base/process.h"
-#include "common/base/text.h"
 #include "common/ipc/socket.h"
+#include "common/system/process.h"
+#include "common/text/text.h"
 
 #define INHERITED_PRODUCER "ANDROID_SOCKET_traced_producer"
 #define INHERITED_CONSUMER "ANDROID_SOCKET_traced_consumer"

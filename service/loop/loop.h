@@ -9,7 +9,7 @@
 #include <stdbool.h>
 #include <uv.h>
 
-#include "common/base/log.h"
+#include "common/system/log.h"
 
 struct tw_timer;
 typedef void tw_timer_fn(struct tw_timer *timer);

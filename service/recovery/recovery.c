@@ -5,7 +5,7 @@
 #include <utlist.h>
 
 #include "common/base/random.h"
-#include "common/base/text.h"
+#include "common/text/text.h"
 #include "service/recovery/restore.h"
 #include "service/sessions/sessions.h"
 

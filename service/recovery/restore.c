@@ -6,7 +6,7 @@
 
 #include "common/base/checksum.h"
 #include "common/base/clock.h"
-#include "common/base/text.h"
+#include "common/text/text.h"
 #include "common/wire/reader.h"
 #include "service/sessions/sessions.h"
 #include "service/sessions/snapshots/snapshots.h"

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "common/base/text.h"
+#include "common/text/text.h"
 #include "service/sessions/sessions.h"
 
 /* As Perfetto's service derives it, so that both give a machine the same id: 64-bit FNV-1a, cut. */

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <utlist.h>
 
-#include "common/base/text.h"
+#include "common/text/text.h"
 #include "service/access/policy.h"
 #include "service/sessions/sessions.h"
 

@@ -6,8 +6,8 @@
 #include <utlist.h>
 
 #include "common/base/clock.h"
-#include "common/base/suggest.h"
-#include "common/base/text.h"
+#include "common/text/suggest.h"
+#include "common/text/text.h"
 #include "service/access/policy.h"
 #include "service/sessions/sessions.h"
 #include "service/sessions/snapshots/snapshots.h"

@@ -4,7 +4,7 @@
 #include <utlist.h>
 
 #include "common/base/random.h"
-#include "common/base/text.h"
+#include "common/text/text.h"
 #include "common/wire/reader.h"
 #include "service/access/policy.h"
 #include "service/sessions/sessions.h"

@@ -9,7 +9,7 @@
 #include <sys/statvfs.h>
 
 #include "common/base/clock.h"
-#include "common/base/text.h"
+#include "common/text/text.h"
 
 enum {
     /* A daemon that was just killed holds its locks until its memory has been torn down. */

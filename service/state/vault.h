@@ -13,7 +13,7 @@
 #include <stdint.h>
 
 #include "common/base/error.h"
-#include "common/base/folders.h"
+#include "common/system/folders.h"
 
 enum tw_shelf_kind {
     TW_SHELF_RUNTIME,

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "common/base/text.h"
+#include "common/text/text.h"
 #include "common/wire/reader.h"
 #include "proto/tracewire/catalog.pb.h"
 #include "proto/tracewire/owned.pb.h"

@@ -5,8 +5,8 @@
 #include <limits.h>
 #include <sys/stat.h>
 
-#include "common/base/text.h"
 #include "common/ipc/socket.h"
+#include "common/text/text.h"
 
 enum {
     RETRY_MS = 100,

@@ -14,8 +14,8 @@
 #include <tracewire.h>
 
 #include "common/base/clock.h"
-#include "common/base/path.h"
 #include "common/ipc/network.h"
+#include "common/system/path.h"
 #include "common/tls/tls.h"
 
 enum {

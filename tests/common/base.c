@@ -2,9 +2,9 @@
 
 #include "common/base/backoff.h"
 #include "common/base/options.h"
-#include "common/base/suggest.h"
-#include "common/base/text.h"
-#include "common/base/units.h"
+#include "common/text/suggest.h"
+#include "common/text/text.h"
+#include "common/text/units.h"
 #include "tests/support/test.h"
 
 TW_TEST(backoff_doubles_to_thirty_seconds_with_jitter_and_resets) {

@@ -1,7 +1,7 @@
 /* Hands a target's seeds to libFuzzer, as files in the folder that TW_FUZZ_CORPUS names. */
 #include "tests/fuzz/fuzz.h"
 
-#include "common/base/path.h"
+#include "common/system/path.h"
 
 int LLVMFuzzerInitialize(int *argc, char ***argv);
 

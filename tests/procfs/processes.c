@@ -7,7 +7,7 @@
 #include <sys/resource.h>
 #include <sys/wait.h>
 
-#include "common/base/text.h"
+#include "common/text/text.h"
 #include "common/wire/reader.h"
 #include "producer/probes/procfs/process/memory.h"
 #include "producer/probes/procfs/process/names.h"

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-#include "common/base/text.h"
+#include "common/text/text.h"
 #include "common/wire/reader.h"
 
 void tw_build_file(const char *path, const char *text) {

@@ -2,8 +2,8 @@
 #include <arpa/inet.h>
 #include <dirent.h>
 
-#include "common/base/process.h"
 #include "common/ipc/socket.h"
+#include "common/system/process.h"
 #include "tests/tls/visitor.h"
 
 enum {

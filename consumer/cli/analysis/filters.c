@@ -2,8 +2,8 @@
 
 #include <fcntl.h>
 
-#include "common/base/text.h"
-#include "common/base/units.h"
+#include "common/text/text.h"
+#include "common/text/units.h"
 #include "consumer/cli/support/message.h"
 #include "consumer/cli/support/progress.h"
 #include "consumer/merge/scratch.h"

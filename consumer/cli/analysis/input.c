@@ -3,7 +3,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 
-#include "common/base/text.h"
+#include "common/text/text.h"
 #include "consumer/cli/support/message.h"
 
 struct tw_input tw_input_open(const char *path) {

@@ -3,7 +3,7 @@
 
 #include <inttypes.h>
 
-#include "common/base/units.h"
+#include "common/text/units.h"
 #include "consumer/cli/analysis/input.h"
 #include "consumer/cli/commands.h"
 #include "consumer/cli/support/message.h"

@@ -1,7 +1,7 @@
 /* tracewire report: where the time went in a trace. */
 #include <inttypes.h>
 
-#include "common/base/text.h"
+#include "common/text/text.h"
 #include "consumer/cli/analysis/filters.h"
 #include "consumer/cli/commands.h"
 #include "consumer/cli/support/message.h"

@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 #include <sys/xattr.h>
 
-#include "common/base/text.h"
+#include "common/text/text.h"
 #include "consumer/cli/attach/agent.h"
 
 extern const ElfW(Ehdr) __ehdr_start; /* NOLINT: the linker's name for our own header */

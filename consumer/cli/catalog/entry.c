@@ -4,7 +4,7 @@
 
 #include "common/base/bytes.h"
 #include "common/base/clock.h"
-#include "common/base/units.h"
+#include "common/text/units.h"
 #include "consumer/cli/support/json.h"
 
 bool tw_entry_is_waiting(const tracewire_CatalogSession *session) {

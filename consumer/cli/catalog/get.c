@@ -1,7 +1,7 @@
 /* tracewire sessions get: copies a stored trace out of the catalog. */
 #include <inttypes.h>
 
-#include "common/base/units.h"
+#include "common/text/units.h"
 #include "consumer/cli/catalog/actions.h"
 #include "consumer/cli/catalog/entry.h"
 #include "consumer/cli/catalog/lookup.h"

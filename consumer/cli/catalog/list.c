@@ -1,7 +1,7 @@
 /* tracewire sessions: lists the catalog of recordings, or passes on to an action. */
 #include <inttypes.h>
 
-#include "common/base/units.h"
+#include "common/text/units.h"
 #include "consumer/cli/catalog/actions.h"
 #include "consumer/cli/catalog/entry.h"
 #include "consumer/cli/catalog/lookup.h"

@@ -1,6 +1,6 @@
 #include "consumer/cli/catalog/lookup.h"
 
-#include "common/base/text.h"
+#include "common/text/text.h"
 #include "consumer/cli/support/message.h"
 
 int tw_lookup_connect(struct tw_consumer **consumer, struct tw_error *error) {

@@ -1,7 +1,7 @@
 #include "consumer/cli/catalog/moment.h"
 
 #include "common/base/clock.h"
-#include "common/base/units.h"
+#include "common/text/units.h"
 
 static int64_t to_ns(int64_t count, int64_t unit_ns) {
     return count <= 0 ? 1 : count > INT64_MAX / unit_ns ? INT64_MAX : count * unit_ns;

@@ -1,8 +1,8 @@
 /* tracewire sessions show: all that the catalog knows of one session. */
 #include <inttypes.h>
 
-#include "common/base/units.h"
 #include "common/config/config.h"
+#include "common/text/units.h"
 #include "consumer/cli/catalog/actions.h"
 #include "consumer/cli/catalog/entry.h"
 #include "consumer/cli/catalog/lookup.h"

@@ -4,7 +4,7 @@
 #include <ctype.h>
 #include <openssl/err.h>
 
-#include "common/base/text.h"
+#include "common/text/text.h"
 
 enum {
     MAX_HOST_LENGTH = 253,

@@ -4,8 +4,8 @@
 #include <openssl/pem.h>
 
 #include "common/base/error.h"
-#include "common/base/path.h"
-#include "common/base/text.h"
+#include "common/system/path.h"
+#include "common/text/text.h"
 
 #define TW_AUTO_BIO TW_AUTO(tw_bio_drop)
 

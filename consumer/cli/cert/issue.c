@@ -1,5 +1,5 @@
 /* tracewire cert new-ca, and tracewire cert issue. */
-#include "common/base/units.h"
+#include "common/text/units.h"
 #include "consumer/cli/cert/actions.h"
 #include "consumer/cli/cert/authority.h"
 #include "consumer/cli/cert/folder.h"

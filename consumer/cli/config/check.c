@@ -3,8 +3,8 @@
 #include <inttypes.h>
 
 #include "common/base/clock.h"
-#include "common/base/text.h"
-#include "common/base/units.h"
+#include "common/text/text.h"
+#include "common/text/units.h"
 #include "common/wire/writer.h"
 #include "consumer/cli/commands.h"
 #include "consumer/cli/config/file.h"

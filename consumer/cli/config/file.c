@@ -3,8 +3,8 @@
 #include <fcntl.h>
 #include <stdio.h>
 
-#include "common/base/text.h"
 #include "common/config/config.h"
+#include "common/text/text.h"
 #include "common/wire/reader.h"
 #include "common/wire/writer.h"
 #include "consumer/cli/support/fields.h"

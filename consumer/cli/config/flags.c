@@ -1,7 +1,7 @@
 #include "consumer/cli/config/flags.h"
 
-#include "common/base/text.h"
 #include "common/sampling/plan.h"
+#include "common/text/text.h"
 #include "common/wire/writer.h"
 
 static uint32_t parse_buffer_kib(const struct tw_arguments *arguments) {

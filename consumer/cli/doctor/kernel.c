@@ -11,8 +11,8 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-#include "common/base/path.h"
-#include "common/base/text.h"
+#include "common/system/path.h"
+#include "common/text/text.h"
 #include "consumer/cli/doctor/checks.h"
 #include "consumer/cli/process/probes.h"
 

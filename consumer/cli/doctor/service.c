@@ -5,9 +5,9 @@
 #include <libgen.h>
 #include <sys/stat.h>
 
-#include "common/base/folders.h"
-#include "common/base/text.h"
 #include "common/ipc/socket.h"
+#include "common/system/folders.h"
+#include "common/text/text.h"
 #include "consumer/cli/doctor/checks.h"
 #include "consumer/cli/support/fields.h"
 #include "proto/perfetto/data_source_descriptor.pb.h"

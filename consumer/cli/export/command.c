@@ -3,8 +3,8 @@
 #include <libgen.h>
 #include <sys/stat.h>
 
-#include "common/base/path.h"
-#include "common/base/units.h"
+#include "common/system/path.h"
+#include "common/text/units.h"
 #include "consumer/cli/commands.h"
 #include "consumer/cli/export/request.h"
 #include "consumer/cli/support/message.h"

@@ -4,10 +4,10 @@
 #include <pthread.h>
 #include <signal.h>
 
-#include "common/base/folders.h"
-#include "common/base/log.h"
-#include "common/base/process.h"
-#include "common/base/text.h"
+#include "common/system/folders.h"
+#include "common/system/log.h"
+#include "common/system/process.h"
+#include "common/text/text.h"
 #include "consumer/cli/fleet/actions.h"
 #include "consumer/cli/fleet/link.h"
 #include "consumer/cli/support/message.h"

@@ -1,5 +1,5 @@
 /* tracewire fleet forget: hosts that are gone for good. */
-#include "common/base/text.h"
+#include "common/text/text.h"
 #include "consumer/cli/fleet/actions.h"
 #include "consumer/cli/fleet/link.h"
 #include "consumer/cli/support/message.h"

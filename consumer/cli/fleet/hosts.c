@@ -1,7 +1,7 @@
 /* tracewire fleet hosts: who has joined, and how they are. */
 #include <inttypes.h>
 
-#include "common/base/units.h"
+#include "common/text/units.h"
 #include "consumer/cli/catalog/entry.h"
 #include "consumer/cli/fleet/actions.h"
 #include "consumer/cli/fleet/support/follow.h"

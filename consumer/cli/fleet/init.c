@@ -1,7 +1,7 @@
 /* tracewire fleet init: makes the streams, or changes their limits. */
 #include <inttypes.h>
 
-#include "common/base/units.h"
+#include "common/text/units.h"
 #include "consumer/cli/fleet/actions.h"
 #include "consumer/cli/fleet/link.h"
 #include "consumer/cli/support/message.h"

@@ -1,7 +1,7 @@
 /* tracewire fleet jobs: recordings, standing jobs and incidents, or the hosts of one. */
 #include <inttypes.h>
 
-#include "common/base/units.h"
+#include "common/text/units.h"
 #include "consumer/cli/catalog/entry.h"
 #include "consumer/cli/fleet/actions.h"
 #include "consumer/cli/fleet/support/follow.h"

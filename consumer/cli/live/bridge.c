@@ -5,10 +5,10 @@
 #include <pthread.h>
 #include <signal.h>
 
-#include "common/base/text.h"
-#include "common/base/write.h"
 #include "common/ipc/frame.h"
 #include "common/ipc/socket.h"
+#include "common/system/write.h"
+#include "common/text/text.h"
 #include "consumer/cli/commands.h"
 #include "consumer/cli/support/message.h"
 #include "consumer/cli/support/usage.h"

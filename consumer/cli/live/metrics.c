@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "common/base/clock.h"
-#include "common/base/text.h"
+#include "common/text/text.h"
 #include "consumer/cli/support/fields.h"
 #include "consumer/cli/support/message.h"
 #include "proto/perfetto/service_state.pb.h"

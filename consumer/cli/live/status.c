@@ -2,8 +2,8 @@
 #include <inttypes.h>
 
 #include "common/base/clock.h"
-#include "common/base/text.h"
-#include "common/base/units.h"
+#include "common/text/text.h"
+#include "common/text/units.h"
 #include "consumer/cli/commands.h"
 #include "consumer/cli/live/metrics.h"
 #include "consumer/cli/support/json.h"

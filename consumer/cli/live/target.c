@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "common/base/clock.h"
-#include "common/base/suggest.h"
+#include "common/text/suggest.h"
 #include "consumer/cli/catalog/lookup.h"
 #include "consumer/cli/support/fields.h"
 #include "consumer/cli/support/message.h"

@@ -3,7 +3,7 @@
 #include <spawn.h>
 #include <sys/wait.h>
 
-#include "common/base/folders.h"
+#include "common/system/folders.h"
 
 pid_t tw_browser_start(const char *address) {
     if (!tw_nonempty_variable("BROWSER") && !tw_nonempty_variable("DISPLAY") &&

@@ -2,7 +2,7 @@
 #include <signal.h>
 
 #include "common/base/clock.h"
-#include "common/base/units.h"
+#include "common/text/units.h"
 #include "consumer/cli/analysis/input.h"
 #include "consumer/cli/commands.h"
 #include "consumer/cli/open/browser.h"

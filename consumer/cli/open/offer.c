@@ -8,7 +8,7 @@
 #include <sys/random.h>
 #include <sys/stat.h>
 
-#include "common/base/text.h"
+#include "common/text/text.h"
 
 enum {
     MAX_CONNECTIONS = 32,

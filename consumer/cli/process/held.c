@@ -8,8 +8,8 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-#include "common/base/text.h"
 #include "common/ipc/socket.h"
+#include "common/text/text.h"
 #include "consumer/cli/attach/preload.h"
 
 /* Returns a positive errno. execvp() would give a program for another machine to the shell. */

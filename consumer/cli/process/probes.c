@@ -11,9 +11,9 @@
 #include <sys/xattr.h>
 
 #include "common/base/clock.h"
-#include "common/base/text.h"
 #include "common/ipc/socket.h"
 #include "common/sampling/fields.h"
+#include "common/text/text.h"
 #include "consumer/cli/process/signals.h"
 #include "consumer/cli/support/fields.h"
 

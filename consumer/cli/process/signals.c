@@ -7,7 +7,7 @@
 #include <sys/wait.h>
 
 #include "common/base/clock.h"
-#include "common/base/text.h"
+#include "common/text/text.h"
 
 /* `timeout` signals a program and then its group, which is one request and not two. */
 enum {

@@ -5,7 +5,7 @@
 
 #include "common/base/clock.h"
 #include "common/base/random.h"
-#include "common/base/units.h"
+#include "common/text/units.h"
 #include "consumer/cli/process/signals.h"
 #include "consumer/cli/support/message.h"
 #include "proto/tracewire/ports.pb.h"

@@ -2,9 +2,9 @@
 #include <inttypes.h>
 #include <sys/stat.h>
 
-#include "common/base/text.h"
 #include "common/sampling/fields.h"
 #include "common/sampling/plan.h"
+#include "common/text/text.h"
 #include "common/wire/writer.h"
 #include "consumer/cli/attach/choice.h"
 #include "consumer/cli/commands.h"

@@ -9,7 +9,7 @@
 #include <sys/stat.h>
 
 #include "common/base/clock.h"
-#include "common/base/units.h"
+#include "common/text/units.h"
 #include "common/wire/reader.h"
 #include "consumer/cli/catalog/lookup.h"
 #include "consumer/cli/commands.h"

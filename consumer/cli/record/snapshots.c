@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "common/base/units.h"
+#include "common/text/units.h"
 #include "common/wire/writer.h"
 #include "consumer/cli/support/message.h"
 #include "proto/perfetto/consumer_port.pb.h"

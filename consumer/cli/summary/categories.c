@@ -1,6 +1,6 @@
 #include "consumer/cli/summary/categories.h"
 
-#include "common/base/suggest.h"
+#include "common/text/suggest.h"
 #include "common/wire/trace_fields.h"
 #include "consumer/cli/config/file.h"
 #include "consumer/cli/support/fields.h"

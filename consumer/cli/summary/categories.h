@@ -2,7 +2,7 @@
  * a producer has declared it or the trace shows it. */
 #pragma once
 
-#include "common/base/text.h"
+#include "common/text/text.h"
 
 struct tw_category {
     struct tw_span pattern; /* a name, or a prefix and '*'; borrowed from the config */

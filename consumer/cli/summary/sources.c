@@ -2,7 +2,7 @@
 
 #include <errno.h>
 
-#include "common/base/suggest.h"
+#include "common/text/suggest.h"
 #include "consumer/cli/config/file.h"
 #include "consumer/cli/support/message.h"
 #include "consumer/cli/support/service.h"

@@ -1,7 +1,7 @@
 /* The data sources that a recording asked for: which of them ran, and why the others did not. */
 #pragma once
 
-#include "common/base/text.h"
+#include "common/text/text.h"
 #include "proto/tracewire/summary.pb.h"
 
 #define TW_RUN_PROBES "run 'sudo tracewire-probes --background', which joins running sessions"

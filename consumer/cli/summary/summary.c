@@ -4,8 +4,8 @@
 #include <stdio.h>
 
 #include "common/base/clock.h"
-#include "common/base/text.h"
-#include "common/base/units.h"
+#include "common/text/text.h"
+#include "common/text/units.h"
 #include "common/wire/message.h"
 #include "consumer/cli/support/message.h"
 

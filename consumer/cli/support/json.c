@@ -1,6 +1,6 @@
 #include "consumer/cli/support/json.h"
 
-#include "common/base/text.h"
+#include "common/text/text.h"
 #include "consumer/cli/support/message.h"
 
 json_t *tw_json_text(struct tw_span raw) {

@@ -6,7 +6,7 @@
 #include <string.h>
 #include <sys/ioctl.h>
 
-#include "common/base/text.h"
+#include "common/text/text.h"
 
 #define ERASE_TO_END_OF_LINE "\033[K"
 

@@ -8,7 +8,7 @@
 #include <time.h>
 
 #include "common/base/random.h"
-#include "common/base/write.h"
+#include "common/system/write.h"
 
 enum {
     MAX_SYMLINKS = 40,

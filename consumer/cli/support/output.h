@@ -6,7 +6,7 @@
 #include <limits.h>
 
 #include "common/base/error.h"
-#include "common/base/text.h"
+#include "common/text/text.h"
 #include "consumer/cli/support/usage.h"
 
 struct tw_output {

@@ -6,8 +6,8 @@
 #include <sys/eventfd.h>
 #include <sys/stat.h>
 
-#include "common/base/text.h"
-#include "common/base/units.h"
+#include "common/text/text.h"
+#include "common/text/units.h"
 #include "consumer/cli/support/message.h"
 
 enum {

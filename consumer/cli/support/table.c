@@ -4,7 +4,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "common/base/text.h"
+#include "common/text/text.h"
 #include "consumer/cli/support/message.h"
 
 /* A longer cell pushes its own row out of line, and no other. */

@@ -2,9 +2,9 @@
 
 #include <sys/time.h>
 
-#include "common/base/text.h"
 #include "common/ipc/frame.h"
 #include "common/ipc/socket.h"
+#include "common/text/text.h"
 #include "consumer/cli/support/fields.h"
 #include "consumer/cli/support/service.h"
 #include "proto/perfetto/producer_port.pb.h"

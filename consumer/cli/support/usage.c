@@ -5,9 +5,9 @@
 #include <getopt.h>
 #include <stdarg.h>
 
-#include "common/base/suggest.h"
-#include "common/base/text.h"
-#include "common/base/units.h"
+#include "common/text/suggest.h"
+#include "common/text/text.h"
+#include "common/text/units.h"
 #include "consumer/cli/support/message.h"
 
 static const struct tw_flag help_flag = {'h', "help", NULL, "Print this help"};

@@ -5,7 +5,7 @@
 #include <stdio.h>
 
 #include "common/base/options.h"
-#include "common/base/text.h"
+#include "common/text/text.h"
 #include "common/wire/reader.h"
 #include "consumer/client/operation.h"
 #include "proto/tracewire/catalog.pb.h"

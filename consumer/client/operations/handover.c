@@ -4,7 +4,7 @@
 #include <errno.h>
 
 #include "common/base/options.h"
-#include "common/base/text.h"
+#include "common/text/text.h"
 #include "common/wire/reader.h"
 #include "consumer/client/operations/session.h"
 #include "proto/perfetto/config/trace_config.pb.h"

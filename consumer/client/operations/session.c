@@ -3,8 +3,8 @@
 #include <errno.h>
 
 #include "common/base/options.h"
-#include "common/base/text.h"
 #include "common/config/config.h"
+#include "common/text/text.h"
 #include "common/wire/reader.h"
 #include "proto/perfetto/config/trace_config.pb.h"
 

@@ -9,7 +9,7 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-#include "common/base/text.h"
+#include "common/text/text.h"
 
 enum {
     MAX_STDERR_BYTES = 1 << 20,

@@ -5,7 +5,7 @@
 
 #include "common/base/bytes.h"
 #include "common/base/error.h"
-#include "common/base/path.h"
+#include "common/system/path.h"
 #include "proto/tracewire/fleet.pb.h"
 #include "proto/tracewire/fleet_ledger.pb.h"
 

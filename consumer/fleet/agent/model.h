@@ -9,8 +9,8 @@
 
 #include "common/base/backoff.h"
 #include "common/base/clock.h"
-#include "common/base/log.h"
-#include "common/base/text.h"
+#include "common/system/log.h"
+#include "common/text/text.h"
 #include "consumer/fleet/agent/agent.h"
 #include "consumer/fleet/agent/daemon.h"
 #include "consumer/fleet/agent/ledger.h"

@@ -3,8 +3,8 @@
 #include <fnmatch.h>
 
 #include "common/base/clock.h"
-#include "common/base/text.h"
-#include "common/base/units.h"
+#include "common/text/text.h"
+#include "common/text/units.h"
 #include "common/wire/config_paths.h"
 #include "common/wire/message.h"
 #include "proto/perfetto/config/data_source_config.pb.h"

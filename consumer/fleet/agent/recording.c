@@ -3,7 +3,7 @@
  * catalog shows whether the job has run, however often its order is seen. */
 #include <stdio.h>
 
-#include "common/base/units.h"
+#include "common/text/units.h"
 #include "consumer/fleet/agent/model.h"
 
 enum {

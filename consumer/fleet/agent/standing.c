@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "common/base/checksum.h"
-#include "common/base/units.h"
+#include "common/text/units.h"
 #include "consumer/fleet/agent/model.h"
 #include "consumer/fleet/selector.h"
 

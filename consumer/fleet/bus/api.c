@@ -5,7 +5,7 @@
 #include <stdio.h>
 
 #include "common/base/random.h"
-#include "common/base/text.h"
+#include "common/text/text.h"
 
 enum {
     /* A server that is shutting down also has nobody listening, for a moment. */

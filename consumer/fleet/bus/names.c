@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "common/base/random.h"
-#include "common/base/text.h"
+#include "common/text/text.h"
 
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_."
 

@@ -1,6 +1,6 @@
 #include "consumer/fleet/operator/collect.h"
 
-#include "common/base/units.h"
+#include "common/text/units.h"
 #include "consumer/fleet/transfer/download.h"
 
 enum {

@@ -1,7 +1,7 @@
 #include "consumer/fleet/operator/history.h"
 
 #include "common/base/clock.h"
-#include "common/base/text.h"
+#include "common/text/text.h"
 #include "common/wire/reader.h"
 #include "proto/perfetto/config/trace_config.pb.h"
 

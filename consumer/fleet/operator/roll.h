@@ -3,7 +3,7 @@
  * host costs a fixed amount of memory, whatever it sends. */
 #pragma once
 
-#include "common/base/text.h"
+#include "common/text/text.h"
 #include "consumer/fleet/operator/history.h"
 #include "consumer/fleet/operator/roster.h"
 

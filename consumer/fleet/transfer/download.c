@@ -4,7 +4,7 @@
 
 #include <inttypes.h>
 
-#include "common/base/write.h"
+#include "common/system/write.h"
 #include "consumer/fleet/transfer/chunk.h"
 
 struct download {

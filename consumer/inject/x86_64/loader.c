@@ -10,7 +10,7 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
-#include "common/base/text.h"
+#include "common/text/text.h"
 
 enum {
     CODE_BYTES = 4096,

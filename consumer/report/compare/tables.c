@@ -3,7 +3,7 @@
 
 #include <inttypes.h>
 
-#include "common/base/units.h"
+#include "common/text/units.h"
 #include "consumer/report/compare/compare.h"
 
 #define RED "\033[31m"

@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <utlist.h>
 
-#include "common/base/log.h"
+#include "common/system/log.h"
 #include "common/wire/reader.h"
 #include "proto/perfetto/config/data_source_config.pb.h"
 

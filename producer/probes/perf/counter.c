@@ -4,8 +4,8 @@
 #include <linux/perf_event.h>
 #include <stdio.h>
 
-#include "common/base/suggest.h"
-#include "common/base/text.h"
+#include "common/text/suggest.h"
+#include "common/text/text.h"
 #include "producer/probes/ftrace/tracefs/tracefs.h"
 #include "producer/probes/procfs/scan.h"
 

@@ -4,7 +4,7 @@
 #include <sys/syscall.h>
 #include <time.h>
 
-#include "common/base/text.h"
+#include "common/text/text.h"
 #include "producer/probes/perf/refusal.h"
 
 enum {

@@ -10,7 +10,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
-#include "common/base/text.h"
+#include "common/text/text.h"
 #include "producer/probes/procfs/scan.h"
 
 #define GRANT "give tracewire-probes CAP_PERFMON"

@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <pthread.h>
 
-#include "common/base/text.h"
+#include "common/text/text.h"
 #include "producer/sdk/console/format.h"
 #include "producer/sdk/console/output.h"
 #include "producer/sdk/console/sequence.h"

@@ -7,7 +7,7 @@
 
 #include "common/base/clock.h"
 #include "common/base/random.h"
-#include "common/base/text.h"
+#include "common/text/text.h"
 
 enum {
     READ_WAIT_MS = 1000, /* in WAL mode only recovery and an exclusive lock keep a reader out */

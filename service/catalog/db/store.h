@@ -4,7 +4,7 @@
 #pragma once
 
 #include "common/base/error.h"
-#include "common/base/folders.h"
+#include "common/system/folders.h"
 #include "service/catalog/db/schema.h"
 
 /* Whether a row of `session` is under way, or waits for a daemon to resume it. */

@@ -2,7 +2,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 
-#include "common/base/text.h"
+#include "common/text/text.h"
 #include "service/sessions/sessions.h"
 
 static bool discards(const struct tw_target *target) {

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-#include "common/base/text.h"
+#include "common/text/text.h"
 #include "common/wire/reader.h"
 #include "common/wire/writer.h"
 #include "service/sessions/sessions.h"

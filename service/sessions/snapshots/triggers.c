@@ -6,7 +6,7 @@
 
 #include "common/base/clock.h"
 #include "common/base/random.h"
-#include "common/base/text.h"
+#include "common/text/text.h"
 #include "common/wire/reader.h"
 #include "common/wire/trace_fields.h"
 #include "proto/tracewire/saved_triggers.pb.h"

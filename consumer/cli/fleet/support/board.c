@@ -4,7 +4,7 @@
 #include <sys/ioctl.h>
 
 #include "common/base/clock.h"
-#include "common/base/units.h"
+#include "common/text/units.h"
 #include "consumer/cli/support/message.h"
 
 #define CURSOR_UP "\033[%uA"

@@ -3,8 +3,8 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include "common/base/path.h"
-#include "common/base/units.h"
+#include "common/system/path.h"
+#include "common/text/units.h"
 #include "consumer/cli/support/message.h"
 #include "consumer/fleet/operator/collect.h"
 #include "consumer/merge/scratch.h"

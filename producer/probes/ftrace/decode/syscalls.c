@@ -3,8 +3,8 @@
 #include <errno.h>
 #include <sys/syscall.h>
 
-#include "common/base/suggest.h"
 #include "common/base/util.h"
+#include "common/text/suggest.h"
 
 static const struct {
     const char *name;

@@ -3,7 +3,7 @@
 #include <fnmatch.h>
 #include <stdio.h>
 
-#include "common/base/suggest.h"
+#include "common/text/suggest.h"
 
 static int index_events(struct tw_event_selection *selection) {
     char *rest = (char *)selection->text.data;

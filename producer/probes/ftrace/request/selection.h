@@ -1,7 +1,7 @@
 /* The events that this kernel has, and which of them a session has chosen. */
 #pragma once
 
-#include "common/base/text.h"
+#include "common/text/text.h"
 #include "producer/probes/ftrace/tracefs/tracefs.h"
 
 #define TW_MARKER_EVENT "ftrace/print"

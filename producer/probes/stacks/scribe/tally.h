@@ -1,7 +1,7 @@
 /* Counts how stacks ended, to tell the user when too many are incomplete. All zeros is empty. */
 #pragma once
 
-#include "common/base/text.h"
+#include "common/text/text.h"
 #include "producer/probes/stacks/unwind/unwinder.h"
 
 struct tw_stack_tally {

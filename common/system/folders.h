@@ -1,7 +1,7 @@
 /* Where the service and the fleet agent keep what outlives them. */
 #pragma once
 
-#include "common/base/path.h"
+#include "common/system/path.h"
 
 #define TW_STATE_VARIABLE "TRACEWIRE_STATE_DIR"
 #define TW_RUNTIME_VARIABLE "TRACEWIRE_RUNTIME_DIR"

@@ -1,4 +1,4 @@
-#include "common/base/folders.h"
+#include "common/system/folders.h"
 
 const char *tw_nonempty_variable(const char *name) {
     const char *value = secure_getenv(name);

@@ -1,4 +1,4 @@
-#include "common/base/log.h"
+#include "common/system/log.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -7,8 +7,8 @@
 #include <sys/stat.h>
 #include <syslog.h>
 
-#include "common/base/folders.h"
-#include "common/base/text.h"
+#include "common/system/folders.h"
+#include "common/text/text.h"
 
 static const struct {
     const char *name;

@@ -1,4 +1,4 @@
-#include "common/base/text.h"
+#include "common/text/text.h"
 
 /* The length of the well-formed character at `at`, or 0. mbrtoc32() would depend on the locale. */
 static size_t character_length(const uint8_t *at, size_t available) {

@@ -1,4 +1,4 @@
-#include "common/base/process.h"
+#include "common/system/process.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -7,9 +7,9 @@
 #include <stdio.h>
 #include <sys/resource.h>
 
-#include "common/base/folders.h"
-#include "common/base/log.h"
 #include "common/ipc/socket.h"
+#include "common/system/folders.h"
+#include "common/system/log.h"
 
 /* libuv aborts if one of its own descriptors gets a number below 3. */
 void tw_process_prepare(void) {

@@ -1,4 +1,4 @@
-#include "common/base/path.h"
+#include "common/system/path.h"
 
 #include <errno.h>
 #include <stdarg.h>

@@ -1,4 +1,4 @@
-#include "common/base/suggest.h"
+#include "common/text/suggest.h"
 
 #include <ctype.h>
 

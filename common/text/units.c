@@ -1,10 +1,10 @@
-#include "common/base/units.h"
+#include "common/text/units.h"
 
 #include <errno.h>
 #include <stdio.h>
 #include <strings.h>
 
-#include "common/base/text.h"
+#include "common/text/text.h"
 
 struct unit {
     const char *name;
