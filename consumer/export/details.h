@@ -5,7 +5,7 @@
 #pragma once
 
 #include "common/wire/reader.h"
-#include "consumer/trace/sequence.h"
+#include "consumer/trace/packets/sequence.h"
 
 enum {
     TW_MAX_ARGUMENT_DEPTH = 32 /* what is nested deeper is left out */

@@ -5,8 +5,8 @@
 #include <stdio.h>
 
 #include "common/base/error.h"
-#include "consumer/trace/samples.h"
-#include "consumer/trace/slices.h"
+#include "consumer/trace/packets/samples.h"
+#include "consumer/trace/slices/slices.h"
 
 struct tw_slice_record {
     const struct tw_trace_slice *slice; /* its tags are the ids of itself and of its parent */

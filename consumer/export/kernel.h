@@ -2,7 +2,7 @@
 #pragma once
 
 #include "consumer/export/format.h"
-#include "consumer/trace/timeline.h"
+#include "consumer/trace/kernel/timeline.h"
 
 /* Set `model`, and leave the rest zero. */
 struct tw_export_kernel {

@@ -6,8 +6,8 @@
 
 #include "common/text/text.h"
 #include "consumer/flame/tree.h"
-#include "consumer/report/profile.h"
-#include "consumer/trace/slices.h"
+#include "consumer/report/totals/profile.h"
+#include "consumer/trace/slices/slices.h"
 
 /* The samples of one thread that have one stack. */
 struct sampled_stack {

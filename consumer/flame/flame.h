@@ -11,8 +11,8 @@
 
 #include <stdio.h>
 
-#include "consumer/trace/filter.h"
 #include "consumer/trace/reader.h"
+#include "consumer/trace/slices/filter.h"
 
 enum tw_flame_source {
     TW_FLAME_ANY, /* samples if the trace has some, else slices */

@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-#include "consumer/trace/model.h"
+#include "consumer/trace/model/model.h"
 
 enum tw_frame_kind {
     TW_FRAME_GROUP, /* the root, a machine, a process or a thread */

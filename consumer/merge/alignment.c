@@ -4,7 +4,7 @@
 #include "common/wire/reader.h"
 #include "common/wire/trace_fields.h"
 #include "common/wire/writer.h"
-#include "consumer/trace/model.h"
+#include "consumer/trace/model/model.h"
 
 static void put_estimate(struct tw_bytes *out, int64_t shift_ns, uint64_t error_ns,
                          const char *reference) {

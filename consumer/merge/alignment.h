@@ -3,7 +3,7 @@
 #pragma once
 
 #include "common/base/bytes.h"
-#include "consumer/trace/alignment.h"
+#include "consumer/trace/model/alignment.h"
 
 /* One round trip to a clock that counts from 1970, such as a NATS server's. */
 struct tw_clock_measurement {

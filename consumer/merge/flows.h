@@ -4,7 +4,7 @@
 #pragma once
 
 #include "common/base/error.h"
-#include "consumer/trace/sequence.h"
+#include "consumer/trace/packets/sequence.h"
 
 /* All zeros has none. */
 struct tw_flows {

@@ -6,7 +6,7 @@
 #include "common/wire/alignment_fields.h"
 #include "common/wire/reader.h"
 #include "common/wire/writer.h"
-#include "consumer/trace/clocks.h"
+#include "consumer/trace/model/clocks.h"
 
 enum {
     SAME_BOOT_NS = 10000, /* two snapshots of one boot differ by the time it takes to read clocks */

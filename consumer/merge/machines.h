@@ -3,7 +3,7 @@
 
 #include "consumer/merge/merge.h"
 #include "consumer/merge/survey.h"
-#include "consumer/trace/model.h"
+#include "consumer/trace/model/model.h"
 
 /* All zeros has none. */
 struct tw_merge_machines {

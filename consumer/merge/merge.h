@@ -8,7 +8,7 @@
 #include <stdio.h>
 
 #include "consumer/merge/alignment.h"
-#include "consumer/trace/records.h"
+#include "consumer/trace/packets/records.h"
 
 struct tw_merge_input {
     /* Read from where it stands, twice: a pipe is first copied to a temporary file. */

@@ -4,7 +4,7 @@
 #include "common/wire/reader.h"
 #include "common/wire/trace_fields.h"
 #include "common/wire/writer.h"
-#include "consumer/trace/clocks.h"
+#include "consumer/trace/model/clocks.h"
 
 enum change {
     DROP,

@@ -3,7 +3,7 @@
 #include "common/wire/alignment_fields.h"
 #include "common/wire/reader.h"
 #include "consumer/merge/flows.h"
-#include "consumer/trace/clocks.h"
+#include "consumer/trace/model/clocks.h"
 
 static int keep(struct tw_bytes *kept, struct tw_span payload) {
     tw_bytes_clear(kept);

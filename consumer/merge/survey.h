@@ -4,9 +4,9 @@
 
 #include "common/base/bytes.h"
 #include "consumer/merge/rewrite.h"
-#include "consumer/trace/alignment.h"
-#include "consumer/trace/records.h"
-#include "consumer/trace/table.h"
+#include "consumer/trace/model/alignment.h"
+#include "consumer/trace/model/table.h"
+#include "consumer/trace/packets/records.h"
 
 struct tw_surveyed_machine {
     struct tw_id_entry entry; /* its number in the input; the host's is 0 */

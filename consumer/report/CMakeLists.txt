@@ -1,4 +1,7 @@
 add_library(tw_report STATIC
-  durations.c json.c losses.c profile.c profile_tables.c report.c schedule.c selection.c
-  tables.c trace_losses.c compare/compare.c compare/tables.c)
+  totals/durations.c totals/profile.c totals/schedule.c
+  losses/losses.c losses/trace_losses.c
+  report.c selection.c
+  compare/compare.c compare/tables.c
+  print/json.c print/profile_tables.c print/tables.c)
 target_link_libraries(tw_report PUBLIC tw_common tw_trace PkgConfig::jansson)

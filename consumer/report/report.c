@@ -2,8 +2,8 @@
 
 #include <errno.h>
 
-#include "consumer/report/trace_losses.h"
-#include "consumer/trace/slices.h"
+#include "consumer/report/losses/trace_losses.h"
+#include "consumer/trace/slices/slices.h"
 
 /* While the trace is read, the report's rows stand at the index of what they describe, with empty
  * ones between, and its row counts are the arrays' capacities. */

@@ -5,12 +5,12 @@
 #include <jansson.h>
 #include <stdio.h>
 
-#include "consumer/report/durations.h"
-#include "consumer/report/losses.h"
-#include "consumer/report/profile.h"
-#include "consumer/report/schedule.h"
-#include "consumer/trace/filter.h"
+#include "consumer/report/losses/losses.h"
+#include "consumer/report/totals/durations.h"
+#include "consumer/report/totals/profile.h"
+#include "consumer/report/totals/schedule.h"
 #include "consumer/trace/reader.h"
+#include "consumer/trace/slices/filter.h"
 
 struct tw_slice_row {
     struct tw_span name;

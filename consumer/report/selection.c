@@ -8,7 +8,7 @@
 
 #include "common/text/text.h"
 #include "common/text/units.h"
-#include "consumer/report/schedule.h"
+#include "consumer/report/totals/schedule.h"
 #include "consumer/trace/reader.h"
 
 enum {

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "common/base/error.h"
-#include "consumer/trace/filter.h"
+#include "consumer/trace/slices/filter.h"
 
 /* Lets one selection serve several traces, where a pattern has to match in only one of them.
  * Start from all zeros. */

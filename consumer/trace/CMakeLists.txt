@@ -1,4 +1,7 @@
 add_library(tw_trace STATIC
-  alignment.c clocks.c filter.c kernel.c model.c reader.c records.c samples.c sequence.c
-  slices.c table.c timeline.c)
+  model/alignment.c model/clocks.c model/model.c model/table.c
+  packets/records.c packets/samples.c packets/sequence.c
+  kernel/kernel.c kernel/timeline.c
+  slices/filter.c slices/slices.c
+  reader.c)
 target_link_libraries(tw_trace PUBLIC tw_common PRIVATE PkgConfig::zlib PkgConfig::zstd)

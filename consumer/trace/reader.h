@@ -5,9 +5,9 @@
 #pragma once
 
 #include "common/base/bytes.h"
-#include "consumer/trace/kernel.h"
-#include "consumer/trace/records.h"
-#include "consumer/trace/sequence.h"
+#include "consumer/trace/kernel/kernel.h"
+#include "consumer/trace/packets/records.h"
+#include "consumer/trace/packets/sequence.h"
 
 /* Each function returns 0, or a negative errno to stop. All but the first may be NULL. */
 struct tw_trace_visitor {

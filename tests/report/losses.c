@@ -1,5 +1,5 @@
 /* What the report says was lost, and how it reads on after a loss. */
-#include "consumer/report/losses.h"
+#include "consumer/report/losses/losses.h"
 #include "common/wire/message.h"
 #include "tests/report/builder.h"
 

@@ -1,7 +1,7 @@
 /* A trace that the user named, for the commands that read files. */
 #pragma once
 
-#include "consumer/trace/records.h"
+#include "consumer/trace/packets/records.h"
 
 struct tw_input {
     int fd; /* the caller closes it */

@@ -12,7 +12,7 @@
 #include "consumer/cli/support/progress.h"
 #include "consumer/export/export.h"
 #include "consumer/merge/scratch.h"
-#include "consumer/report/trace_losses.h"
+#include "consumer/report/losses/trace_losses.h"
 
 struct job {
     const struct tw_export_request *request;

@@ -5,7 +5,7 @@
 #include "consumer/cli/config/file.h"
 #include "consumer/cli/support/fields.h"
 #include "consumer/cli/support/message.h"
-#include "consumer/trace/records.h"
+#include "consumer/trace/packets/records.h"
 #include "proto/perfetto/data_source_descriptor.pb.h"
 #include "proto/perfetto/service_state.pb.h"
 #include "proto/perfetto/trace_stats.pb.h"

@@ -1,7 +1,7 @@
 /* How a recording is going and how it went, from the session's statistics. */
 #pragma once
 
-#include "consumer/report/losses.h"
+#include "consumer/report/losses/losses.h"
 
 /* All zeros is a session of which nothing is known. */
 struct tw_summary {

@@ -1,5 +1,5 @@
 /* A comparison for people: a table for each verdict, with the worst news first. */
-#include "consumer/report/tables.h"
+#include "consumer/report/print/tables.h"
 
 #include <inttypes.h>
 
