@@ -1,5 +1,8 @@
 # Built only on request; see docs/performance.md.
-add_executable(bench-tracewire EXCLUDE_FROM_ALL harness.c tracewire_loops.c)
+add_executable(bench-cpu EXCLUDE_FROM_ALL system/cpu.c)
+target_link_libraries(bench-cpu PRIVATE tw_common)
+
+add_executable(bench-tracewire EXCLUDE_FROM_ALL events/harness.c events/tracewire_loops.c)
 target_link_libraries(bench-tracewire PRIVATE tw_sdk Threads::Threads)
 
 add_executable(bench-buffer EXCLUDE_FROM_ALL buffer.c)
@@ -7,7 +10,7 @@ target_link_libraries(bench-buffer PRIVATE tw_service)
 
 pkg_check_modules(lttng IMPORTED_TARGET lttng-ust)
 if(lttng_FOUND)
-  add_executable(bench-lttng EXCLUDE_FROM_ALL harness.c lttng_loops.c)
+  add_executable(bench-lttng EXCLUDE_FROM_ALL events/harness.c events/lttng_loops.c)
   target_link_libraries(bench-lttng PRIVATE PkgConfig::lttng Threads::Threads ${CMAKE_DL_LIBS})
 endif()
 

@@ -1,39 +1,161 @@
-# Medians of lines that read: case, tracer, thread ns, process ns, and perhaps events stored.
-
-function insert(column, key, value,    i) {
-  for (i = runs[key]; i > 1 && sorted[column, key, i - 1] > value; i--)
-    sorted[column, key, i] = sorted[column, key, i - 1]
-  sorted[column, key, i] = value
+# Prints a table for each row of tests/bench/run, from the lines that `library` records:
+#
+#   ROW ROUND value MEASURE SUBJECT VALUE UNIT STORED
+#   ROW ROUND ratio MEASURE A B RELATION TARGET
+#   ROW ROUND bound MEASURE SUBJECT "" RELATION TARGET
+#   ROW ROUND note TEXT
+BEGIN {
+    FS = "\t"
+    LINE = "  %-30s %10s %-9s %19s %8s  %s"
 }
 
-function median(column, key,    n) {
-  n = runs[key]
-  return (sorted[column, key, int((n + 1) / 2)] + sorted[column, key, int(n / 2) + 1]) / 2
+# Lists keep the order in which their items first came.
+function enlist(list, item) {
+    if (!((list, item) in is_listed))
+        items[list, ++n_items[list]] = item
+    is_listed[list, item]
 }
 
 {
-  key = $1 " " $2
-  if (++runs[key] == 1)
-    keys[++n_keys] = key
-  insert("thread", key, $3 + 0)
-  insert("process", key, $4 + 0)
-  if (NF > 4)
-    stored[key] += $5
+    enlist("rows", $1)
+    if ($2 > n_rounds)
+        n_rounds = $2
+}
+
+$3 == "note" { enlist($1 " notes", $4) }
+
+$3 == "value" {
+    enlist($1 " measures", $4)
+    enlist($1 SUBSEP $4 " subjects", $5)
+    series = $1 SUBSEP $4 ":" $5
+    sum[series, $2] += $6
+    n_summed[series, $2]++
+    unit[series] = $7
+    if ($8 != "") {
+        stored_sum[series] += $8
+        n_stored[series]++
+    }
+}
+
+$3 == "ratio" || $3 == "bound" {
+    enlist($1 " measures", $4)
+    enlist($1 SUBSEP $4 " checks", $5 FS $6 FS $7 FS $8)
+}
+
+function series_of(row, measure, subject) {
+    return (row SUBSEP measure ":" subject) in unit ? row SUBSEP measure ":" subject \
+                                                    : row SUBSEP subject
+}
+
+function value_in(series, round) {
+    return sum[series, round] / n_summed[series, round]
+}
+
+# Fills `sorted` with each round's value of a, or of a / b, and returns how many there are.
+function gather(a, b,    round, n, value, i) {
+    for (round = 1; round <= n_rounds; round++) {
+        if (!((a, round) in sum) || (b != "" && !((b, round) in sum && value_in(b, round) != 0)))
+            continue
+        value = value_in(a, round) / (b == "" ? 1 : value_in(b, round))
+        for (i = n++; i > 0 && sorted[i] > value; i--)
+            sorted[i + 1] = sorted[i]
+        sorted[i + 1] = value
+    }
+    return n
+}
+
+function median(n) {
+    return (sorted[int((n + 1) / 2)] + sorted[int(n / 2) + 1]) / 2
+}
+
+function figure(x,    size) {
+    size = x < 0 ? -x : x
+    return sprintf(size >= 1000 || x == int(x) ? "%.0f" : size >= 100 ? "%.1f" : \
+                   size >= 1 ? "%.2f" : "%.3g", x)
+}
+
+# The mean of the rounds, rounded down, so that 100% means every event of every round.
+function stored_share(series) {
+    if (!(series in n_stored))
+        return ""
+    return sprintf("%.2f%%", int(10000 * stored_sum[series] / n_stored[series]) / 100)
+}
+
+function lost_some(series) {
+    return series in n_stored && stored_sum[series] < n_stored[series]
+}
+
+function print_line(label, n, its_unit, stored, verdict,    line) {
+    line = sprintf(LINE, label, n ? figure(median(n)) : "-", its_unit,
+                   n ? figure(sorted[1]) " to " figure(sorted[n]) : "", stored, verdict)
+    sub(/ +$/, "", line)
+    print line
+}
+
+function meets(value, relation, target) {
+    return relation == "<=" ? value <= target + 0 : value >= target + 0
+}
+
+function judge(n, is_ratio, relation, target,    i, n_met, holds) {
+    n_targets++
+    if (n == 0)
+        return "not measured"
+    for (i = 1; i <= n; i++)
+        n_met += meets(sorted[i], relation, target)
+    holds = is_ratio ? meets(median(n), relation, target) : n_met == n
+    n_held += holds
+    n_missed += !holds
+    return sprintf("%s (met in %d of %d)", holds ? "holds" : "MISSED", n_met, n)
+}
+
+function print_check(row, measure, check,    part, a, b, n, verdict) {
+    split(check, part, FS)
+    a = series_of(row, measure, part[1])
+    b = part[2] == "" ? "" : series_of(row, measure, part[2])
+    n = gather(a, b)
+    if (part[3] != "")
+        verdict = part[3] " " part[4] " " judge(n, b != "", part[3], part[4])
+    if (verdict ~ /holds/ && (lost_some(a) || lost_some(b)))
+        verdict = verdict ", but events were lost"
+    if (b == "")
+        print_line(part[1], n, n ? unit[a] : "", stored_share(a), verdict)
+    else if (n || verdict != "")
+        print_line(part[1] " / " part[2], n, "times", "", verdict)
+}
+
+function has_bound(checks, subject,    i) {
+    for (i = 1; i <= n_items[checks]; i++)
+        if (index(items[checks, i], subject FS FS) == 1)
+            return 1
+    return 0
+}
+
+function print_measure(row, measure,    subjects, checks, i, subject, series) {
+    print measure
+    subjects = row SUBSEP measure " subjects"
+    checks = row SUBSEP measure " checks"
+    for (i = 1; i <= n_items[subjects]; i++) {
+        subject = items[subjects, i]
+        series = series_of(row, measure, subject)
+        if (!has_bound(checks, subject))
+            print_line(subject, gather(series, ""), unit[series], stored_share(series), "")
+    }
+    for (i = 1; i <= n_items[checks]; i++)
+        print_check(row, measure, items[checks, i])
+}
+
+function print_row(row,    i) {
+    printf "%-32s %10s %-9s %19s %8s  %s\n", "== " row, "median", "", "range", "stored", "target"
+    for (i = 1; i <= n_items[row " measures"]; i++)
+        print_measure(row, items[row " measures", i])
+    for (i = 1; i <= n_items[row " notes"]; i++)
+        print "Note: " items[row " notes", i]
+    print ""
 }
 
 END {
-  row = "%-15s %-10s %9s %16s %10s %8s %10s %13s\n"
-  printf row, "case", "tracer", "thread ns", "range", "process ns", "stored", "/ counter", "lttng / this"
-  for (k = 1; k <= n_keys; k++) {
-    key = keys[k]
-    split(key, part, " ")
-    cost = median("thread", key)
-    peer = part[1] " lttng"
-    printf row, part[1], part[2], sprintf("%.2f", cost),
-      sprintf("%.2f-%.2f", sorted["thread", key, 1], sorted["thread", key, runs[key]]),
-      sprintf("%.2f", median("process", key)),
-      key in stored ? sprintf("%.2f%%", 100 * stored[key] / runs[key] / events) : "-",
-      sprintf("%.2f", cost / median("thread", "counter-read -")),
-      peer in runs ? sprintf("%.1f", median("thread", peer) / cost) : "-"
-  }
+    for (r = 1; r <= n_items["rows"]; r++)
+        print_row(items["rows", r])
+    printf "Targets: %d held, %d missed, %d not measured\n", n_held, n_missed,
+           n_targets - n_held - n_missed
 }

@@ -1,8 +1,8 @@
 #define LTTNG_UST_TRACEPOINT_CREATE_PROBES
 #define LTTNG_UST_TRACEPOINT_DEFINE
-#include "tests/bench/lttng_events.h"
+#include "tests/bench/events/lttng_events.h"
 
-#include "tests/bench/harness.h"
+#include "tests/bench/events/harness.h"
 
 /* LTTng-UST has registered before main(). */
 bool bench_connect(void) {

@@ -2,7 +2,7 @@
 #undef LTTNG_UST_TRACEPOINT_PROVIDER
 #define LTTNG_UST_TRACEPOINT_PROVIDER bench
 #undef LTTNG_UST_TRACEPOINT_INCLUDE
-#define LTTNG_UST_TRACEPOINT_INCLUDE "tests/bench/lttng_events.h"
+#define LTTNG_UST_TRACEPOINT_INCLUDE "tests/bench/events/lttng_events.h"
 
 #if !defined(BENCH_LTTNG_EVENTS_H) || defined(LTTNG_UST_TRACEPOINT_HEADER_MULTI_READ)
 #define BENCH_LTTNG_EVENTS_H

@@ -1,6 +1,6 @@
 #include <tracewire.h>
 
-#include "tests/bench/harness.h"
+#include "tests/bench/events/harness.h"
 
 bool bench_connect(void) {
     return tw_init(NULL) == 0 && TW_ENABLED("bench");
