@@ -6,13 +6,10 @@ add_executable(tracewire
   attach/agent.c
   attach/choice.c
   attach/commands.c
-  attach/preload.c
   catalog/audit.c
   catalog/entry.c
   catalog/get.c
   catalog/list.c
-  catalog/lookup.c
-  catalog/moment.c
   catalog/remove.c
   catalog/show.c
   config/check.c
@@ -20,6 +17,15 @@ add_executable(tracewire
   config/flags.c
   config/request.c
   config/system.c
+  daemon/lookup.c
+  daemon/outage.c
+  daemon/service.c
+  daemon/transfer.c
+  daemon/triggers.c
+  doctor/command.c
+  doctor/finding.c
+  doctor/kernel.c
+  doctor/service.c
   live/bridge.c
   live/collect.c
   live/metrics.c
@@ -31,37 +37,36 @@ add_executable(tracewire
   main.c
   process/background.c
   process/held.c
+  process/preload.c
   process/probes.c
   process/resolver.c
   process/signals.c
   process/watched.c
   record/flags.c
-  record/outage.c
   record/profile.c
   record/record.c
-  record/recording.c
-  record/snapshots.c
+  record/session/companions.c
+  record/session/loop.c
+  record/session/recording.c
+  record/session/snapshots.c
   summary/categories.c
   summary/sources.c
   summary/statistics.c
   summary/summary.c
-  support/json.c
   support/message.c
+  support/moment.c
   support/output.c
+  support/print/json.c
+  support/print/table.c
   support/progress.c
-  support/service.c
-  support/table.c
-  support/triggers.c
   support/usage.c
 )
 target_link_libraries(tracewire PRIVATE tw_consumer tw_inject tw_merge tw_report tw_config tw_common
   PkgConfig::jansson)
 add_subdirectory(cert)
-add_subdirectory(doctor)
 add_subdirectory(export)
 add_subdirectory(fleet)
 add_subdirectory(open)
-add_subdirectory(record)
 add_dependencies(tracewire tracewire-probes)
 if(TRACEWIRE_PROFILER)
   add_dependencies(tracewire tw_agent)

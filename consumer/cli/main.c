@@ -7,8 +7,8 @@
 #include "common/text/suggest.h"
 #include "common/text/text.h"
 #include "consumer/cli/commands.h"
+#include "consumer/cli/daemon/service.h"
 #include "consumer/cli/support/message.h"
-#include "consumer/cli/support/service.h"
 #include "consumer/cli/support/usage.h"
 
 #define ON_A_PROCESS "acts on a process of this machine; run it on the other one, as through ssh"

@@ -14,7 +14,7 @@
 
 #include "common/base/clock.h"
 #include "common/base/random.h"
-#include "consumer/fleet/bus/record.h"
+#include "consumer/fleet/bus/jetstream/record.h"
 
 enum {
     PATIENCE_MS = 300000,

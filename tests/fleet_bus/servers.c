@@ -1,11 +1,11 @@
 /* The bus against real servers: the shipped permissions, credentials, TLS and each failure. */
 #include <signal.h>
 
-#include "consumer/fleet/bus/api.h"
-#include "consumer/fleet/bus/clock.h"
-#include "consumer/fleet/bus/record.h"
+#include "consumer/fleet/bus/jetstream/api.h"
+#include "consumer/fleet/bus/jetstream/clock.h"
+#include "consumer/fleet/bus/jetstream/record.h"
+#include "consumer/fleet/bus/jetstream/streams.h"
 #include "consumer/fleet/bus/request.h"
-#include "consumer/fleet/bus/streams.h"
 #include "tests/fleet_rig/rig.h"
 
 static struct tw_error error;

@@ -4,9 +4,9 @@
 #include <signal.h>
 
 #include "common/ipc/socket.h"
-#include "consumer/fleet/bus/api.h"
-#include "consumer/fleet/bus/record.h"
-#include "consumer/fleet/bus/streams.h"
+#include "consumer/fleet/bus/jetstream/api.h"
+#include "consumer/fleet/bus/jetstream/record.h"
+#include "consumer/fleet/bus/jetstream/streams.h"
 
 /* The socket stays bound. SO_REUSEADDR lets a server listen beside it. */
 unsigned tw_reserve_port(void) {

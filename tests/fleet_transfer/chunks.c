@@ -3,8 +3,8 @@
 #include <signal.h>
 
 #include "common/base/random.h"
-#include "consumer/fleet/bus/api.h"
-#include "consumer/fleet/bus/streams.h"
+#include "consumer/fleet/bus/jetstream/api.h"
+#include "consumer/fleet/bus/jetstream/streams.h"
 #include "consumer/fleet/transfer/chunk.h"
 #include "consumer/fleet/transfer/download.h"
 #include "consumer/fleet/transfer/upload.h"

@@ -3,9 +3,9 @@
 #include <limits.h>
 #include <poll.h>
 
-#include "consumer/fleet/bus/api.h"
-#include "consumer/fleet/bus/record.h"
-#include "consumer/fleet/bus/streams.h"
+#include "consumer/fleet/bus/jetstream/api.h"
+#include "consumer/fleet/bus/jetstream/record.h"
+#include "consumer/fleet/bus/jetstream/streams.h"
 #include "tests/cli/rig.h"
 #include "tests/fleet_rig/rig.h"
 #include "tests/links/proxy.h"

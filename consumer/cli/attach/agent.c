@@ -7,8 +7,8 @@
 
 #include "common/base/clock.h"
 #include "common/ipc/socket.h"
+#include "consumer/cli/daemon/service.h"
 #include "consumer/cli/process/probes.h"
-#include "consumer/cli/support/service.h"
 
 enum {
     ANSWER_MS = 3000,

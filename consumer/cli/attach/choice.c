@@ -7,7 +7,7 @@
 #include <sys/wait.h>
 
 #include "consumer/cli/attach/agent.h"
-#include "consumer/cli/attach/preload.h"
+#include "consumer/cli/process/preload.h"
 #include "consumer/cli/process/probes.h"
 #include "consumer/cli/process/watched.h"
 

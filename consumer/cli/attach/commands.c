@@ -3,8 +3,8 @@
 
 #include "common/ipc/socket.h"
 #include "consumer/cli/attach/agent.h"
-#include "consumer/cli/catalog/lookup.h"
 #include "consumer/cli/config/file.h"
+#include "consumer/cli/daemon/lookup.h"
 #include "consumer/cli/support/message.h"
 #include "consumer/inject/inject.h"
 

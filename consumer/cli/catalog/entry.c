@@ -5,7 +5,7 @@
 #include "common/base/bytes.h"
 #include "common/base/clock.h"
 #include "common/text/units.h"
-#include "consumer/cli/support/json.h"
+#include "consumer/cli/support/print/json.h"
 
 bool tw_entry_is_waiting(const tracewire_CatalogSession *session) {
     return session->is_resumable && tw_span_is(session->state, "interrupted");

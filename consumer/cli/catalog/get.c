@@ -4,9 +4,9 @@
 #include "common/text/units.h"
 #include "consumer/cli/catalog/actions.h"
 #include "consumer/cli/catalog/entry.h"
-#include "consumer/cli/catalog/lookup.h"
+#include "consumer/cli/daemon/lookup.h"
+#include "consumer/cli/daemon/transfer.h"
 #include "consumer/cli/process/resolver.h"
-#include "consumer/cli/record/transfer.h"
 #include "consumer/cli/summary/summary.h"
 #include "consumer/cli/support/message.h"
 

@@ -1,6 +1,6 @@
 /* tracewire sessions rm: deletes sessions from the catalog. */
 #include "consumer/cli/catalog/actions.h"
-#include "consumer/cli/catalog/lookup.h"
+#include "consumer/cli/daemon/lookup.h"
 #include "consumer/cli/support/message.h"
 
 static const struct tw_usage usage = {

@@ -5,11 +5,11 @@
 #include "common/text/units.h"
 #include "consumer/cli/catalog/actions.h"
 #include "consumer/cli/catalog/entry.h"
-#include "consumer/cli/catalog/lookup.h"
+#include "consumer/cli/daemon/lookup.h"
 #include "consumer/cli/summary/statistics.h"
-#include "consumer/cli/support/json.h"
 #include "consumer/cli/support/message.h"
-#include "consumer/cli/support/table.h"
+#include "consumer/cli/support/print/json.h"
+#include "consumer/cli/support/print/table.h"
 
 enum {
     FLAG_JSON = TW_FLAG_LONG_ONLY

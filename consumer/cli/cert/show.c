@@ -6,9 +6,9 @@
 #include "consumer/cli/cert/authority.h"
 #include "consumer/cli/cert/folder.h"
 #include "consumer/cli/cert/revocations.h"
-#include "consumer/cli/support/json.h"
 #include "consumer/cli/support/message.h"
-#include "consumer/cli/support/table.h"
+#include "consumer/cli/support/print/json.h"
+#include "consumer/cli/support/print/table.h"
 #include "consumer/cli/support/usage.h"
 
 enum {

@@ -8,10 +8,10 @@
 #include "common/wire/writer.h"
 #include "consumer/cli/commands.h"
 #include "consumer/cli/config/file.h"
+#include "consumer/cli/daemon/service.h"
 #include "consumer/cli/summary/summary.h"
 #include "consumer/cli/support/fields.h"
 #include "consumer/cli/support/message.h"
-#include "consumer/cli/support/service.h"
 #include "consumer/cli/support/usage.h"
 
 /* ---- Explaining ---- */

@@ -6,8 +6,8 @@
 #include "common/wire/reader.h"
 #include "common/wire/writer.h"
 #include "consumer/cli/config/system.h"
+#include "consumer/cli/daemon/service.h"
 #include "consumer/cli/support/fields.h"
-#include "consumer/cli/support/service.h"
 
 enum {
     DEFAULT_BUFFER_KIB = 64 * 1024,

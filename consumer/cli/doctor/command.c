@@ -1,8 +1,8 @@
 /* tracewire doctor: what works on this machine, and how to fix what does not. */
 #include "consumer/cli/commands.h"
 #include "consumer/cli/doctor/checks.h"
-#include "consumer/cli/support/json.h"
 #include "consumer/cli/support/message.h"
+#include "consumer/cli/support/print/json.h"
 #include "consumer/cli/support/usage.h"
 
 enum {

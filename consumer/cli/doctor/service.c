@@ -1,5 +1,5 @@
 /* The checks of our own programs: the daemon's sockets, the probes and the state folder. */
-#include "consumer/cli/support/service.h"
+#include "consumer/cli/daemon/service.h"
 
 #include <fcntl.h>
 #include <libgen.h>

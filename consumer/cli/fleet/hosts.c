@@ -5,9 +5,9 @@
 #include "consumer/cli/catalog/entry.h"
 #include "consumer/cli/fleet/actions.h"
 #include "consumer/cli/fleet/support/follow.h"
-#include "consumer/cli/support/json.h"
 #include "consumer/cli/support/message.h"
-#include "consumer/cli/support/table.h"
+#include "consumer/cli/support/print/json.h"
+#include "consumer/cli/support/print/table.h"
 
 static const struct tw_usage usage = {
     .name = "fleet hosts",

@@ -5,8 +5,8 @@
 #include "consumer/cli/fleet/actions.h"
 #include "consumer/cli/fleet/link.h"
 #include "consumer/cli/support/message.h"
-#include "consumer/cli/support/table.h"
-#include "consumer/fleet/bus/streams.h"
+#include "consumer/cli/support/print/table.h"
+#include "consumer/fleet/bus/jetstream/streams.h"
 
 enum {
     FLAG_REPLICAS = TW_FLAG_AFTER_LINK,

@@ -4,11 +4,11 @@
 #include <poll.h>
 
 #include "common/base/clock.h"
-#include "consumer/cli/catalog/lookup.h"
 #include "consumer/cli/commands.h"
+#include "consumer/cli/daemon/lookup.h"
+#include "consumer/cli/daemon/transfer.h"
 #include "consumer/cli/live/target.h"
 #include "consumer/cli/process/resolver.h"
-#include "consumer/cli/record/transfer.h"
 #include "consumer/cli/summary/sources.h"
 #include "consumer/cli/summary/summary.h"
 #include "consumer/cli/support/message.h"

@@ -3,8 +3,8 @@
 #include "consumer/cli/commands.h"
 #include "consumer/cli/live/target.h"
 #include "consumer/cli/summary/statistics.h"
-#include "consumer/cli/support/json.h"
 #include "consumer/cli/support/message.h"
+#include "consumer/cli/support/print/json.h"
 
 enum {
     FLAG_JSON = TW_FLAG_LONG_ONLY

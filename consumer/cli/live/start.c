@@ -2,10 +2,10 @@
 #include "common/wire/writer.h"
 #include "consumer/cli/commands.h"
 #include "consumer/cli/config/flags.h"
+#include "consumer/cli/daemon/service.h"
 #include "consumer/cli/summary/sources.h"
 #include "consumer/cli/summary/summary.h"
 #include "consumer/cli/support/message.h"
-#include "consumer/cli/support/service.h"
 #include "proto/tracewire/owned.pb.h"
 
 enum {

@@ -4,7 +4,7 @@
 
 #include "common/base/clock.h"
 #include "common/text/suggest.h"
-#include "consumer/cli/catalog/lookup.h"
+#include "consumer/cli/daemon/lookup.h"
 #include "consumer/cli/support/fields.h"
 #include "consumer/cli/support/message.h"
 #include "proto/perfetto/service_state.pb.h"

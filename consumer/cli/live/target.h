@@ -1,7 +1,7 @@
 /* The running session that a command names, and a connection to its daemon. */
 #pragma once
 
-#include "consumer/cli/support/service.h"
+#include "consumer/cli/daemon/service.h"
 
 #define TW_ABOUT_NAME "NAME is its unique_session_name, or the id that 'tracewire status' shows."
 

@@ -1,8 +1,8 @@
 /* tracewire trigger: tells the daemon's sessions that something has happened. */
 #include "common/wire/writer.h"
 #include "consumer/cli/commands.h"
+#include "consumer/cli/daemon/triggers.h"
 #include "consumer/cli/support/message.h"
-#include "consumer/cli/support/triggers.h"
 #include "consumer/cli/support/usage.h"
 
 enum {

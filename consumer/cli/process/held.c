@@ -10,7 +10,7 @@
 
 #include "common/ipc/socket.h"
 #include "common/text/text.h"
-#include "consumer/cli/attach/preload.h"
+#include "consumer/cli/process/preload.h"
 
 /* Returns a positive errno. execvp() would give a program for another machine to the shell. */
 static int execute(char *const *argv) {

@@ -1,9 +1,9 @@
 #include "consumer/cli/record/flags.h"
 
 #include "consumer/cli/config/flags.h"
-#include "consumer/cli/record/outage.h"
+#include "consumer/cli/daemon/outage.h"
+#include "consumer/cli/daemon/service.h"
 #include "consumer/cli/support/output.h"
-#include "consumer/cli/support/service.h"
 #include "consumer/cli/support/usage.h"
 
 enum {

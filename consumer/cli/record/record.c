@@ -11,12 +11,12 @@
 #include "common/base/clock.h"
 #include "common/text/units.h"
 #include "common/wire/reader.h"
-#include "consumer/cli/catalog/lookup.h"
 #include "consumer/cli/commands.h"
+#include "consumer/cli/daemon/lookup.h"
+#include "consumer/cli/daemon/triggers.h"
 #include "consumer/cli/process/signals.h"
-#include "consumer/cli/record/recording.h"
+#include "consumer/cli/record/session/recording.h"
 #include "consumer/cli/support/message.h"
-#include "consumer/cli/support/triggers.h"
 #include "consumer/report/report.h"
 
 enum {

@@ -4,8 +4,8 @@
 
 #include "common/text/suggest.h"
 #include "consumer/cli/config/file.h"
+#include "consumer/cli/daemon/service.h"
 #include "consumer/cli/support/message.h"
-#include "consumer/cli/support/service.h"
 #include "proto/perfetto/config/trace_config.pb.h"
 #include "proto/perfetto/consumer_port.pb.h"
 #include "proto/perfetto/data_source_descriptor.pb.h"

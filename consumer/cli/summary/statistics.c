@@ -4,8 +4,8 @@
 
 #include "common/text/text.h"
 #include "common/text/units.h"
-#include "consumer/cli/support/json.h"
-#include "consumer/cli/support/table.h"
+#include "consumer/cli/support/print/json.h"
+#include "consumer/cli/support/print/table.h"
 #include "consumer/report/report.h"
 
 static json_t *describe_buffer(const perfetto_BufferStats *buffer) {

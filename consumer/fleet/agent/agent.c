@@ -7,7 +7,7 @@
 
 #include "common/base/random.h"
 #include "consumer/fleet/agent/model.h"
-#include "consumer/fleet/bus/streams.h"
+#include "consumer/fleet/bus/jetstream/streams.h"
 
 enum {
     PATIENCE_MS = 5000, /* short, since no task advances meanwhile and each tries again */

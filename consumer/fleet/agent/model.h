@@ -14,7 +14,7 @@
 #include "consumer/fleet/agent/agent.h"
 #include "consumer/fleet/agent/daemon.h"
 #include "consumer/fleet/agent/ledger.h"
-#include "consumer/fleet/bus/record.h"
+#include "consumer/fleet/bus/jetstream/record.h"
 
 #define TW_NEVER UINT64_MAX
 

@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "consumer/fleet/agent/model.h"
-#include "consumer/fleet/bus/streams.h"
+#include "consumer/fleet/bus/jetstream/streams.h"
 #include "consumer/fleet/selector.h"
 
 #define ORDER(name) tracewire_FleetOrder_Kind_##name

@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "consumer/fleet/agent/model.h"
-#include "consumer/fleet/bus/clock.h"
+#include "consumer/fleet/bus/jetstream/clock.h"
 
 enum {
     FIRST_RETRY_MS = 50,

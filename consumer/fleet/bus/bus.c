@@ -9,7 +9,7 @@
 #include <utlist.h>
 
 #include "common/base/random.h"
-#include "consumer/fleet/bus/dial.h"
+#include "consumer/fleet/bus/dial/dial.h"
 #include "consumer/fleet/bus/request.h"
 
 enum {

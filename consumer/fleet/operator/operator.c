@@ -5,7 +5,7 @@
 #include <sys/utsname.h>
 
 #include "common/base/clock.h"
-#include "consumer/fleet/bus/streams.h"
+#include "consumer/fleet/bus/jetstream/streams.h"
 
 int tw_operator_init(struct tw_operator *self, const struct tw_bus_options *options,
                      struct tw_error *error) {

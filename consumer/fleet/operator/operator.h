@@ -2,8 +2,8 @@
  * operator keeps nothing, so any machine can go on with a job that another began. */
 #pragma once
 
-#include "consumer/fleet/bus/clock.h"
-#include "consumer/fleet/bus/record.h"
+#include "consumer/fleet/bus/jetstream/clock.h"
+#include "consumer/fleet/bus/jetstream/record.h"
 
 struct tw_operator {
     struct tw_bus *bus;

@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "common/base/clock.h"
-#include "consumer/fleet/bus/streams.h"
+#include "consumer/fleet/bus/jetstream/streams.h"
 
 enum {
     FIRST_ANSWER_MS = 5000, /* after the latest other host's, so that it allows for a busy fleet */

@@ -1,7 +1,7 @@
 #include "consumer/fleet/operator/roster.h"
 
 #include "common/base/clock.h"
-#include "consumer/fleet/bus/streams.h"
+#include "consumer/fleet/bus/jetstream/streams.h"
 #include "consumer/fleet/selector.h"
 
 enum {

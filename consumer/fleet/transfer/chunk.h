@@ -3,7 +3,7 @@
 
 #include <zstd.h>
 
-#include "consumer/fleet/bus/record.h"
+#include "consumer/fleet/bus/jetstream/record.h"
 
 enum {
     TW_CHUNK_MAX_BYTES = 1000 * 1024 /* which fits a record even if it does not compress */

@@ -2,7 +2,7 @@
  * Repeated chunks and those of other uploads are passed over. */
 #pragma once
 
-#include "consumer/fleet/bus/record.h"
+#include "consumer/fleet/bus/jetstream/record.h"
 
 /* Writes the trace to `fd`, which may be a pipe. Trust what was written only after a success. Fails
  * with -EBADMSG if a chunk is corrupt or missing, and -EPROTONOSUPPORT if it is from a later

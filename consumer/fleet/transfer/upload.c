@@ -6,7 +6,7 @@
 
 #include "common/base/checksum.h"
 #include "common/base/random.h"
-#include "consumer/fleet/bus/streams.h"
+#include "consumer/fleet/bus/jetstream/streams.h"
 #include "consumer/fleet/transfer/checkpoint.h"
 #include "consumer/fleet/transfer/chunk.h"
 #include "consumer/fleet/transfer/spool.h"

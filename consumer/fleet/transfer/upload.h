@@ -3,7 +3,7 @@
  * the upload has got. These calls block, and make their own connection to the daemon. */
 #pragma once
 
-#include "consumer/fleet/bus/record.h"
+#include "consumer/fleet/bus/jetstream/record.h"
 
 /* Called after each chunk, and ten times a second while the cap holds one back. Returns false to
  * give up. */

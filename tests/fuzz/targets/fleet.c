@@ -1,6 +1,6 @@
 /* What a fleet's streams hold: a subject, a time, and a record as each of its messages. */
 #include "common/base/checksum.h"
-#include "consumer/fleet/bus/api.h"
+#include "consumer/fleet/bus/jetstream/api.h"
 #include "consumer/fleet/selector.h"
 #include "consumer/fleet/transfer/chunk.h"
 #include "tests/fuzz/files/sketch.h"

@@ -4,8 +4,8 @@
 
 #include "consumer/cli/fleet/support/board.h"
 #include "consumer/cli/process/signals.h"
-#include "consumer/cli/support/json.h"
 #include "consumer/cli/support/message.h"
+#include "consumer/cli/support/print/json.h"
 
 enum {
     POLL_MS = 20

@@ -1,4 +1,4 @@
-#include "consumer/cli/support/json.h"
+#include "consumer/cli/support/print/json.h"
 
 #include "common/text/text.h"
 #include "consumer/cli/support/message.h"

@@ -1,9 +1,9 @@
-#include "consumer/fleet/bus/clock.h"
+#include "consumer/fleet/bus/jetstream/clock.h"
 
 #include "common/base/clock.h"
 #include "common/wire/message.h"
-#include "consumer/fleet/bus/api.h"
-#include "consumer/fleet/bus/streams.h"
+#include "consumer/fleet/bus/jetstream/api.h"
+#include "consumer/fleet/bus/jetstream/streams.h"
 
 enum {
     N_PROBES = 8,

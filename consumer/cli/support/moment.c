@@ -1,4 +1,4 @@
-#include "consumer/cli/catalog/moment.h"
+#include "consumer/cli/support/moment.h"
 
 #include "common/base/clock.h"
 #include "common/text/units.h"

@@ -1,4 +1,4 @@
-#include "consumer/cli/attach/preload.h"
+#include "consumer/cli/process/preload.h"
 
 #include <fcntl.h>
 #include <link.h>

@@ -1,7 +1,7 @@
 /* Reaching the catalog, with or without a daemon, and finding one session in it. */
 #pragma once
 
-#include "consumer/cli/support/service.h"
+#include "consumer/cli/daemon/service.h"
 #include "proto/tracewire/catalog.pb.h"
 
 #define TW_ABOUT_ID "ID is an id that 'tracewire sessions' shows, or a name for the newest with it."

@@ -1,4 +1,4 @@
-#include "consumer/cli/record/transfer.h"
+#include "consumer/cli/daemon/transfer.h"
 
 #include <sys/stat.h>
 

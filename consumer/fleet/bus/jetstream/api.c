@@ -1,4 +1,4 @@
-#include "consumer/fleet/bus/api.h"
+#include "consumer/fleet/bus/jetstream/api.h"
 
 #include <ctype.h>
 #include <inttypes.h>

@@ -1,4 +1,4 @@
-#include "consumer/cli/support/table.h"
+#include "consumer/cli/support/print/table.h"
 
 #include <assert.h>
 #include <stdarg.h>

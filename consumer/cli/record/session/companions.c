@@ -1,11 +1,11 @@
-#include "consumer/cli/record/companions.h"
+#include "consumer/cli/record/session/companions.h"
 
 #include <errno.h>
 
 #include "common/base/clock.h"
 #include "common/sampling/fields.h"
 #include "consumer/cli/attach/agent.h"
-#include "consumer/cli/record/loop.h"
+#include "consumer/cli/record/session/loop.h"
 #include "consumer/cli/support/message.h"
 
 enum {

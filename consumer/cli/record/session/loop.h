@@ -2,7 +2,7 @@
  * begun is counted, so that a stage can wait for all of it. */
 #pragma once
 
-#include "consumer/cli/record/recording.h"
+#include "consumer/cli/record/session/recording.h"
 
 enum {
     TW_TICK_MS = 250

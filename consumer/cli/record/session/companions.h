@@ -1,7 +1,7 @@
 /* What a recording brings along and sends away again: the probes, the resolver and the agent. */
 #pragma once
 
-#include "consumer/cli/record/recording.h"
+#include "consumer/cli/record/session/recording.h"
 
 /* Without them the recording goes on, and is judged by what did run. */
 bool tw_recording_provide_probes(struct tw_recording *recording);

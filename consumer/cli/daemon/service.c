@@ -1,4 +1,4 @@
-#include "consumer/cli/support/service.h"
+#include "consumer/cli/daemon/service.h"
 
 #include <ctype.h>
 #include <limits.h>

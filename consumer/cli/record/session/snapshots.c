@@ -1,4 +1,4 @@
-#include "consumer/cli/record/snapshots.h"
+#include "consumer/cli/record/session/snapshots.h"
 
 #include <stdio.h>
 

@@ -1,8 +1,8 @@
-#include "consumer/fleet/bus/record.h"
+#include "consumer/fleet/bus/jetstream/record.h"
 
 #include <openssl/evp.h>
 
-#include "consumer/fleet/bus/api.h"
+#include "consumer/fleet/bus/jetstream/api.h"
 
 static const uint8_t prefix[] = {'T', 'W', 'F', TW_BUS_VERSION};
 

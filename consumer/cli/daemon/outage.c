@@ -1,4 +1,4 @@
-#include "consumer/cli/record/outage.h"
+#include "consumer/cli/daemon/outage.h"
 
 #include <inttypes.h>
 #include <poll.h>

@@ -1,10 +1,10 @@
-#include "consumer/fleet/bus/dial.h"
+#include "consumer/fleet/bus/dial/dial.h"
 
 #include <ctype.h>
 #include <stdio.h>
 #include <string.h>
 
-#include "consumer/fleet/bus/nkey.h"
+#include "consumer/fleet/bus/dial/nkey.h"
 
 #define URL_SEPARATORS ", \t\r\n"
 

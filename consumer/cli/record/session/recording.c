@@ -1,4 +1,4 @@
-#include "consumer/cli/record/recording.h"
+#include "consumer/cli/record/session/recording.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -7,15 +7,15 @@
 #include <sys/resource.h>
 
 #include "common/base/random.h"
-#include "consumer/cli/catalog/lookup.h"
+#include "consumer/cli/daemon/lookup.h"
+#include "consumer/cli/daemon/outage.h"
+#include "consumer/cli/daemon/service.h"
 #include "consumer/cli/process/background.h"
 #include "consumer/cli/process/signals.h"
 #include "consumer/cli/process/watched.h"
-#include "consumer/cli/record/companions.h"
-#include "consumer/cli/record/loop.h"
-#include "consumer/cli/record/outage.h"
+#include "consumer/cli/record/session/companions.h"
+#include "consumer/cli/record/session/loop.h"
 #include "consumer/cli/support/message.h"
-#include "consumer/cli/support/service.h"
 #include "proto/tracewire/ports.pb.h"
 
 enum {

@@ -2,9 +2,9 @@
  * own and saved as FILE.0, FILE.1 and so on, one at a time. The recording's loop drives it. */
 #pragma once
 
-#include "consumer/cli/record/outage.h"
+#include "consumer/cli/daemon/outage.h"
+#include "consumer/cli/daemon/service.h"
 #include "consumer/cli/support/output.h"
-#include "consumer/cli/support/service.h"
 
 struct tw_snapshots {
     char stem[PATH_MAX]; /* empty if the session takes none */

@@ -2,7 +2,7 @@
  * tried once. They may replace `*consumer` or, having said why, leave it NULL. */
 #pragma once
 
-#include "consumer/cli/record/outage.h"
+#include "consumer/cli/daemon/outage.h"
 
 struct tw_transfer {
     struct tw_consumer **consumer;

@@ -7,12 +7,12 @@
 #pragma once
 
 #include "consumer/cli/config/request.h"
+#include "consumer/cli/daemon/outage.h"
 #include "consumer/cli/process/held.h"
 #include "consumer/cli/process/probes.h"
 #include "consumer/cli/process/resolver.h"
 #include "consumer/cli/process/signals.h"
-#include "consumer/cli/record/outage.h"
-#include "consumer/cli/record/snapshots.h"
+#include "consumer/cli/record/session/snapshots.h"
 #include "consumer/cli/summary/categories.h"
 #include "consumer/cli/summary/sources.h"
 #include "consumer/cli/summary/summary.h"

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "common/base/backoff.h"
-#include "consumer/cli/support/service.h"
+#include "consumer/cli/daemon/service.h"
 
 #define TW_ABOUT_RECONNECT "With --remote, wait this long for a failed link; the default is 1m"
 

@@ -1,12 +1,12 @@
-#include "consumer/cli/support/triggers.h"
+#include "consumer/cli/daemon/triggers.h"
 
 #include <sys/time.h>
 
 #include "common/ipc/frame.h"
 #include "common/ipc/socket.h"
 #include "common/text/text.h"
+#include "consumer/cli/daemon/service.h"
 #include "consumer/cli/support/fields.h"
-#include "consumer/cli/support/service.h"
 #include "proto/perfetto/producer_port.pb.h"
 
 /* Perfetto's name, which a config's producer_name_regex may be written for. */

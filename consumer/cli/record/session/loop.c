@@ -1,4 +1,4 @@
-#include "consumer/cli/record/loop.h"
+#include "consumer/cli/record/session/loop.h"
 
 #include <errno.h>
 #include <poll.h>

@@ -1,4 +1,4 @@
-#include "consumer/cli/catalog/lookup.h"
+#include "consumer/cli/daemon/lookup.h"
 
 #include "common/text/text.h"
 #include "consumer/cli/support/message.h"

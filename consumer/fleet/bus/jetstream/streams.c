@@ -1,9 +1,9 @@
-#include "consumer/fleet/bus/streams.h"
+#include "consumer/fleet/bus/jetstream/streams.h"
 
 #include <stdio.h>
 
 #include "common/base/clock.h"
-#include "consumer/fleet/bus/api.h"
+#include "consumer/fleet/bus/jetstream/api.h"
 
 #define WEEK_MS (UINT64_C(7) * 24 * 3600 * 1000)
 

@@ -1,5 +1,5 @@
 /* Both forms are base 32 of a prefix, 32 bytes of key and a little-endian CRC-16/XMODEM. */
-#include "consumer/fleet/bus/nkey.h"
+#include "consumer/fleet/bus/dial/nkey.h"
 
 #include <openssl/evp.h>
 #include <stdint.h>

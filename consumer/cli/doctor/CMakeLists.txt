@@ -1,1 +1,0 @@
-target_sources(tracewire PRIVATE command.c finding.c kernel.c service.c)

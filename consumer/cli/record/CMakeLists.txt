@@ -1,1 +1,0 @@
-target_sources(tracewire PRIVATE companions.c loop.c transfer.c)
