@@ -6,7 +6,7 @@
 #   ROW ROUND note TEXT
 BEGIN {
     FS = "\t"
-    LINE = "  %-30s %10s %-9s %19s %8s  %s"
+    LINE = "  %-34s %10s %-9s %19s %8s  %s"
 }
 
 # Lists keep the order in which their items first came.
@@ -145,7 +145,7 @@ function print_measure(row, measure,    subjects, checks, i, subject, series) {
 }
 
 function print_row(row,    i) {
-    printf "%-32s %10s %-9s %19s %8s  %s\n", "== " row, "median", "", "range", "stored", "target"
+    printf "%-36s %10s %-9s %19s %8s  %s\n", "== " row, "median", "", "range", "stored", "target"
     for (i = 1; i <= n_items[row " measures"]; i++)
         print_measure(row, items[row " measures", i])
     for (i = 1; i <= n_items[row " notes"]; i++)

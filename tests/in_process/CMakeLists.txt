@@ -28,8 +28,5 @@ foreach(test IN ITEMS attach profile)
 endforeach()
 target_compile_definitions(in_process_attach PRIVATE PROFILER="$<TARGET_FILE:in_process_profiler>")
 
-# Built only on request, by tests/bench/agent.
-add_executable(bench-agent EXCLUDE_FROM_ALL ../bench/agent.c)
-
 # The agent samples at the kernel's tick, so its shares are only as good as the machine is quiet.
 set_tests_properties(in_process_attach in_process_profile PROPERTIES RUN_SERIAL ON)

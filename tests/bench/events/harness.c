@@ -15,7 +15,7 @@
 
 enum {
     MAX_THREADS = 64,
-    PACED_NS_PER_EVENT = 100,
+    PACED_NS_PER_EVENT = 99, /* just over 10 million a second, since it never runs ahead */
     PACED_TURNS_PER_STEP = 50,
 };
 

@@ -1,5 +1,7 @@
-/* bench-buffer FOLDER: what a buffer in a file there costs beside one in memory, and how fast it is
- * recovered beside memcpy. docs/performance.md gives the method. */
+/* bench-buffer [FOLDER]: stores chunks in a ring, in a file in that folder or else in memory.
+ * Prints the milliseconds of the first lap, its CPU time with the worker's, those of a later lap,
+ * and those of recovering the file, or else of a memcpy() of as much. */
+#include <err.h>
 #include <fcntl.h>
 #include <stdio.h>
 
@@ -13,7 +15,6 @@ enum {
     CHUNK_BYTES = (PACKET_BYTES + 1) * PACKETS_PER_CHUNK,
     N_SHARED_CHUNKS = 512,
     CHUNKS_PER_LAP = RING_BYTES / CHUNK_BYTES,
-    N_ROUNDS = 15,
 };
 
 enum figure {
@@ -27,10 +28,8 @@ enum figure {
 static uint8_t shared[N_SHARED_CHUNKS][CHUNK_BYTES];
 
 static void require(bool condition, const char *what) {
-    if (condition)
-        return;
-    fprintf(stderr, "bench-buffer: cannot %s\n", what);
-    exit(EXIT_FAILURE);
+    if (!condition)
+        errx(EXIT_FAILURE, "cannot %s", what);
 }
 
 static double cpu_ms(void) {
@@ -66,10 +65,12 @@ static double time_copy(void) {
     return cpu_ms() - began;
 }
 
-/* For a buffer in memory, the last figure is the copy. */
 static void measure(struct tw_loop *loop, int fd, double figures[N_FIGURES]) {
     uint32_t next_sequence_id = 0;
-    struct tw_buffer_options options = {RING_BYTES, TW_FILL_RING, &next_sequence_id, fd, NULL};
+    struct tw_buffer_options options = {.capacity = RING_BYTES,
+                                        .policy = TW_FILL_RING,
+                                        .next_sequence_id = &next_sequence_id,
+                                        .fd = fd};
     struct tw_buffer *buffer = NULL;
     require(tw_worker_new(&options.worker, loop) == 0 && tw_buffer_new(&buffer, &options) == 0,
             "make a buffer");
@@ -91,37 +92,16 @@ static void measure(struct tw_loop *loop, int fd, double figures[N_FIGURES]) {
     tw_buffer_free(buffer);
 }
 
-static int by_value(const void *left, const void *right) {
-    const double a = *(const double *)left, b = *(const double *)right;
-    return (a > b) - (a < b);
-}
-
-static double median(double rounds[N_ROUNDS][N_FIGURES], enum figure figure) {
-    double values[N_ROUNDS];
-    for (size_t i = 0; i < N_ROUNDS; i++)
-        values[i] = rounds[i][figure];
-    qsort(values, N_ROUNDS, sizeof *values, by_value);
-    return values[N_ROUNDS / 2];
-}
-
 int main(int argc, char **argv) {
     struct tw_loop loop = {0};
-    require(argc == 2 && tw_loop_init(&loop) == 0, "run without a folder, such as /dev/shm");
+    require(tw_loop_init(&loop) == 0, "make a loop");
     memset(shared, PACKET_BYTES, sizeof shared); /* each byte will do as a length */
-    double in_memory[N_ROUNDS][N_FIGURES], in_file[N_ROUNDS][N_FIGURES];
-    for (size_t round = 0; round < N_ROUNDS; round++) {
-        TW_AUTO_CLOSE int fd = open(argv[1], O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
-        require(fd >= 0, "make a file in that folder");
-        measure(&loop, -1, in_memory[round]);
-        measure(&loop, fd, in_file[round]);
-    }
-    static const char *const names[N_FIGURES] = {"ingest, first lap", "  CPU, with the worker",
-                                                 "ingest, later laps", "recovery beside memcpy"};
-    printf("%-24s %10s %10s %7s\n", "ms for 64 MiB", "memory", "file", "ratio");
-    for (enum figure figure = 0; figure < N_FIGURES; figure++) {
-        const double peer = median(in_memory, figure), ours = median(in_file, figure);
-        printf("%-24s %10.2f %10.2f %7.2f\n", names[figure], peer, ours, ours / peer);
-    }
+    TW_AUTO_CLOSE int fd = argc > 1 ? open(argv[1], O_TMPFILE | O_RDWR | O_CLOEXEC, 0600) : -1;
+    require(argc == 1 || fd >= 0, "make a file in that folder");
+    double figures[N_FIGURES];
+    measure(&loop, fd, figures);
+    for (enum figure figure = 0; figure < N_FIGURES; figure++)
+        printf("%.3f%c", figures[figure], figure + 1 < N_FIGURES ? ' ' : '\n');
     tw_loop_deinit(&loop);
     return EXIT_SUCCESS;
 }

@@ -1,4 +1,4 @@
-/* bench-agent: the target of tests/bench/agent. It does a fixed amount of work below 8 KiB of
+/* bench-agent: the target of the row `agent`. It does a fixed amount of work below 8 KiB of
  * stack, reading the clock all the while, and prints its elapsed seconds and the share of them that
  * was stolen from it: the gaps between two readings that are long enough to be an interruption.
  * Gaps so long that the thread must have lost its CPU are given apart. */

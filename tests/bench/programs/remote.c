@@ -1,4 +1,4 @@
-/* The parts of tests/bench/remote that a shell cannot do. All but the first print the bytes moved
+/* The parts of the row `remote` that a shell cannot do. All but the first print the bytes moved
  * and the seconds that took, without the time to connect.
  *
  *   bench-remote fill N_EVENTS TEXT_BYTES              writes events that carry so much text
@@ -159,7 +159,7 @@ int main(int argc, char **argv) {
         return stream(number_in(argv[2]), argv[3], argv[4]);
     const bool reads = strcmp(mode, "read") == 0;
     if (!(reads || strcmp(mode, "get") == 0) || (argc != 3 && argc != 5))
-        errx(2, "bad usage; see tests/bench/remote.c");
+        errx(2, "bad usage; see tests/bench/programs/remote.c");
     const bool is_remote = argc == 5;
     struct tw_consumer *consumer = connect_to(argv[3], is_remote ? argv[4] : NULL);
     const int status = reads ? read_back(consumer, is_remote, argv[2])

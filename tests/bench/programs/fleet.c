@@ -1,4 +1,4 @@
-/* The parts of tests/bench/fleet that a shell cannot do. Times are by the server's own stamps, so
+/* The parts of the row `fleet` that a shell cannot do. Times are by the server's own stamps, so
  * they do not depend on how soon this program looks.
  *
  *   bench-fleet fill N_EVENTS TEXT_BYTES  writes events that carry so much random text
@@ -150,7 +150,7 @@ static void compare_upload(struct tw_bus *bus, const char *url, const char *capt
 
 int main(int argc, char **argv) {
     if (argc != 4)
-        errx(2, "run tests/bench/fleet instead");
+        errx(2, "run tests/bench/run fleet instead");
     const char *action = argv[1];
     const uint64_t count = strtoull(argv[3], NULL, 10);
     if (strcmp(action, "fill") == 0) {

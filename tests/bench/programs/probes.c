@@ -1,8 +1,8 @@
-/* The parts of tests/bench/probes that a shell cannot do.
+/* The parts of the row `probes` that a shell cannot do.
  *
  *   bench-probes storm ROUND_TRIPS   prints the context switches of two threads that share a CPU
  *   bench-probes count TRACE         prints its compact events, then the switches to those threads
- *   bench-probes cpu PID             prints the nanoseconds that the process has run */
+ */
 #include <err.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -11,7 +11,7 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 
-#include "common/base/clock.h"
+#include "common/base/util.h"
 #include "common/wire/reader.h"
 #include "common/wire/trace_fields.h"
 
@@ -113,21 +113,12 @@ static void count(const char *path) {
     printf("%" PRIu64 " %" PRIu64 "\n", counts.n_events, counts.n_storm_switches);
 }
 
-static void print_cpu_time(pid_t pid) {
-    clockid_t clock;
-    if (clock_getcpuclockid(pid, &clock) != 0)
-        errx(EXIT_FAILURE, "there is no process %d", pid);
-    printf("%" PRIu64 "\n", tw_clock_ns(clock));
-}
-
 int main(int argc, char **argv) {
     if (argc == 3 && strcmp(argv[1], "storm") == 0)
         storm(strtoull(argv[2], NULL, 10));
     else if (argc == 3 && strcmp(argv[1], "count") == 0)
         count(argv[2]);
-    else if (argc == 3 && strcmp(argv[1], "cpu") == 0)
-        print_cpu_time((pid_t)strtol(argv[2], NULL, 10));
     else
-        errx(2, "usage: bench-probes storm ROUND_TRIPS | count TRACE | cpu PID");
+        errx(2, "usage: bench-probes storm ROUND_TRIPS | count TRACE");
     return EXIT_SUCCESS;
 }
