@@ -7,6 +7,8 @@ add_library(tw_service STATIC
   buffers/recover.c
   buffers/ring.c
   buffers/sequence.c
+  buffers/shares/holders.c
+  buffers/shares/shares.c
   buffers/store.c
   clients/attach.c
   clients/consumer.c

@@ -12,6 +12,7 @@
 #include "common/base/bytes.h"
 #include "proto/perfetto/producer_port.pb.h"
 #include "proto/perfetto/trace_stats.pb.h"
+#include "service/buffers/record.h"
 #include "service/loop/worker.h"
 
 enum tw_fill_policy {
@@ -26,7 +27,8 @@ struct tw_identity {
     uint32_t uid;
     int32_t pid; /* 0 if unknown */
     bool has_ledger;
-    uint32_t machine_id; /* 0 for the host, and for any producer with a ledger */
+    uint32_t machine_id;               /* 0 for the host, and for any producer with a ledger */
+    char name[TW_IDENTITY_NAME_BYTES]; /* its beginning; empty if unknown */
 };
 
 struct tw_chunk {
@@ -52,6 +54,7 @@ struct tw_buffer_options {
     uint32_t *next_sequence_id; /* which a session's buffers share */
     int fd;                     /* its file, which stays the caller's, or -1 for none */
     struct tw_worker *worker;   /* reserves the file's space */
+    uint32_t share_percent;     /* of the capacity, for each process (shares/shares.h); or 0 */
 };
 
 /* The file, if there is one, is empty. */
@@ -120,6 +123,12 @@ bool tw_buffer_was_cramped(const struct tw_buffer *buffer);
 
 /* The bytes that no pass has reached. */
 size_t tw_buffer_backlog(const struct tw_buffer *buffer);
+
+/* False in a buffer without shares. */
+bool tw_buffer_is_within_share(const struct tw_buffer *buffer, const struct tw_identity *producer);
+
+/* The processes that lost data for holding more than their share, and NULL after the last. */
+const struct tw_share_loss *tw_buffer_share_loss(const struct tw_buffer *buffer, size_t index);
 
 size_t tw_buffer_capacity(const struct tw_buffer *buffer);
 

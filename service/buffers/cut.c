@@ -75,12 +75,20 @@ static void forget_in(struct tw_buffer *buffer, struct tw_sequence *sequence, ui
         tw_ring_kill(buffer, sequence, 0);
 }
 
+/* Records that were moved say nothing of how far back the rest goes. */
+static bool ring_reaches(const struct tw_buffer *buffer, uint32_t since_ms) {
+    uint64_t position = buffer->tail;
+    while (position < buffer->head &&
+           tw_ring_record(buffer, position)->stored_flags & TW_RECORD_MOVED)
+        position = tw_ring_following(buffer, position);
+    return position < buffer->head &&
+           tw_id_precedes(tw_ring_record(buffer, position)->stored_ms, since_ms);
+}
+
 bool tw_buffer_forget_before(struct tw_buffer *buffer, uint64_t boot_ns) {
     const uint32_t since_ms = (uint32_t)(boot_ns / TW_NS_PER_MS);
     const bool reaches_back =
-        buffer->stats.chunks_overwritten == 0 ||
-        (buffer->tail < buffer->head &&
-         tw_id_precedes(tw_ring_record(buffer, buffer->tail)->stored_ms, since_ms));
+        buffer->stats.chunks_overwritten == 0 || ring_reaches(buffer, since_ms);
     struct tw_sequence *sequence, *following;
     HASH_ITER(by_id, buffer->index.sequences, sequence, following) {
         forget_in(buffer, sequence, since_ms);

@@ -15,7 +15,17 @@
 enum {
     TW_RING_VERSION = 1,
     TW_RING_HEADER_BYTES = 4096,
-    TW_RECORD_ALIGNMENT = 8
+    TW_RECORD_ALIGNMENT = 8,
+    TW_IDENTITY_NAME_BYTES = 44,
+    TW_MAX_SHARE_LOSSES = 32,
+};
+
+/* One process's part of the chunks that were overwritten or discarded. */
+struct tw_share_loss {
+    uint64_t chunks; /* 0 in an unused entry */
+    uint64_t bytes;
+    int32_t pid;
+    char name[TW_IDENTITY_NAME_BYTES]; /* a damaged file's may have no terminator */
 };
 
 /* The process may die between any two stores. So `tail` moves before what it leaves behind is
@@ -31,6 +41,7 @@ struct tw_ring_header {
     uint64_t abi_violations, trace_writer_packet_loss;
     /* Overwritten after being read but before that was safe: lost, if there is a crash now. */
     uint64_t chunks_at_risk, bytes_at_risk;
+    struct tw_share_loss share_losses[TW_MAX_SHARE_LOSSES];
 };
 
 enum tw_record_flag {
@@ -42,10 +53,13 @@ enum tw_record_flag {
     TW_RECORD_PADDING = 1 << 5,
     TW_RECORD_HAS_LEDGER = 1 << 6,
     TW_RECORD_IS_REMOTE = 1 << 7, /* `token` is a machine id: such a producer never rejoins */
+    /* Only in a buffer with shares: */
+    TW_RECORD_MOVED = 1 << 8,    /* here from the tail, so it is older than its neighbours */
+    TW_RECORD_GIVEN_UP = 1 << 9, /* moved away, or counted as overwritten while still intact */
 };
 
 struct tw_record {
-    /* As stored. Only a patch changes this part, and only by clearing its flag. */
+    /* As stored. Only NEEDS_PATCH and GIVEN_UP change in this part, and the sum leaves them out. */
     uint64_t position;
     uint64_t token;
     uint32_t size; /* of the fragments, without header or alignment */
@@ -73,7 +87,7 @@ struct tw_record {
     uint8_t data[];
 };
 
-_Static_assert(sizeof(struct tw_ring_header) == 120, "ring header");
+_Static_assert(sizeof(struct tw_ring_header) == 120 + 64 * TW_MAX_SHARE_LOSSES, "ring header");
 _Static_assert(sizeof(struct tw_record) == 72, "record header");
 
 /* How far one sequence has safely been read. These are kept beside the buffer. */

@@ -5,7 +5,25 @@
 
 #include "service/buffers/ring.h"
 
-/* ---- Bookmarks: the position that passes had reached, then one for each sequence ---- */
+/* A rebuilding under way. */
+struct replay {
+    struct tw_buffer *buffer;
+    bool has_horizon;
+    uint32_t horizon;        /* the id of the first sequence to begin after the bookmarks */
+    struct tw_bytes sequels; /* of struct sequel */
+};
+
+/* A record that came before the earlier part of its chunk, because that part had been moved. */
+struct sequel {
+    uint64_t position;
+    uint16_t first_fragment;
+};
+
+static void deinit_replay(struct replay *replay) {
+    tw_bytes_deinit(&replay->sequels);
+}
+
+/* ---- Bookmarks: the position that passes had reached, one for each sequence, the horizon ---- */
 
 void tw_buffer_write_bookmarks(const struct tw_buffer *buffer, struct tw_bytes *out) {
     tw_bytes_append(out, &buffer->visited, sizeof buffer->visited);
@@ -25,9 +43,20 @@ void tw_buffer_write_bookmarks(const struct tw_buffer *buffer, struct tw_bytes *
                                              .is_remote = each->producer.machine_id != 0};
         tw_bytes_append(out, &bookmark, sizeof bookmark);
     }
+    if (buffer->index.next_sequence_id) /* a clone has none, and needs none */
+        tw_bytes_append(out, buffer->index.next_sequence_id, sizeof(uint32_t));
 }
 
-static int load_bookmarks(struct tw_buffer *buffer, struct tw_span bookmarks) {
+static int load_bookmarks(struct replay *replay, struct tw_span bookmarks) {
+    struct tw_buffer *buffer = replay->buffer;
+    uint32_t *next_id = buffer->index.next_sequence_id;
+    replay->has_horizon = next_id && bookmarks.size % sizeof(struct tw_bookmark) ==
+                                         sizeof buffer->visited + sizeof replay->horizon;
+    if (replay->has_horizon) {
+        memcpy(&replay->horizon, bookmarks.data + bookmarks.size - sizeof replay->horizon,
+               sizeof replay->horizon);
+        *next_id = TW_MAX(*next_id, replay->horizon);
+    }
     buffer->visited = 0;
     if (bookmarks.size >= sizeof buffer->visited)
         memcpy(&buffer->visited, bookmarks.data, sizeof buffer->visited);
@@ -78,17 +107,25 @@ static bool is_wanted(const struct tw_buffer *buffer, const struct tw_sequence *
            (end > *from || (end == *from && record->stored_flags & TW_RECORD_ENDS_CHUNK));
 }
 
-/* A sequence that was read to its end has no bookmark, so `was_visited` tells it from a new one. */
-static int replay(struct tw_buffer *buffer, struct tw_record *record, bool was_visited) {
+/* A sequence that was read to its end has no bookmark. The horizon tells it from a new one, or in
+ * bookmarks that have none, whether a pass had come to the record. */
+static int replay_record(struct replay *replay, struct tw_record *record, bool was_visited) {
+    struct tw_buffer *buffer = replay->buffer;
+    const bool is_new =
+        replay->has_horizon ? !tw_id_precedes(record->sequence_id, replay->horizon) : !was_visited;
     struct tw_sequence *sequence = tw_index_by_id(&buffer->index, record->sequence_id);
-    const bool is_padding = record->stored_flags & TW_RECORD_DEAD;
-    if (!sequence && !is_padding && !was_visited) {
+    const bool is_void = record->stored_flags & (TW_RECORD_DEAD | TW_RECORD_GIVEN_UP);
+    if (!sequence && !is_void && is_new) {
         const struct tw_bookmark bookmark = first_bookmark(record);
         if (!(sequence = tw_index_restore(&buffer->index, &bookmark)))
             return -ENOMEM;
     }
-    uint16_t from;
-    if (is_padding || !sequence || !is_wanted(buffer, sequence, record, &from)) {
+    uint16_t from = UINT16_MAX;
+    if (is_void || !sequence || !is_wanted(buffer, sequence, record, &from)) {
+        if (buffer->shares.bytes > 0 && from < record->stored_first_fragment) {
+            const struct sequel sequel = {record->position, record->stored_first_fragment};
+            tw_bytes_append(&replay->sequels, &sequel, sizeof sequel);
+        }
         set_unread(record, record->stored_flags | TW_RECORD_DEAD);
         return 0;
     }
@@ -98,6 +135,25 @@ static int replay(struct tw_buffer *buffer, struct tw_record *record, bool was_v
     tw_record_skip_to(record, from);
     tw_sequence_insert(sequence, (struct tw_piece){record->position, record->chunk_id});
     return 0;
+}
+
+static int by_first_fragment(const void *left, const void *right) {
+    return ((const struct sequel *)left)->first_fragment -
+           ((const struct sequel *)right)->first_fragment;
+}
+
+static int replay_sequels(struct replay *replay) {
+    TW_AUTO_BYTES struct tw_bytes list = replay->sequels;
+    replay->sequels = (struct tw_bytes){0};
+    struct sequel *sequels = (void *)list.data;
+    const size_t count = list.size / sizeof *sequels;
+    if (count > 0)
+        qsort(sequels, count, sizeof *sequels, by_first_fragment);
+    int rc = list.failed ? -ENOMEM : 0;
+    for (size_t i = 0; i < count && rc == 0; i++)
+        if (sequels[i].position >= replay->buffer->tail)
+            rc = replay_record(replay, tw_ring_record(replay->buffer, sequels[i].position), true);
+    return rc;
 }
 
 /* What a ring has overwritten since the bookmarks were taken is not worth waiting for. */
@@ -111,6 +167,7 @@ static void settle_sequences(struct tw_buffer *buffer, bool has_lost_data) {
         }
         tw_index_collect(&buffer->index, sequence);
     }
+    tw_shares_restore(buffer);
 }
 
 /* `room` is how many bytes there are from the record's start. */
@@ -131,7 +188,8 @@ static void count_what_was_at_risk(struct tw_buffer *buffer) {
 }
 
 static int rebuild(struct tw_buffer *buffer, struct tw_span bookmarks, bool checks) {
-    int rc = load_bookmarks(buffer, bookmarks);
+    TW_AUTO(deinit_replay) struct replay replay = {.buffer = buffer};
+    int rc = load_bookmarks(&replay, bookmarks);
     buffer->safely_visited = buffer->visited;
     count_what_was_at_risk(buffer);
     uint64_t position = buffer->tail;
@@ -140,8 +198,10 @@ static int rebuild(struct tw_buffer *buffer, struct tw_span bookmarks, bool chec
         if (checks && (!is_sound(record, tw_ring_room_in_lap(buffer, position)) ||
                        record->position != position))
             return -EBADMSG;
-        rc = replay(buffer, record, position < buffer->visited);
+        rc = replay_record(&replay, record, position < buffer->visited);
     }
+    if (rc == 0)
+        rc = replay_sequels(&replay);
     settle_sequences(buffer, buffer->stats.chunks_overwritten + buffer->header->chunks_at_risk > 0);
     if (rc == 0 && (position != buffer->head || buffer->visited > position))
         return -EBADMSG;
@@ -149,11 +209,16 @@ static int rebuild(struct tw_buffer *buffer, struct tw_span bookmarks, bool chec
     return rc;
 }
 
-int tw_buffer_rewind(struct tw_buffer *buffer, struct tw_span bookmarks) {
+static void forget_index(struct tw_buffer *buffer) {
+    tw_shares_deinit(&buffer->shares);
     tw_index_deinit(&buffer->index);
+}
+
+int tw_buffer_rewind(struct tw_buffer *buffer, struct tw_span bookmarks) {
+    forget_index(buffer);
     const int rc = rebuild(buffer, bookmarks, false);
     if (rc < 0) { /* better empty than with records that no sequence knows */
-        tw_index_deinit(&buffer->index);
+        forget_index(buffer);
         buffer->tail = buffer->head;
     }
     return rc;
@@ -247,13 +312,14 @@ static int by_position(const void *left, const void *right) {
     return (a > b) - (a < b);
 }
 
-static int refill(struct tw_buffer *buffer, const found_record *records, size_t count) {
+static int refill(struct replay *replay, const found_record *records, size_t count) {
+    struct tw_buffer *buffer = replay->buffer;
     const uint64_t visited = buffer->visited, newest = records[count - 1]->position;
     int rc = 0;
     for (size_t i = 0; i < count && rc == 0; i++) {
         if (newest - records[i]->position >= buffer->capacity) /* from an earlier lap */
             continue;
-        struct tw_record *record = tw_ring_allocate(buffer, records[i]->size);
+        struct tw_record *record = tw_ring_append(buffer, records[i]->size);
         if (!record)
             break;
         const uint64_t position = record->position;
@@ -261,10 +327,10 @@ static int refill(struct tw_buffer *buffer, const found_record *records, size_t 
         record->position = position;
         tw_ring_publish(buffer, record);
         buffer->stats.bytes_written += record->size;
-        if ((rc = replay(buffer, record, records[i]->position < visited)) < 0)
+        if ((rc = replay_record(replay, record, records[i]->position < visited)) < 0)
             record->flags = TW_RECORD_DEAD;
     }
-    return rc;
+    return rc < 0 ? rc : replay_sequels(replay);
 }
 
 int tw_buffer_salvage(struct tw_buffer *buffer, int damaged_fd, struct tw_span bookmarks) {
@@ -275,10 +341,11 @@ int tw_buffer_salvage(struct tw_buffer *buffer, int damaged_fd, struct tw_span b
     if (file != MAP_FAILED)
         find_sound_records(damaged_fd, tw_span_of(file, size), buffer->capacity, &found);
     const size_t count = found.size / sizeof(found_record);
-    int rc = load_bookmarks(buffer, bookmarks);
+    TW_AUTO(deinit_replay) struct replay replay = {.buffer = buffer};
+    int rc = load_bookmarks(&replay, bookmarks);
     if (rc == 0 && count > 0) {
         qsort(found.data, count, sizeof(found_record), by_position);
-        rc = refill(buffer, (const void *)found.data, count);
+        rc = refill(&replay, (const void *)found.data, count);
     }
     buffer->visited = 0;
     settle_sequences(buffer, true);

@@ -21,8 +21,11 @@ uint64_t tw_ring_following(const struct tw_buffer *buffer, uint64_t position) {
 }
 
 void tw_ring_kill(struct tw_buffer *buffer, struct tw_sequence *sequence, size_t rank) {
-    tw_ring_piece(buffer, sequence, rank)->flags |= TW_RECORD_DEAD;
+    struct tw_record *record = tw_ring_piece(buffer, sequence, rank);
+    record->flags |= TW_RECORD_DEAD;
     tw_sequence_remove(sequence, rank);
+    if (sequence->holder)
+        tw_shares_note_removed(buffer, sequence, record);
 }
 
 bool tw_ring_find_missing(const struct tw_buffer *buffer, const struct tw_sequence *sequence,
@@ -73,16 +76,17 @@ void tw_ring_publish_dead(struct tw_buffer *buffer, struct tw_record *record, ui
     tw_ring_publish(buffer, record);
 }
 
-/* Gives up the first chunk of a sequence. One that is still open in shared memory will be seen
- * again, so the cursor stays where its unread part began: that is how a nearly idle thread's
- * events outlast any number of wraps. */
-static void overwrite_first_chunk(struct tw_buffer *buffer, struct tw_sequence *sequence) {
+/* A chunk that is still open in shared memory will be seen again, so the cursor stays where its
+ * unread part began: that is how a nearly idle thread's events outlast any number of wraps. */
+size_t tw_ring_overwrite_first_chunk(struct tw_buffer *buffer, struct tw_sequence *sequence) {
     const struct tw_cursor start = tw_record_cursor(tw_ring_piece(buffer, sequence, 0));
     bool has_gap = sequence->has_cursor && !tw_cursor_equal(sequence->cursor, start);
     bool is_ended = false;
     size_t lost_bytes = 0;
     while (sequence->n_pieces && tw_sequence_piece(sequence, 0)->chunk_id == start.chunk_id) {
-        const struct tw_record *record = tw_ring_piece(buffer, sequence, 0);
+        struct tw_record *record = tw_ring_piece(buffer, sequence, 0);
+        if (sequence->holder) /* it may be far from the tail, where recovery would find it */
+            record->stored_flags |= TW_RECORD_GIVEN_UP;
         is_ended = record->flags & TW_RECORD_ENDS_CHUNK;
         has_gap |= record->gap_after != 0;
         lost_bytes += record->size - record->read_bytes;
@@ -94,6 +98,7 @@ static void overwrite_first_chunk(struct tw_buffer *buffer, struct tw_sequence *
         sequence->gap |= TW_GAP_OVERWRITTEN;
     sequence->cursor = is_ended ? (struct tw_cursor){start.chunk_id + 1, 0} : start;
     sequence->has_cursor = true;
+    return lost_bytes;
 }
 
 static void drop_oldest(struct tw_buffer *buffer) {
@@ -104,7 +109,7 @@ static void drop_oldest(struct tw_buffer *buffer) {
         /* Earlier chunks that arrived later go with it, or they would wait at the gap. */
         struct tw_sequence *sequence = tw_index_by_id(&buffer->index, record->sequence_id);
         while (!(record->flags & TW_RECORD_DEAD))
-            overwrite_first_chunk(buffer, sequence);
+            tw_ring_overwrite_first_chunk(buffer, sequence);
         tw_index_collect(&buffer->index, sequence);
     }
     buffer->tail = tw_ring_following(buffer, buffer->tail);
@@ -145,32 +150,29 @@ void tw_buffer_confirm(struct tw_buffer *buffer) {
     }
 }
 
-static bool make_room(struct tw_buffer *buffer, size_t extent) {
-    while (buffer->head + extent - buffer->tail > buffer->capacity) {
-        const struct tw_record *oldest = tw_ring_record(buffer, buffer->tail);
-        const bool is_unread = !(oldest->flags & TW_RECORD_DEAD);
-        if (is_unread && buffer->policy == TW_FILL_DISCARD) {
-            buffer->is_full = true;
-            return false;
-        }
-        if (!is_unread && oldest->read_bytes > 0 && buffer->tail >= buffer->safely_visited) {
-            buffer->header->chunks_at_risk++;
-            buffer->header->bytes_at_risk += oldest->read_bytes;
-        }
-        drop_oldest(buffer);
+bool tw_ring_reclaim_oldest(struct tw_buffer *buffer) {
+    const struct tw_record *oldest = tw_ring_record(buffer, buffer->tail);
+    const bool is_unread = !(oldest->flags & TW_RECORD_DEAD);
+    if (is_unread && buffer->policy == TW_FILL_DISCARD)
+        return false;
+    if (!is_unread && oldest->read_bytes > 0 && buffer->tail >= buffer->safely_visited) {
+        buffer->header->chunks_at_risk++;
+        buffer->header->bytes_at_risk += oldest->read_bytes;
     }
+    drop_oldest(buffer);
     return true;
 }
 
 static struct tw_record *append(struct tw_buffer *buffer, size_t size) {
-    if (buffer->is_full || !make_room(buffer, tw_record_extent(size)))
+    while (!buffer->is_full &&
+           buffer->head + tw_record_extent(size) - buffer->tail > buffer->capacity)
+        buffer->is_full = !tw_ring_reclaim_oldest(buffer);
+    if (buffer->is_full)
         return NULL;
     tw_ring_publish_state(buffer);
     struct tw_record *record = tw_ring_record(buffer, buffer->head);
-    *record =
-        (struct tw_record){.position = buffer->head,
-                           .size = (uint32_t)size,
-                           .stored_ms = (uint32_t)(tw_clock_ns(CLOCK_BOOTTIME) / TW_NS_PER_MS)};
+    *record = (struct tw_record){
+        .position = buffer->head, .size = (uint32_t)size, .stored_ms = tw_ring_now_ms()};
     buffer->head = tw_ring_following(buffer, buffer->head);
     buffer->stats.write_wrap_count += buffer->head % buffer->capacity == 0;
     return record;
@@ -186,10 +188,20 @@ static bool has_space_for(struct tw_buffer *buffer, size_t size) {
 }
 
 /* Where the file system has no more to give, the lap ends early. */
-struct tw_record *tw_ring_allocate(struct tw_buffer *buffer, size_t size) {
+static size_t padding_before(struct tw_buffer *buffer, size_t size) {
     const size_t room = tw_ring_room_in_lap(buffer, buffer->head);
-    if (room < buffer->capacity &&
-        (tw_record_extent(size) > room || !has_space_for(buffer, size))) {
+    const bool ends_lap =
+        room < buffer->capacity && (tw_record_extent(size) > room || !has_space_for(buffer, size));
+    return ends_lap ? room : 0;
+}
+
+size_t tw_ring_room_needed(struct tw_buffer *buffer, size_t size) {
+    return padding_before(buffer, size) + tw_record_extent(size);
+}
+
+struct tw_record *tw_ring_append(struct tw_buffer *buffer, size_t size) {
+    const size_t room = padding_before(buffer, size);
+    if (room > 0) {
         struct tw_record *padding = append(buffer, room - sizeof *padding);
         if (!padding)
             return NULL;
@@ -205,6 +217,8 @@ void tw_buffer_clear(struct tw_buffer *buffer) {
         drop_oldest(buffer);
     buffer->stats = stats;
     buffer->is_full = false;
+    for (struct tw_sequence *each = buffer->index.sequences; each; each = each->by_id.next)
+        each->is_shut_out = false;
     tw_buffer_confirm(buffer);
 }
 
@@ -224,10 +238,13 @@ struct tw_buffer *tw_ring_map(const struct tw_buffer_options *options) {
                                  .header = (void *)tw_mapping_base(mapping),
                                  .memory = tw_mapping_base(mapping) + TW_RING_HEADER_BYTES,
                                  .capacity = options->capacity,
+                                 .max_extent = options->capacity,
                                  .policy = options->policy,
                                  .has_file = options->fd >= 0,
                                  .index.next_sequence_id = options->next_sequence_id,
                                  .stats.buffer_size = options->capacity};
+    if (options->share_percent > 0)
+        tw_shares_init(buffer, options->share_percent);
     return buffer;
 }
 
@@ -268,6 +285,8 @@ int tw_buffer_clone(struct tw_buffer **out, const struct tw_buffer *original) {
     buffer->head = original->head;
     buffer->tail = original->tail;
     buffer->stats = original->stats;
+    memcpy(buffer->header->share_losses, original->header->share_losses,
+           sizeof buffer->header->share_losses);
     buffer->invalid_packets = original->invalid_packets;
     buffer->is_sealed = true;
     *out = buffer;
@@ -277,6 +296,7 @@ int tw_buffer_clone(struct tw_buffer **out, const struct tw_buffer *original) {
 void tw_buffer_free(struct tw_buffer *buffer) {
     if (!buffer)
         return;
+    tw_shares_deinit(&buffer->shares);
     tw_index_deinit(&buffer->index);
     tw_mapping_free(buffer->mapping);
     free(buffer);

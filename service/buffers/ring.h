@@ -8,6 +8,7 @@
 #include "service/buffers/mapping.h"
 #include "service/buffers/record.h"
 #include "service/buffers/sequence.h"
+#include "service/buffers/shares/shares.h"
 
 /* Readable bytes past the last record, so that short packets can be looked at and copied in blocks.
  */
@@ -20,12 +21,14 @@ struct tw_buffer {
     struct tw_ring_header *header;
     uint8_t *memory; /* the ring, after the header */
     size_t capacity;
+    size_t max_extent; /* of a record */
     enum tw_fill_policy policy;
     uint64_t head, tail;
     uint64_t given_back; /* the memory before this position is the system's again */
     bool is_full;        /* a discarding buffer that has begun to discard */
     bool is_sealed, has_file, was_cramped;
     struct tw_index index;
+    struct tw_shares shares;
 
     uint64_t pass_number, pass_position, pass_end;
     uint64_t visited;        /* the furthest that any pass has come */
@@ -68,12 +71,29 @@ static inline bool tw_cursor_equal(struct tw_cursor a, struct tw_cursor b) {
     return a.chunk_id == b.chunk_id && a.fragment == b.fragment;
 }
 
+static inline uint32_t tw_ring_now_ms(void) {
+    return (uint32_t)(tw_clock_ns(CLOCK_BOOTTIME) / TW_NS_PER_MS);
+}
+
+static inline bool tw_ring_awaits_pass(const struct tw_buffer *buffer, uint64_t position) {
+    return position >= buffer->pass_position && position < buffer->pass_end;
+}
+
 /* An empty buffer over the memory or file, whose header is left alone. NULL if memory is short. */
 struct tw_buffer *tw_ring_map(const struct tw_buffer_options *options);
 
 /* Room for a record with `size` bytes of fragments. Its extent is at most the capacity. A ring
- * overwrites what it must; a discarding buffer returns NULL instead. */
-struct tw_record *tw_ring_allocate(struct tw_buffer *buffer, size_t size);
+ * overwrites what it must, whoever's it is; a discarding buffer returns NULL instead. */
+struct tw_record *tw_ring_append(struct tw_buffer *buffer, size_t size);
+
+/* How far that would move the head. */
+size_t tw_ring_room_needed(struct tw_buffer *buffer, size_t size);
+
+/* Moves the tail past one record. False if that is unread, and the buffer a discarding one. */
+bool tw_ring_reclaim_oldest(struct tw_buffer *buffer);
+
+/* Returns how many unread bytes that loses. */
+size_t tw_ring_overwrite_first_chunk(struct tw_buffer *buffer, struct tw_sequence *sequence);
 
 /* The record just allocated is complete, so a crash may find it. */
 void tw_ring_publish(struct tw_buffer *buffer, struct tw_record *record);

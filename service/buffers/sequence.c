@@ -243,13 +243,17 @@ struct tw_sequence *tw_index_restore(struct tw_index *index, const struct tw_boo
     struct tw_sequence *known = tw_index_by_id(index, bookmark->sequence_id);
     if (known)
         return known;
-    const uint32_t machine_id = bookmark->is_remote ? (uint32_t)bookmark->token : 0;
+    const struct tw_identity producer = {.producer_id = absent_id(bookmark->token, bookmark->uid),
+                                         .token = bookmark->token,
+                                         .uid = bookmark->uid,
+                                         .pid = bookmark->pid,
+                                         .has_ledger = bookmark->has_ledger,
+                                         .machine_id =
+                                             bookmark->is_remote ? (uint32_t)bookmark->token : 0};
     const struct tw_sequence model = {.id = bookmark->sequence_id,
                                       .writer_id = bookmark->writer_id,
                                       .generation = bookmark->generation,
-                                      .producer = {absent_id(bookmark->token, bookmark->uid),
-                                                   bookmark->token, bookmark->uid, bookmark->pid,
-                                                   bookmark->has_ledger, machine_id},
+                                      .producer = producer,
                                       .has_cursor = bookmark->has_cursor,
                                       .cursor = {bookmark->chunk_id, bookmark->fragment},
                                       .gap = bookmark->gap};

@@ -40,6 +40,13 @@ struct tw_sequence {
     struct tw_sequence *older, *newer; /* open generations of the same writer */
     struct tw_sequence *prev, *next;   /* in its origin's queue, if `newer` is set */
     UT_hash_handle by_id, by_writer;
+
+    /* Only in a buffer with shares: */
+    struct tw_holder *holder; /* while it has pieces */
+    size_t heap_rank;
+    struct tw_sequence *prev_owed, *next_owed;
+    uint32_t last_owed_id;
+    bool is_shut_out; /* of a discarding buffer */
 };
 
 struct tw_index {
@@ -84,6 +91,10 @@ static inline uint64_t tw_stored_token(const struct tw_identity *producer) {
 /* Ids wrap, so order holds only within half their range. */
 static inline bool tw_id_precedes(uint32_t a, uint32_t b) {
     return (int32_t)(a - b) < 0;
+}
+
+static inline bool tw_sequence_is_owed(const struct tw_sequence *sequence) {
+    return sequence->prev_owed != NULL;
 }
 
 static inline struct tw_piece *tw_sequence_piece(const struct tw_sequence *sequence, size_t rank) {

@@ -52,23 +52,44 @@ static uint8_t flags_of(const struct tw_chunk *chunk, const struct fresh_part *p
     return (uint8_t)flags;
 }
 
-static void count_discarded(struct tw_buffer *buffer, struct tw_sequence *sequence,
+/* Returns whether this is news. */
+static bool count_discarded(struct tw_buffer *buffer, struct tw_sequence *sequence,
                             uint32_t chunk_id, size_t size) {
     if (size == 0 ||
         (sequence->has_discarded && !tw_id_precedes(sequence->last_discarded_id, chunk_id)))
-        return;
+        return false;
     sequence->has_discarded = true;
     sequence->last_discarded_id = chunk_id;
     buffer->stats.chunks_discarded++;
     buffer->stats.bytes_discarded += size;
+    return true;
+}
+
+/* NULL if the chunk is lost, which is then counted. */
+static struct tw_record *allocate(struct tw_buffer *buffer, struct tw_sequence *sequence,
+                                  const struct tw_identity *producer, uint32_t chunk_id,
+                                  size_t size) {
+    const bool has_shares = buffer->shares.bytes > 0;
+    const bool is_admitted = !has_shares || tw_shares_admit(buffer, sequence);
+    if (has_shares && is_admitted)
+        tw_shares_make_room(buffer, size);
+    struct tw_record *record = is_admitted ? tw_ring_append(buffer, size) : NULL;
+    if (record)
+        return record;
+    if (count_discarded(buffer, sequence, chunk_id, size) && !is_admitted)
+        tw_shares_count_loss(buffer, producer->pid, producer->name, 1, size);
+    tw_ring_publish_state(buffer);
+    return NULL;
 }
 
 /* A chunk's first record holds the state that the others depend on. If a ring that wraps would soon
  * overwrite it, the chunk is better stored afresh than extended; but not from under a pass, which
  * would miss it at the head. */
-static bool is_due_for_renewal(const struct tw_buffer *buffer, const struct tw_piece *first) {
+static bool is_due_for_renewal(const struct tw_buffer *buffer, const struct tw_sequence *sequence,
+                               size_t rank) {
+    const struct tw_piece *first = tw_sequence_piece(sequence, rank);
     const bool awaits_pass =
-        first->position >= buffer->pass_position && first->position < buffer->pass_end;
+        tw_ring_awaits_pass(buffer, first->position) || tw_sequence_is_owed(sequence);
     return buffer->stats.chunks_overwritten > 0 && !awaits_pass && !buffer->is_sealed &&
            buffer->head - first->position > buffer->capacity / 2;
 }
@@ -84,8 +105,7 @@ static bool find_start(struct tw_buffer *buffer, struct tw_sequence *sequence,
         buffer->stats.abi_violations++;
         return false;
     }
-    if (after > first && n_final > *from &&
-        is_due_for_renewal(buffer, tw_sequence_piece(sequence, first))) {
+    if (after > first && n_final > *from && is_due_for_renewal(buffer, sequence, first)) {
         while (after > first)
             tw_ring_kill(buffer, sequence, --after);
         *from = tw_sequence_first_unread(sequence, chunk->id);
@@ -133,17 +153,14 @@ struct tw_stored tw_buffer_store(struct tw_buffer *buffer, const struct tw_ident
 
     for (uint16_t from; find_start(buffer, sequence, chunk, n_final, &from);) {
         struct fresh_part part = measure(chunk, from, n_final);
-        if (tw_record_extent(part.size) > buffer->capacity) {
+        if (tw_record_extent(part.size) > buffer->max_extent) {
             /* An empty record stands in, so that the sequence does not wait for this chunk. */
             count_discarded(buffer, sequence, chunk->id, part.size);
             part = (struct fresh_part){.first_fragment = from, .gap_after = TW_GAP_MISSING_CHUNK};
         }
-        struct tw_record *record = tw_ring_allocate(buffer, part.size);
-        if (!record) {
-            count_discarded(buffer, sequence, chunk->id, part.size);
-            tw_ring_publish_state(buffer);
+        struct tw_record *record = allocate(buffer, sequence, producer, chunk->id, part.size);
+        if (!record)
             break;
-        }
         if (!still_fits(buffer, sequence, (struct tw_cursor){chunk->id, from})) {
             tw_ring_publish_dead(buffer, record, 0);
             continue;
@@ -168,6 +185,8 @@ struct tw_stored tw_buffer_store(struct tw_buffer *buffer, const struct tw_ident
         else
             memcpy(record->data, fresh.data, fresh.size);
         tw_sequence_insert(sequence, (struct tw_piece){record->position, chunk->id});
+        if (buffer->shares.bytes > 0)
+            tw_holder_note_stored(buffer, sequence, producer, record);
         count_stored(buffer, sequence, record);
         tw_ring_publish(buffer, record);
         return (struct tw_stored){sequence->id, record->size};

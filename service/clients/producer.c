@@ -1,6 +1,7 @@
 #include "service/clients/producer.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <utlist.h>
 
 #include "common/base/random.h"
@@ -51,6 +52,7 @@ int tw_producer_open(struct tw_producer *producer,
         return tw_error_no_memory(error);
     }
     producer->identity.producer_id = ++broker->last_producer_id;
+    snprintf(producer->identity.name, sizeof producer->identity.name, "%s", producer->name);
     producer->identity.token = tw_random_fresh();
     producer->wants_scraping = request->smb_scraping_mode == perfetto_ScrapingMode_SCRAPING_ON;
     producer->wished_bytes = request->shared_memory_size_hint_bytes;

@@ -11,6 +11,9 @@ enum {
     GUARDED_TOTAL_KB = 128 * 1024,
     MIN_PART_KB = 16,
     MIN_PART_MS = 10,
+    MAX_SHARE_PERCENT = 25, /* so that the smallest buffer can honour two */
+    MIN_SHARED_BUFFER_KB = 512,
+    MIN_SHARE_KB = 32, /* the largest chunk */
 };
 
 #define REFUSE(...) tw_error_set(error, -EINVAL, __VA_ARGS__)
@@ -35,6 +38,24 @@ static int check_buffers(const perfetto_TraceConfig *config, struct tw_error *er
                 return REFUSE("two buffers are named '%s'; rename one",
                               tw_printable(buffer->name).text);
     }
+    return 0;
+}
+
+static int check_shares(const perfetto_TraceConfig *config, struct tw_error *error) {
+    const uint32_t percent = config->tracewire.producer_share_percent;
+    if (percent == 0)
+        return 0;
+    if (percent > MAX_SHARE_PERCENT)
+        return REFUSE("producer_share_percent is %u, more than a buffer can promise to several "
+                      "processes; use at most %d, and a larger size_kb if that is too little",
+                      percent, MAX_SHARE_PERCENT);
+    const uint32_t least_kb =
+        TW_MAX((uint32_t)MIN_SHARED_BUFFER_KB, (MIN_SHARE_KB * 100 + percent - 1) / percent);
+    for (size_t i = 0; i < config->buffers_count; i++)
+        if (config->buffers[i].size_kb < least_kb)
+            return REFUSE("buffer %zu has size_kb %u, too little to divide into shares of %u%%; "
+                          "use at least %u, or remove producer_share_percent",
+                          i, config->buffers[i].size_kb, percent, least_kb);
     return 0;
 }
 
@@ -193,7 +214,7 @@ static int check_session(const perfetto_TraceConfig *config, struct tw_error *er
 
 int tw_config_check(const perfetto_TraceConfig *config, struct tw_error *error) {
     static int (*const checks[])(const perfetto_TraceConfig *, struct tw_error *) = {
-        check_session,         check_buffers,  check_triggers,
+        check_session,         check_buffers,  check_shares,    check_triggers,
         check_flight_recorder, check_rotation, check_guardrails};
     int rc = 0;
     for (size_t i = 0; i < TW_COUNT(checks) && rc == 0; i++)

@@ -5,6 +5,10 @@
 #include "service/relay/machines.h"
 #include "service/sessions/sessions.h"
 
+enum {
+    MAX_SHARE_LOSSES = 256
+};
+
 /* A state as Perfetto's service names it, and numbers it in ConcurrentSessionEvent. */
 struct state_label {
     const char *name;
@@ -77,13 +81,32 @@ static tracewire_DaemonCounters counters_of(const struct tw_broker *broker) {
     return counters;
 }
 
+static void list_share_losses(const struct tw_target *target, tracewire_SessionSummary *summary) {
+    const struct tw_share_loss *loss;
+    for (size_t i = 0; summary->share_losses_count < MAX_SHARE_LOSSES &&
+                       (loss = tw_buffer_share_loss(target->buffer, i));
+         i++) {
+        tracewire_ShareLoss entry = {
+            .producer_name = tw_span_of(loss->name, strnlen(loss->name, sizeof loss->name))};
+        TW_SET(entry, pid, loss->pid);
+        TW_SET(entry, buffer, (uint32_t)(target - target->session->targets));
+        TW_SET(entry, chunks, loss->chunks);
+        TW_SET(entry, bytes, loss->bytes);
+        TW_SET(entry, was_discarded, tw_target_discards(target));
+        summary->share_losses[summary->share_losses_count++] = entry;
+    }
+}
+
 void tw_session_write_stats(const struct tw_session *session, struct tw_bytes *out) {
     const struct tw_broker *broker = session->broker;
     perfetto_BufferStats buffers[TW_MAX_BUFFERS];
-    perfetto_TraceStats stats = {.buffer_stats = buffers, .has_invalid_packets = true};
+    tracewire_ShareLoss share_losses[MAX_SHARE_LOSSES];
+    perfetto_TraceStats stats = {
+        .buffer_stats = buffers, .has_invalid_packets = true, .summary.share_losses = share_losses};
     for (size_t i = 0; i < session->n_targets; i++) {
         buffers[stats.buffer_stats_count++] = tw_buffer_stats(session->targets[i].buffer);
         stats.invalid_packets += tw_buffer_invalid_packets(session->targets[i].buffer);
+        list_share_losses(&session->targets[i], &stats.summary);
     }
     TW_SET(stats, producers_connected, broker->n_producers);
     TW_SET(stats, producers_seen, broker->last_producer_id);

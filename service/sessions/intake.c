@@ -56,6 +56,12 @@ static void store(struct route route, struct tw_chunk chunk) {
         tw_rotation_note_store(route.target);
 }
 
+/* A lagging reader slows only those that have used up their share, if there are shares. */
+static bool is_throttled(struct route route) {
+    return !tw_buffer_is_within_share(route.target->buffer, &route.member->producer->identity) &&
+           tw_throttle_keeps(route.target, route.member);
+}
+
 static void move_chunk(struct tw_producer *producer, const perfetto_ChunkToMove *move) {
     const bool is_inline = move->data.data != NULL;
     struct tw_found_chunk found;
@@ -71,7 +77,7 @@ static void move_chunk(struct tw_producer *producer, const perfetto_ChunkToMove 
 
     /* While we close, the buffer may be waiting for the next daemon, and so can the chunk. */
     const bool is_kept = route.target
-                             ? tw_throttle_keeps(route.target, route.member)
+                             ? is_throttled(route)
                              : producer->broker->is_closing && producer->identity.has_ledger;
     if (!is_inline && !is_kept)
         tw_memory_release(&producer->memory, &found);

@@ -303,6 +303,10 @@ struct tw_client {
     struct tw_cloning *cloning;
 };
 
+static inline bool tw_target_discards(const struct tw_target *target) {
+    return target->config->fill_policy == perfetto_TraceConfig_BufferConfig_FillPolicy_DISCARD;
+}
+
 static inline bool tw_session_is_live(const struct tw_session *session) {
     return session->state == TW_SESSION_CONFIGURED || session->state == TW_SESSION_STARTED;
 }

@@ -56,6 +56,7 @@ struct world {
     bool is_roomy;
     enum tw_fill_policy policy;
     size_t capacity;
+    uint32_t share_percent;
     struct tw_buffer *buffer;
     uint32_t next_sequence_id;
     struct writer writers[N_WRITERS];
@@ -211,8 +212,11 @@ static void check_clone(struct world *world) {
 }
 
 static struct tw_buffer_options options_of(struct world *world) {
-    return (struct tw_buffer_options){world->capacity, world->policy, &world->next_sequence_id,
-                                      world->fd, NULL};
+    return (struct tw_buffer_options){.capacity = world->capacity,
+                                      .policy = world->policy,
+                                      .next_sequence_id = &world->next_sequence_id,
+                                      .fd = world->fd,
+                                      .share_percent = world->share_percent};
 }
 
 static void settle(struct world *world) {
@@ -299,12 +303,14 @@ static void check_end(struct world *world) {
     EXPECT(tw_buffer_backlog(world->buffer) == 0);
 }
 
-static void run_world(uint64_t seed, enum tw_fill_policy policy, bool is_roomy, bool crashes) {
+static void run_world(uint64_t seed, enum tw_fill_policy policy, bool is_roomy, bool crashes,
+                      bool has_shares) {
     TW_AUTO_FREE struct world *world = calloc(1, sizeof *world);
     world->seed = world->random = seed;
     world->policy = policy;
     world->is_roomy = is_roomy;
-    world->capacity = is_roomy ? 4 * TW_MIB : (3 + below(world, 6)) * TW_KIB;
+    world->capacity = is_roomy ? 4 * TW_MIB : ((has_shares ? 6 : 3) + below(world, 6)) * TW_KIB;
+    world->share_percent = has_shares ? 5 + below(world, 21) : 0;
     world->fd = crashes ? memfd_create("buffer", MFD_CLOEXEC) : -1;
     const struct tw_buffer_options options = options_of(world);
     EXPECT(tw_buffer_new(&world->buffer, &options) == 0);
@@ -325,7 +331,8 @@ static void run_world(uint64_t seed, enum tw_fill_policy policy, bool is_roomy, 
     tw_buffer_free(world->buffer);
 }
 
-TW_TEST_ROWS(the_buffer_agrees_with_the_reference, 8) {
-    for (unsigned i = 0; i < tw_test_repetitions(1000); i++)
-        run_world(tw_test_seed() + i, row % 2 ? TW_FILL_DISCARD : TW_FILL_RING, row & 2, row & 4);
+TW_TEST_ROWS(the_buffer_agrees_with_the_reference, 16) {
+    for (unsigned i = 0; i < tw_test_repetitions(row & 8 ? 100 : 1000); i++)
+        run_world(tw_test_seed() + i, row % 2 ? TW_FILL_DISCARD : TW_FILL_RING, row & 2, row & 4,
+                  row & 8);
 }

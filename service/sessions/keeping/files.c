@@ -5,17 +5,15 @@
 #include "common/text/text.h"
 #include "service/sessions/sessions.h"
 
-static bool discards(const struct tw_target *target) {
-    return target->config->fill_policy == perfetto_TraceConfig_BufferConfig_FillPolicy_DISCARD;
-}
-
 struct tw_buffer_options tw_target_options(const struct tw_target *target, size_t capacity,
                                            int fd) {
-    return (struct tw_buffer_options){.capacity = capacity,
-                                      .policy = discards(target) ? TW_FILL_DISCARD : TW_FILL_RING,
-                                      .next_sequence_id = &target->session->next_sequence_id,
-                                      .fd = fd,
-                                      .worker = target->session->broker->reserver};
+    return (struct tw_buffer_options){
+        .capacity = capacity,
+        .policy = tw_target_discards(target) ? TW_FILL_DISCARD : TW_FILL_RING,
+        .next_sequence_id = &target->session->next_sequence_id,
+        .fd = fd,
+        .worker = target->session->broker->reserver,
+        .share_percent = target->session->plan.config.tracewire.producer_share_percent};
 }
 
 static int make_buffer_of(struct tw_target *target, uint32_t size_kb, int fd) {
@@ -26,7 +24,7 @@ static int make_buffer_of(struct tw_target *target, uint32_t size_kb, int fd) {
 /* The room for a backlog is a wish, which a short address space may not grant. */
 static int make_buffer(struct tw_target *target, int fd) {
     const uint32_t backlog_kb = target->session->plan.config.tracewire.max_backlog_kb;
-    if (!discards(target) && backlog_kb > target->config->size_kb &&
+    if (!tw_target_discards(target) && backlog_kb > target->config->size_kb &&
         make_buffer_of(target, backlog_kb, fd) == 0)
         return 0;
     return make_buffer_of(target, target->config->size_kb, fd);
