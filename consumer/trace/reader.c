@@ -6,6 +6,7 @@
 #include "common/wire/profile_fields.h"
 #include "common/wire/raw_sample_fields.h"
 #include "common/wire/reader.h"
+#include "consumer/trace/packets/expect.h"
 #include "proto/perfetto/trace_stats.pb.h"
 #include "proto/tracewire/samples.pb.h"
 
@@ -102,6 +103,18 @@ static inline void note_field(struct packet *packet, const struct tw_wire_field 
     }
 }
 
+/* The whole of an event's packet, as our SDK and then the service write it. */
+static inline void note_usual_fields(struct packet *packet, struct tw_wire_reader *fields) {
+    uint64_t value = 0;
+    packet->has_timestamp = tw_expect_varint(fields, TW_PACKET_TIMESTAMP, &packet->timestamp);
+    if (tw_expect_varint(fields, TW_PACKET_SEQUENCE_FLAGS, &value))
+        packet->flags = (uint32_t)value;
+    if (tw_expect_bytes(fields, TW_PACKET_TRACK_EVENT, &packet->payload))
+        packet->payload_field = TW_PACKET_TRACK_EVENT;
+    if (tw_expect_varint(fields, TW_PACKET_SEQUENCE_ID, &value))
+        packet->sequence_id = (uint32_t)value;
+}
+
 static inline struct tw_sequence *find_sequence(struct tw_trace_reader *reader,
                                                 const struct packet *packet) {
     struct tw_sequence *sequence = reader->current;
@@ -166,8 +179,10 @@ static inline int read_event(struct tw_trace_reader *reader, const struct tw_seq
         if (!reader->visitor->wants_viewer_events)
             return 0;
     }
-    struct tw_trace_event event = {.time_ns = packet->timestamp, .encoded = packet->payload};
-    const int rc = tw_sequence_decode_event(sequence, &reader->trace->model, &event);
+    struct tw_trace_event event;
+    const int rc =
+        tw_sequence_decode_event(sequence, &reader->trace->model, packet->payload, &event);
+    event.time_ns = packet->timestamp;
     if (TW_LIKELY(rc == TW_DECODED_EVENT))
         return packet->has_timestamp ? reader->visitor->on_event(reader->visitor->context, &event)
                                      : -EBADMSG;
@@ -303,6 +318,7 @@ static int read_packet(void *context, struct tw_span encoded) {
     struct tw_trace_reader *reader = context;
     struct packet packet = {0};
     struct tw_wire_reader fields = tw_wire_reader_of(encoded);
+    note_usual_fields(&packet, &fields);
     for (struct tw_wire_field field; tw_wire_next(&fields, &field);)
         note_field(&packet, &field);
     if (fields.is_malformed)

@@ -3,7 +3,7 @@
 #include <errno.h>
 
 #include "common/wire/profile_fields.h"
-#include "common/wire/reader.h"
+#include "consumer/trace/packets/expect.h"
 
 /* TrackEvent.LegacyEvent, which Chromium still writes. */
 enum legacy_field {
@@ -15,7 +15,7 @@ enum legacy_field {
 };
 
 /* Keyed by table and id. */
-struct interned {
+struct tw_interned_text {
     struct tw_id_entry entry;
     uint64_t generation;
     const struct tw_trace_name *name;
@@ -31,11 +31,11 @@ struct event_fields {
     uint32_t type;
     bool has_track;
     bool has_arguments;
+    bool is_legacy;
     unsigned n_categories;
     struct reference name;
     struct reference category;
     uint64_t track_uuid;
-    struct tw_span legacy;
 };
 
 void tw_sequence_deinit(struct tw_sequence *sequence) {
@@ -106,6 +106,11 @@ int tw_sequence_set_defaults(struct tw_sequence *sequence, struct tw_trace_model
                                         tw_wire_find(defaults, TW_DEFAULTS_PERF_SAMPLE).bytes);
 }
 
+/* Writers count their ids up from 1, so this seldom gives two texts one slot. */
+static inline size_t slot_of(struct tw_id id) {
+    return (size_t)(id.number + id.scope * (TW_RECENT_TEXTS / 4)) % TW_RECENT_TEXTS;
+}
+
 int tw_sequence_intern(struct tw_sequence *sequence, struct tw_trace_model *model,
                        struct tw_span interned_data) {
     struct tw_wire_reader reader = tw_wire_reader_of(interned_data);
@@ -116,9 +121,11 @@ int tw_sequence_intern(struct tw_sequence *sequence, struct tw_trace_model *mode
             table.number != TW_INTERNED_ARGUMENT_NAME && table.number != TW_INTERNED_ARGUMENT_TEXT)
             continue;
         const struct tw_id id = {table.number, tw_wire_find(table.bytes, TW_ENTRY_ID).value};
-        struct interned *interned = tw_id_map_obtain(&sequence->interned, id, sizeof *interned);
+        struct tw_interned_text *interned =
+            tw_id_map_obtain(&sequence->interned, id, sizeof *interned);
         if (!interned)
             return -ENOMEM;
+        sequence->recent[slot_of(id)] = interned;
         interned->generation = sequence->generation;
         interned->name = tw_model_name(model, tw_wire_find(table.bytes, TW_ENTRY_TEXT).bytes);
         if (!interned->name)
@@ -137,7 +144,10 @@ struct tw_trace_process *tw_sequence_process(const struct tw_sequence *sequence,
 
 static inline const struct tw_trace_name *look_up(const struct tw_sequence *sequence,
                                                   enum tw_interned_field table, uint64_t id) {
-    const struct interned *found = tw_id_map_find(&sequence->interned, (struct tw_id){table, id});
+    const struct tw_id key = {table, id};
+    const struct tw_interned_text *found = sequence->recent[slot_of(key)];
+    if (TW_UNLIKELY(found && (found->entry.id.number != id || found->entry.id.scope != table)))
+        found = tw_id_map_find(&sequence->interned, key);
     return found && found->generation == sequence->generation ? found->name : NULL;
 }
 
@@ -150,17 +160,26 @@ const struct tw_trace_name *tw_sequence_look_up(const struct tw_sequence *sequen
 static inline bool resolve(const struct tw_sequence *sequence, struct tw_trace_model *model,
                            enum tw_interned_field table, const struct reference *reference,
                            const struct tw_trace_name **name) {
-    if (reference->id) {
-        *name = look_up(sequence, table, reference->id);
-    } else if (reference->text.data) {
-        *name = tw_model_name(model, reference->text);
-        return *name;
-    }
+    if (TW_UNLIKELY(!reference->id && reference->text.data))
+        return (*name = tw_model_name(model, reference->text));
+    *name = reference->id ? look_up(sequence, table, reference->id) : NULL;
     return true;
+}
+
+/* The whole of most events, in the order of our SDK. */
+static inline void read_usual_fields(struct tw_wire_reader *reader, struct event_fields *fields) {
+    uint64_t type = 0;
+    tw_expect_varint(reader, TW_EVENT_TYPE, &type);
+    fields->type = (uint32_t)type;
+    fields->n_categories = tw_expect_varint(reader, TW_EVENT_CATEGORY_ID, &fields->category.id);
+    tw_expect_varint(reader, TW_EVENT_NAME_ID, &fields->name.id);
+    for (struct tw_span argument; tw_expect_bytes(reader, TW_EVENT_ARGUMENT, &argument);)
+        fields->has_arguments = true;
 }
 
 static inline bool read_fields(struct tw_span event, struct event_fields *fields) {
     struct tw_wire_reader reader = tw_wire_reader_of(event);
+    read_usual_fields(&reader, fields);
     for (struct tw_wire_field field; tw_wire_next(&reader, &field);) {
         switch (field.number) {
         case TW_EVENT_TYPE:
@@ -188,7 +207,7 @@ static inline bool read_fields(struct tw_span event, struct event_fields *fields
             fields->has_arguments = true;
             break;
         case TW_EVENT_LEGACY:
-            fields->legacy = field.bytes;
+            fields->is_legacy = true;
             break;
         default:
             break;
@@ -292,27 +311,32 @@ static const struct tw_trace_track *async_track(struct tw_trace_model *model, st
 /* False when memory is short. */
 static bool apply_legacy(struct tw_trace_model *model, struct event_fields *fields,
                          struct tw_trace_event *event) {
-    const uint64_t phase = tw_wire_find(fields->legacy, LEGACY_PHASE).value;
+    const struct tw_span legacy = tw_wire_find(event->encoded, TW_EVENT_LEGACY).bytes;
+    const uint64_t phase = tw_wire_find(legacy, LEGACY_PHASE).value;
     if (phase == 0)
         return true;
     fields->type = type_of_phase(phase);
     event->is_complete = phase == 'X';
-    event->duration_ns = tw_wire_find(fields->legacy, LEGACY_DURATION_US).value * 1000;
+    event->duration_ns = tw_wire_find(legacy, LEGACY_DURATION_US).value * 1000;
     if (fields->type != 0 && strchr("benSTpF", (int)phase))
-        event->track = async_track(model, fields->legacy, event);
+        event->track = async_track(model, legacy, event);
     return event->track;
 }
 
 int tw_sequence_decode_event(const struct tw_sequence *sequence, struct tw_trace_model *model,
-                             struct tw_trace_event *event) {
+                             struct tw_span encoded, struct tw_trace_event *event) {
     struct event_fields fields = {0};
-    if (!read_fields(event->encoded, &fields))
+    if (!read_fields(encoded, &fields))
         return -EBADMSG;
+    /* By members: GCC would clear the whole with `rep stos`, a fifth of what an event costs. */
+    event->encoded = encoded;
+    event->is_complete = false;
+    event->duration_ns = event->tag = 0;
     if (!resolve(sequence, model, TW_INTERNED_EVENT_NAME, &fields.name, &event->name) ||
         !resolve(sequence, model, TW_INTERNED_CATEGORY, &fields.category, &event->category) ||
         (TW_UNLIKELY(fields.n_categories > 1) && !join_categories(sequence, model, event)) ||
         !place(sequence, model, &fields, event) ||
-        (fields.legacy.data && !apply_legacy(model, &fields, event)))
+        (TW_UNLIKELY(fields.is_legacy) && !apply_legacy(model, &fields, event)))
         return -ENOMEM;
     if (fields.type < TW_EVENT_TYPE_BEGIN || fields.type > TW_EVENT_TYPE_COUNTER)
         return TW_DECODED_OTHER;

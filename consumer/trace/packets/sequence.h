@@ -7,7 +7,8 @@
 #include "consumer/trace/packets/samples.h"
 
 enum {
-    TW_MAX_CATEGORY_BYTES = 1024 /* of a list that is joined or matched */
+    TW_MAX_CATEGORY_BYTES = 1024, /* of a list that is joined or matched */
+    TW_RECENT_TEXTS = 64,
 };
 
 /* Valid during the call that delivers it; what it points to lasts as long as the model. */
@@ -43,6 +44,7 @@ struct tw_sequence {
     /* The incremental state. Interned texts of an older generation count as forgotten. */
     uint64_t generation;
     struct tw_id_map interned;
+    const struct tw_interned_text *recent[TW_RECENT_TEXTS]; /* spares most searches of that map */
     uint32_t default_clock;
     struct tw_trace_track *default_track;
     struct tw_sample_state samples;
@@ -84,6 +86,6 @@ enum tw_decoded {
     TW_DECODED_STATE_LOST, /* its name went missing with the sequence's state */
 };
 
-/* Fills in `event` from its `encoded` member. Returns a tw_decoded, -EBADMSG or -ENOMEM. */
+/* Fills in all of `event` but its time. Returns a tw_decoded, -EBADMSG or -ENOMEM. */
 int tw_sequence_decode_event(const struct tw_sequence *sequence, struct tw_trace_model *model,
-                             struct tw_trace_event *event);
+                             struct tw_span encoded, struct tw_trace_event *event);
