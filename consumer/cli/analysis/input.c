@@ -23,7 +23,11 @@ void tw_input_warn_of_flaws(const struct tw_input *input, const struct tw_trace_
     const struct tw_printable shown = tw_printable(tw_span_of_text(input->name));
     if (flaws->is_truncated)
         tw_warn("%s is cut short; it was read up to its last whole packet", shown.text);
-    if (flaws->is_garbled)
+    if (flaws->is_oversized)
+        tw_warn("%s has a packet over the limit of 256 MiB at byte %" PRIu64
+                ", or is damaged there; nothing after that was read",
+                shown.text, flaws->good_bytes);
+    else if (flaws->is_garbled)
         tw_warn("%s is damaged at byte %" PRIu64 "; nothing after that was read", shown.text,
                 flaws->good_bytes);
     if (flaws->n_damaged_packets > 0)

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <zstd.h>
+#include <zstd_errors.h>
 #define ZLIB_CONST
 #include <zlib.h>
 
@@ -13,7 +14,8 @@
 
 enum {
     STEP_BYTES = 256 * 1024,
-    LARGEST_BYTES = TW_PADDED_MAX, /* of a packet, and of what a container holds */
+    /* A container with less in it, as every usual one has, is checked whole before it is read. */
+    HELD_BYTES = 4 << 20,
     ZLIB_OR_GZIP_WINDOW = MAX_WBITS + 32,
 };
 
@@ -21,8 +23,9 @@ struct splitter {
     tw_packet_handler *handle;
     void *context;
     struct tw_trace_flaws *flaws;
-    uint64_t n_good_packets;
+    uint64_t n_good_packets, good_bytes;
     bool is_garbled;
+    bool is_oversized; /* which is one way to be garbled */
 };
 
 /* Hands over the whole records at the front of `*input`, and leaves the rest in it. */
@@ -32,10 +35,14 @@ static int split(struct splitter *splitter, struct tw_span *input) {
     while (at < end) {
         uint64_t size = 0;
         const uint8_t *packet = tw_varint_read(at + 1, end, &size);
-        splitter->is_garbled = *at != TW_TAG(TW_TRACE_PACKET, TW_WIRE_BYTES) ||
-                               size > LARGEST_BYTES || (!packet && end - at > TW_VARINT_MAX_BYTES);
-        if (splitter->is_garbled || !packet || size > (uint64_t)(end - packet))
+        const bool has_tag = *at == TW_TAG(TW_TRACE_PACKET, TW_WIRE_BYTES);
+        if (TW_UNLIKELY(!has_tag || !packet ||
+                        size > TW_MIN((uint64_t)(end - packet), TW_PADDED_MAX))) {
+            splitter->is_oversized = has_tag && size > TW_PADDED_MAX;
+            splitter->is_garbled =
+                !has_tag || splitter->is_oversized || (!packet && end - at > TW_VARINT_MAX_BYTES);
             break;
+        }
         const int rc = splitter->handle(splitter->context, tw_span_of(packet, (size_t)size));
         if (TW_LIKELY(rc == 0))
             splitter->n_good_packets++;
@@ -49,16 +56,42 @@ static int split(struct splitter *splitter, struct tw_span *input) {
     return 0;
 }
 
-static int inflate_all(struct tw_span compressed, struct tw_bytes *out) {
+static int split_pending(struct splitter *splitter, struct tw_bytes *pending) {
+    struct tw_span rest = tw_bytes_span(pending);
+    const int rc = split(splitter, &rest);
+    const size_t n_used = pending->size - rest.size;
+    splitter->good_bytes += n_used;
+    if (n_used > 0)
+        tw_bytes_remove_front(pending, n_used);
+    return rc;
+}
+
+/* ---- Containers ---- */
+
+/* A few bytes can unpack to gigabytes, so a large container is read as it is unpacked. */
+static int split_if_large(struct splitter *splitter, struct tw_bytes *pending) {
+    const int rc = pending->size > HELD_BYTES ? split_pending(splitter, pending) : 0;
+    return rc == 0 && splitter->is_garbled ? -EBADMSG : rc;
+}
+
+static void end_inflating(z_stream *stream) {
+    inflateEnd(stream);
+}
+
+static int unpack_deflated(struct tw_span compressed, struct splitter *splitter,
+                           struct tw_bytes *pending) {
+    TW_AUTO(end_inflating)
     z_stream stream = {.next_in = compressed.data, .avail_in = (uInt)compressed.size};
     int status = inflateInit2(&stream, ZLIB_OR_GZIP_WINDOW);
-    while (status == Z_OK && out->size <= LARGEST_BYTES) {
-        stream.next_out = tw_bytes_reserve(out, STEP_BYTES);
+    while (status == Z_OK) {
+        const int rc = split_if_large(splitter, pending);
+        if (rc < 0)
+            return rc;
+        stream.next_out = tw_bytes_reserve(pending, STEP_BYTES);
         stream.avail_out = STEP_BYTES;
         status = stream.next_out ? inflate(&stream, Z_NO_FLUSH) : Z_MEM_ERROR;
-        out->size += STEP_BYTES - stream.avail_out;
+        pending->size += STEP_BYTES - stream.avail_out;
     }
-    inflateEnd(&stream);
     return status == Z_STREAM_END ? 0 : status == Z_MEM_ERROR ? -ENOMEM : -EBADMSG;
 }
 
@@ -66,36 +99,51 @@ static void free_zstd(ZSTD_DCtx **decoder) {
     ZSTD_freeDCtx(*decoder);
 }
 
-static int unzstd_all(struct tw_span compressed, struct tw_bytes *out) {
+enum unzstd_state {
+    UNZSTD_HAS_MORE,  /* from the input that it has */
+    UNZSTD_WHOLE,     /* that input ended with a frame */
+    UNZSTD_MID_FRAME, /* or within one */
+};
+
+/* Appends a step. Returns an unzstd_state, -EBADMSG or -ENOMEM. */
+static int unzstd_step(ZSTD_DCtx *decoder, ZSTD_inBuffer *input, struct tw_bytes *out) {
+    ZSTD_outBuffer output = {tw_bytes_reserve(out, STEP_BYTES), STEP_BYTES, 0};
+    if (!decoder || !output.dst)
+        return -ENOMEM;
+    const size_t wanted = ZSTD_decompressStream(decoder, &output, input);
+    out->size += output.pos;
+    if (ZSTD_isError(wanted))
+        return ZSTD_getErrorCode(wanted) == ZSTD_error_memory_allocation ? -ENOMEM : -EBADMSG;
+    if (input->pos < input->size || (wanted > 0 && output.pos == output.size))
+        return UNZSTD_HAS_MORE;
+    return wanted == 0 ? UNZSTD_WHOLE : UNZSTD_MID_FRAME;
+}
+
+static int unpack_zstd(struct tw_span compressed, struct splitter *splitter,
+                       struct tw_bytes *pending) {
     TW_AUTO(free_zstd) ZSTD_DCtx *decoder = ZSTD_createDCtx();
     ZSTD_inBuffer input = {compressed.data, compressed.size, 0};
-    while (out->size <= LARGEST_BYTES) {
-        ZSTD_outBuffer output = {tw_bytes_reserve(out, STEP_BYTES), STEP_BYTES, 0};
-        if (!decoder || !output.dst)
-            return -ENOMEM;
-        const size_t wanted = ZSTD_decompressStream(decoder, &output, &input);
-        out->size += output.pos;
-        const bool is_used_up = input.pos == input.size;
-        if (wanted == 0 && is_used_up)
-            return 0;
-        if (ZSTD_isError(wanted) || (is_used_up && output.pos < output.size))
-            break;
+    int state;
+    while ((state = unzstd_step(decoder, &input, pending)) == UNZSTD_HAS_MORE) {
+        const int rc = split_if_large(splitter, pending);
+        if (rc < 0)
+            return rc;
     }
-    return -EBADMSG;
+    return state == UNZSTD_MID_FRAME ? -EBADMSG : TW_MIN(state, 0);
 }
 
 int tw_records_unpack(uint32_t field, struct tw_span compressed, tw_packet_handler *handle,
                       void *context, struct tw_trace_flaws *flaws) {
-    TW_AUTO_BYTES struct tw_bytes plain = {0};
-    int rc = field == TW_PACKET_ZSTD_PACKETS ? unzstd_all(compressed, &plain)
-                                             : inflate_all(compressed, &plain);
-    if (rc < 0)
-        return rc;
+    TW_AUTO_BYTES struct tw_bytes pending = {0};
     struct splitter splitter = {.handle = handle, .context = context, .flaws = flaws};
-    struct tw_span rest = tw_bytes_span(&plain);
-    rc = split(&splitter, &rest);
-    return rc == 0 && rest.size > 0 ? -EBADMSG : rc;
+    int rc = field == TW_PACKET_ZSTD_PACKETS ? unpack_zstd(compressed, &splitter, &pending)
+                                             : unpack_deflated(compressed, &splitter, &pending);
+    if (rc == 0)
+        rc = split_pending(&splitter, &pending);
+    return rc == 0 && pending.size > 0 ? -EBADMSG : rc;
 }
+
+/* ---- Files ---- */
 
 static void close_file(gzFile *file) {
     if (*file)
@@ -112,16 +160,6 @@ static int open_file(int fd, gzFile *file) {
         return -ENOMEM;
     tw_take_fd(&copy);
     return 0;
-}
-
-static int split_pending(struct splitter *splitter, struct tw_bytes *pending) {
-    struct tw_span rest = tw_bytes_span(pending);
-    const int rc = split(splitter, &rest);
-    const size_t n_used = pending->size - rest.size;
-    splitter->flaws->good_bytes += n_used;
-    if (n_used > 0)
-        tw_bytes_remove_front(pending, n_used);
-    return rc;
 }
 
 /* Appends a step of the file. Returns its size, 0 at the end or after an error, or -ENOMEM. */
@@ -149,20 +187,16 @@ static int split_zstd(gzFile file, struct splitter *splitter, struct tw_bytes *p
     *pending = (struct tw_bytes){0};
     ZSTD_inBuffer input = {compressed.data, compressed.size, 0};
     while (!splitter->is_garbled) {
-        ZSTD_outBuffer output = {tw_bytes_reserve(pending, STEP_BYTES), STEP_BYTES, 0};
-        if (!decoder || !output.dst)
-            return -ENOMEM;
-        const size_t wanted = ZSTD_decompressStream(decoder, &output, &input);
-        pending->size += output.pos;
-        int rc = split_pending(splitter, pending);
+        const int state = unzstd_step(decoder, &input, pending);
+        int rc = state == -ENOMEM ? state : split_pending(splitter, pending);
         if (rc < 0)
             return rc;
-        splitter->is_garbled |= ZSTD_isError(wanted) != 0;
-        if (input.pos < input.size || (wanted > 0 && output.pos == output.size))
+        splitter->is_garbled |= state == -EBADMSG;
+        if (splitter->is_garbled || state == UNZSTD_HAS_MORE)
             continue;
         tw_bytes_clear(&compressed);
         if ((rc = read_step(file, &compressed)) <= 0) {
-            splitter->flaws->is_truncated = wanted > 0;
+            splitter->flaws->is_truncated = state == UNZSTD_MID_FRAME;
             return rc;
         }
         input = (ZSTD_inBuffer){compressed.data, compressed.size, 0};
@@ -184,6 +218,8 @@ static int split_file(gzFile file, struct splitter *splitter, struct tw_bytes *p
     gzerror(file, &status);
     struct tw_trace_flaws *flaws = splitter->flaws;
     const bool ends_early = flaws->is_truncated || pending->size > 0 || status == Z_BUF_ERROR;
+    flaws->good_bytes = splitter->good_bytes;
+    flaws->is_oversized = splitter->is_oversized;
     flaws->is_garbled = splitter->is_garbled || status == Z_DATA_ERROR;
     flaws->is_truncated = !flaws->is_garbled && ends_early;
     return status == Z_ERRNO ? -errno : status == Z_MEM_ERROR ? -ENOMEM : 0;

@@ -10,6 +10,7 @@
 struct tw_trace_flaws {
     bool is_truncated;          /* it ends inside a packet */
     bool is_garbled;            /* no record starts at `good_bytes`, so the rest went unread */
+    bool is_oversized;          /* or rather one starts there that is over the limit */
     uint64_t good_bytes;        /* the whole records, once uncompressed */
     uint64_t n_damaged_packets; /* skipped, as they or their containers are malformed */
 };
