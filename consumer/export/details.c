@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "common/wire/writer.h"
+#include "consumer/trace/packets/flows.h"
 
 enum {
     ANNOTATION_JSON = 9,
@@ -56,9 +57,7 @@ int tw_details_keep(struct tw_details *details, const struct tw_trace_event *eve
     for (struct tw_wire_field field; tw_wire_next(&reader, &field);) {
         if (field.number == TW_EVENT_ARGUMENT)
             put_argument(out, event->sequence, ANNOTATION_MEMBER, field.bytes, 1);
-        else if ((field.number == TW_EVENT_FLOW_ID ||
-                  field.number == TW_EVENT_TERMINATING_FLOW_ID) &&
-                 field.type != TW_WIRE_BYTES)
+        else if (tw_field_names_flow(field.number) && field.type != TW_WIRE_BYTES)
             tw_wire_put_varint(out, field.number, field.value);
     }
     if (out->failed || out->size == 0)

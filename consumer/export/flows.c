@@ -1,6 +1,7 @@
 #include "consumer/export/flows.h"
 
 #include "common/wire/reader.h"
+#include "consumer/trace/packets/flows.h"
 
 static int check(struct tw_flow_steps *steps, int code) {
     return tw_database_check(code, "the folder for temporary files (TMPDIR)",
@@ -22,7 +23,7 @@ static int add_step(struct tw_flow_steps *steps, const struct tw_wire_field *flo
         return code;
     sqlite3_bind_int64(steps->insert, 1, (int64_t)flow->value);
     sqlite3_bind_int64(steps->insert, 2, (int64_t)end->time_ns);
-    sqlite3_bind_int(steps->insert, 3, flow->number == TW_EVENT_TERMINATING_FLOW_ID);
+    sqlite3_bind_int(steps->insert, 3, tw_field_ends_flow(flow->number));
     sqlite3_bind_blob(steps->insert, 4, end, sizeof *end, SQLITE_STATIC);
     return tw_database_insert(steps->insert);
 }
@@ -31,7 +32,7 @@ int tw_flow_steps_add(struct tw_flow_steps *steps, struct tw_span details, struc
     int code = SQLITE_OK;
     struct tw_wire_reader reader = tw_wire_reader_of(details);
     for (struct tw_wire_field field; code == SQLITE_OK && tw_wire_next(&reader, &field);)
-        if (field.number == TW_EVENT_FLOW_ID || field.number == TW_EVENT_TERMINATING_FLOW_ID)
+        if (tw_field_names_flow(field.number))
             code = add_step(steps, &field, &end);
     return check(steps, code);
 }

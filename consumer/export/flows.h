@@ -2,8 +2,8 @@
  * file apart, so they wait on disk, in a temporary database that also sorts them. */
 #pragma once
 
-#include "consumer/export/database.h"
 #include "consumer/export/format.h"
+#include "consumer/trace/scratch/database.h"
 
 /* Set `format`, and leave the rest zero. */
 struct tw_flow_steps {

@@ -5,9 +5,9 @@
 
 #include "common/system/path.h"
 #include "common/text/text.h"
-#include "consumer/export/database.h"
 #include "consumer/export/details.h"
 #include "consumer/export/format.h"
+#include "consumer/trace/scratch/database.h"
 
 static const char schema[] =
     "PRAGMA application_id = 0x74776578;" /* "twex" */

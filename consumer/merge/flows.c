@@ -1,22 +1,15 @@
 #include "consumer/merge/flows.h"
 
-#include <sqlite3.h>
-
 #include "common/wire/alignment_fields.h"
 #include "common/wire/reader.h"
 #include "common/wire/writer.h"
-
-enum {
-    EVENT_OLD_FLOW_ID = 36,
-    EVENT_OLD_TERMINATING_FLOW_ID = 42,
-};
+#include "consumer/trace/packets/flows.h"
+#include "consumer/trace/scratch/database.h"
 
 /* A machine's track has this plus its id. */
 #define GROUP_UUID UINT64_C(0x7477666c00000000)
 
-static const char schema[] = "PRAGMA journal_mode = OFF;"
-                             "CREATE TABLE step(flow, ts, is_last, machine, pid, tid, name);"
-                             "BEGIN";
+static const char schema[] = "CREATE TABLE step(flow, ts, is_last, machine, pid, tid, name)";
 
 /* A flow's last step frees its id, so what follows is another chain. */
 static const char crossing_steps[] =
@@ -38,25 +31,16 @@ enum column {
     NAME,
 };
 
-static bool ends_flow(uint32_t field) {
-    return field == TW_EVENT_TERMINATING_FLOW_ID || field == EVENT_OLD_TERMINATING_FLOW_ID;
-}
-
-static bool names_flow(uint32_t field) {
-    return field == TW_EVENT_FLOW_ID || field == EVENT_OLD_FLOW_ID || ends_flow(field);
-}
-
 bool tw_flows_in_event(struct tw_span event) {
     struct tw_wire_reader fields = tw_wire_reader_of(event);
     for (struct tw_wire_field field; tw_wire_next(&fields, &field);)
-        if (names_flow(field.number))
+        if (tw_field_names_flow(field.number))
             return true;
     return false;
 }
 
 static bool open_steps(struct tw_flows *flows) {
-    return sqlite3_open("", &flows->steps) == SQLITE_OK &&
-           sqlite3_exec(flows->steps, schema, NULL, NULL, NULL) == SQLITE_OK &&
+    return tw_database_open(&flows->steps, "", schema) == SQLITE_OK &&
            sqlite3_prepare_v2(flows->steps, "INSERT INTO step VALUES (?, ?, ?, ?, ?, ?, ?)", -1,
                               &flows->insert, NULL) == SQLITE_OK;
 }
@@ -64,20 +48,21 @@ static bool open_steps(struct tw_flows *flows) {
 int tw_flows_note(struct tw_flows *flows, const struct tw_trace_event *event) {
     struct tw_wire_reader fields = tw_wire_reader_of(event->encoded);
     for (struct tw_wire_field field; tw_wire_next(&fields, &field);) {
-        if (!names_flow(field.number) || field.type == TW_WIRE_BYTES)
+        if (!tw_field_names_flow(field.number) || field.type == TW_WIRE_BYTES)
             continue;
         if (!flows->steps && !open_steps(flows))
             return -EIO;
-        const int64_t values[] = {
-            [FLOW] = (int64_t)field.value,       [TIME] = (int64_t)event->time_ns,
-            [IS_LAST] = ends_flow(field.number), [MACHINE] = event->process->machine,
-            [PID] = event->process->pid,         [TID] = event->thread ? event->thread->tid : 0};
+        const int64_t values[] = {[FLOW] = (int64_t)field.value,
+                                  [TIME] = (int64_t)event->time_ns,
+                                  [IS_LAST] = tw_field_ends_flow(field.number),
+                                  [MACHINE] = event->process->machine,
+                                  [PID] = event->process->pid,
+                                  [TID] = event->thread ? event->thread->tid : 0};
         for (int i = 0; i < NAME; i++)
             sqlite3_bind_int64(flows->insert, i + 1, values[i]);
         const struct tw_span name = tw_name_text(event->name);
         sqlite3_bind_blob(flows->insert, NAME + 1, name.data, (int)name.size, SQLITE_STATIC);
-        sqlite3_step(flows->insert);
-        if (sqlite3_reset(flows->insert) != SQLITE_OK)
+        if (tw_database_insert(flows->insert) != SQLITE_OK)
             return -EIO;
     }
     return 0;

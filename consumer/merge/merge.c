@@ -9,8 +9,8 @@
 #include "common/wire/writer.h"
 #include "consumer/merge/flows.h"
 #include "consumer/merge/machines.h"
-#include "consumer/merge/scratch.h"
 #include "consumer/trace/reader.h"
+#include "consumer/trace/scratch/scratch.h"
 
 enum {
     BATCH_BYTES = 256 * 1024

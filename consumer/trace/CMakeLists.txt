@@ -3,5 +3,7 @@ add_library(tw_trace STATIC
   packets/records.c packets/samples.c packets/sequence.c
   kernel/kernel.c kernel/timeline.c
   slices/filter.c slices/slices.c
+  scratch/database.c scratch/scratch.c
   reader.c)
-target_link_libraries(tw_trace PUBLIC tw_common PRIVATE PkgConfig::zlib PkgConfig::zstd)
+target_link_libraries(tw_trace PUBLIC tw_common PkgConfig::sqlite3
+  PRIVATE PkgConfig::zlib PkgConfig::zstd)

@@ -252,6 +252,25 @@ TW_TEST(flows_link_slices_in_the_order_of_time) {
                      "s|1|1.0|2\nf|1|2.0|2\ns|2|2.0|2\nf|2|3.0|4");
 }
 
+static void put_old_flow(void) {
+    put(36, 5);
+}
+
+static void put_old_last_flow(void) {
+    put(42, 5);
+}
+
+TW_TEST(the_flow_fields_of_older_writers_link_slices_too) {
+    struct writer writer = start_writer(1, 2);
+    emit_with(&writer, TW_EVENT_TYPE_INSTANT, 1000, "send", put_old_flow);
+    emit_with(&writer, TW_EVENT_TYPE_INSTANT, 2000, "receive", put_old_last_flow);
+    emit_with(&writer, TW_EVENT_TYPE_INSTANT, 3000, "another", put_old_flow);
+    export_built("");
+    ck_assert_str_eq(rows("SELECT a.name, b.name FROM flow JOIN slice a ON a.id = slice_out"
+                          " JOIN slice b ON b.id = slice_in"),
+                     "send|receive");
+}
+
 static void intern_function(uint64_t id, const char *name) {
     IN(TW_INTERNED_FUNCTION_NAME) {
         put(TW_ENTRY_ID, id);

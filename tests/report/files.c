@@ -81,6 +81,77 @@ TW_TEST(a_damaged_packet_is_skipped_and_garbage_ends_the_trace) {
     TW_ASSERT_CONTAINS(report.warnings, tw_text("byte %zu", good_bytes));
 }
 
+TW_TEST(a_packet_over_the_limit_is_named) {
+    build_sample(10);
+    const size_t good_bytes = built.size;
+    tw_bytes_append(&built, "\x0a\x80\x80\x80\x80\x01", 6);
+    const struct tw_reported report = report_built();
+    ck_assert_uint_eq(report.events, 10);
+    TW_ASSERT_CONTAINS(report.warnings, tw_text("limit of 256 MiB at byte %zu", good_bytes));
+}
+
+/* The container holds 6 MiB of packets, one more slice, and then 6 MiB of zeros. */
+TW_TEST_ROWS(a_large_container_is_read_up_to_its_damage, 2) {
+    struct writer writer = start_writer(7, 8);
+    for (uint64_t i = 0; i < 6; i++)
+        slice(&writer, 100 * i, 10, tw_text("%0*d", 1 << 20, (int)i));
+    slice(&writer, 1000, 10, "last");
+    save_as("packets");
+    tw_run_ok("head -c 6M /dev/zero | cat packets - | %s -1 >packed", row ? "zstd" : "gzip");
+    size_t size;
+    const char *packed = tw_read_file("packed", &size);
+    const size_t packet = open_packet(1);
+    tw_wire_put_bytes(&built, row ? TW_PACKET_ZSTD_PACKETS : TW_PACKET_DEFLATED_PACKETS,
+                      tw_span_of(packed, size));
+    tw_wire_end(&built, packet);
+    writer = start_writer(9, 10);
+    slice(&writer, 0, 10, "outside");
+
+    const struct tw_reported report = report_built();
+    ck_assert_uint_eq(report.events, 16);
+    ck_assert_uint_eq(tw_json_number(report.json, "damaged_packets"), 1);
+}
+
+/* A filter reads twice, so the pipe is copied first. `ulimit` counts in 512 bytes. */
+TW_TEST(the_copy_of_an_endless_pipe_stops_where_the_trace_does) {
+    build_sample(100000);
+    ck_assert_uint_gt(built.size, TW_MIB);
+    save(built.size);
+    static const char report[] = "tracewire report --json --from 1ns -";
+    const char *expected = tw_run_ok("%s <trace", report);
+    ck_assert(strcmp(tw_run_ok("cat trace | %s", report), expected) == 0);
+    TW_ASSERT_CONTAINS(tw_run_ok("ulimit -f 65536; yes | cat trace - | %s 2>&1", report),
+                       tw_text("damaged at byte %zu", built.size));
+    TW_ASSERT_CONTAINS(TW_ASSERT_STATUS(tw_run("ulimit -f 65536; yes | %s", report), 1).err,
+                       "is not a Perfetto trace");
+}
+
+/* These ids compete for one slot of the reader's cache. */
+TW_TEST(interned_names_are_told_apart_whatever_their_ids) {
+    static const uint64_t ids[] = {1, 65, 129, UINT64_MAX - 62};
+    const struct writer writer = start_writer(7, 8);
+    for (size_t i = 0; i < 2 * TW_COUNT(ids); i++) {
+        const size_t packet = open_packet(writer.sequence);
+        tw_wire_put_varint(&built, TW_PACKET_TIMESTAMP, 1);
+        if (i < TW_COUNT(ids)) {
+            const size_t data = tw_wire_begin(&built, TW_PACKET_INTERNED_DATA);
+            const size_t entry = tw_wire_begin(&built, TW_INTERNED_EVENT_NAME);
+            tw_wire_put_varint(&built, TW_ENTRY_ID, ids[i]);
+            tw_wire_put_bytes(&built, TW_ENTRY_TEXT, tw_span_of_text(tw_text("name %zu", i)));
+            tw_wire_end(&built, entry);
+            tw_wire_end(&built, data);
+        }
+        const size_t event = tw_wire_begin(&built, TW_PACKET_TRACK_EVENT);
+        tw_wire_put_varint(&built, TW_EVENT_TYPE, TW_EVENT_TYPE_INSTANT);
+        tw_wire_put_varint(&built, TW_EVENT_NAME_ID, ids[i % TW_COUNT(ids)]);
+        tw_wire_end(&built, event);
+        tw_wire_end(&built, packet);
+    }
+    const struct tw_reported report = report_built();
+    for (size_t i = 0; i < TW_COUNT(ids); i++)
+        ck_assert_uint_eq(tw_reported_count(report, tw_text("name %zu", i)), 2);
+}
+
 static const struct {
     const char *set_up;
     const char *message;

@@ -6,7 +6,7 @@
 #include "common/text/units.h"
 #include "consumer/cli/support/message.h"
 #include "consumer/cli/support/progress.h"
-#include "consumer/merge/scratch.h"
+#include "consumer/trace/scratch/scratch.h"
 
 static void take_patterns(struct tw_filter_patterns *patterns, const struct tw_arguments *arguments,
                           const char *flag) {

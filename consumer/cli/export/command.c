@@ -11,8 +11,8 @@
 #include "consumer/cli/support/output.h"
 #include "consumer/cli/support/progress.h"
 #include "consumer/export/export.h"
-#include "consumer/merge/scratch.h"
 #include "consumer/report/losses/trace_losses.h"
+#include "consumer/trace/scratch/scratch.h"
 
 struct job {
     const struct tw_export_request *request;

@@ -7,7 +7,7 @@
 #include "common/text/units.h"
 #include "consumer/cli/support/message.h"
 #include "consumer/fleet/operator/collect.h"
-#include "consumer/merge/scratch.h"
+#include "consumer/trace/scratch/scratch.h"
 
 struct tw_delivery tw_delivery_default(void) {
     return (struct tw_delivery){.max_host_bytes = UINT64_C(8) << 30,

@@ -1,4 +1,4 @@
-/* The little that the exports need around SQLite. */
+/* The little that exports and merges need around SQLite. */
 #pragma once
 
 #include <sqlite3.h>

@@ -1,4 +1,4 @@
-#include "consumer/export/database.h"
+#include "consumer/trace/scratch/database.h"
 
 int tw_database_open(sqlite3 **db, const char *path, const char *schema) {
     int code = sqlite3_open_v2(path, db, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, NULL);

@@ -9,5 +9,6 @@ const char *tw_scratch_folder(void);
 /* Returns the descriptor of a nameless file in TMPDIR, or a negative errno. */
 int tw_scratch_open(struct tw_error *error);
 
-/* Likewise, filled with the rest of `fd` and ready to read. `name` is for messages. */
+/* Likewise, filled with the rest of `fd` and ready to read. What the reader would never reach
+ * may be left out. `name` is for messages. */
 int tw_scratch_copy(int fd, const char *name, struct tw_error *error);
