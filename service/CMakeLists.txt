@@ -56,15 +56,15 @@ add_library(tw_service STATIC
   shm/memory.c
   state/value.c
   state/vault.c
-  transport/catalog_calls.c
   transport/connection.c
-  transport/consumer_port.c
-  transport/gate.c
   transport/listener.c
-  transport/named_calls.c
-  transport/producer_port.c
-  transport/stream_calls.c
-  transport/trace_frames.c
+  transport/ports/catalog_calls.c
+  transport/ports/consumer_port.c
+  transport/ports/gate.c
+  transport/ports/named_calls.c
+  transport/ports/producer_port.c
+  transport/ports/stream_calls.c
+  transport/ports/trace_frames.c
 )
 target_link_libraries(tw_service PUBLIC tw_common PkgConfig::libuv
   PkgConfig::zlib PkgConfig::zstd Threads::Threads)

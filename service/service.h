@@ -5,7 +5,7 @@
 #include "service/recovery/recovery.h"
 #include "service/remote/lobby.h"
 #include "service/transport/listener.h"
-#include "service/transport/ports.h"
+#include "service/transport/ports/ports.h"
 
 enum {
     TW_DEFAULT_MAX_SESSIONS = 256,

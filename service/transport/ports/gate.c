@@ -1,4 +1,4 @@
-#include "service/transport/gate.h"
+#include "service/transport/ports/gate.h"
 
 #include <inttypes.h>
 

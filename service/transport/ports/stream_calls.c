@@ -1,9 +1,9 @@
-#include "service/transport/stream_calls.h"
+#include "service/transport/ports/stream_calls.h"
 
 #include "common/wire/writer.h"
 #include "proto/tracewire/ports.pb.h"
 #include "service/clients/resume.h"
-#include "service/transport/trace_frames.h"
+#include "service/transport/ports/trace_frames.h"
 
 enum {
     LEAST_SILENCE_MS = 120000

@@ -1,4 +1,4 @@
-#include "service/transport/catalog_calls.h"
+#include "service/transport/ports/catalog_calls.h"
 
 #include "common/wire/reader.h"
 #include "service/access/policy.h"

@@ -4,11 +4,11 @@
 #include "proto/tracewire/ports.pb.h"
 #include "service/clients/attach.h"
 #include "service/clients/consumer.h"
-#include "service/transport/catalog_calls.h"
-#include "service/transport/gate.h"
-#include "service/transport/named_calls.h"
-#include "service/transport/ports.h"
-#include "service/transport/stream_calls.h"
+#include "service/transport/ports/catalog_calls.h"
+#include "service/transport/ports/gate.h"
+#include "service/transport/ports/named_calls.h"
+#include "service/transport/ports/ports.h"
+#include "service/transport/ports/stream_calls.h"
 
 enum {
     MAX_PUSHED_BYTES = 8 << 20

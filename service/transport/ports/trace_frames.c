@@ -1,4 +1,4 @@
-#include "service/transport/trace_frames.h"
+#include "service/transport/ports/trace_frames.h"
 
 #include "common/ipc/frame.h"
 #include "common/wire/reader.h"

@@ -5,7 +5,7 @@
 #include "service/clients/producer.h"
 #include "service/relay/peer.h"
 #include "service/relay/port.h"
-#include "service/transport/gate.h"
+#include "service/transport/ports/gate.h"
 
 enum {
     MAX_QUEUED_BYTES = 4 << 20

@@ -1,4 +1,4 @@
-#include "service/transport/named_calls.h"
+#include "service/transport/ports/named_calls.h"
 
 #include "proto/tracewire/ports.pb.h"
 #include "service/clients/consumer.h"
