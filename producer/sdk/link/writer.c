@@ -137,11 +137,17 @@ struct tw_page *tw_writer_continue_in(struct tw_writer *writer, struct tw_page *
 }
 
 bool tw_writer_next_chunk(struct tw_writer *writer, uint64_t now_ns, enum tw_drop_cause *cause) {
+    const bool is_busy = writer->page && !tw_writer_is_private(writer);
     tw_writer_finish_chunk(writer);
     struct tw_page *page = tw_writer_acquire(writer, now_ns, cause);
-    if (page)
-        tw_writer_begin_chunk(writer, page);
-    return page != NULL;
+    if (!page)
+        return false;
+    /* The service's CPU had this page last. Overwriting it whole takes its cache lines over without
+     * fetching them, where small stores would wait for each. A quiet thread may never need them. */
+    if (is_busy)
+        memset(page->payload, 0, sizeof page->payload);
+    tw_writer_begin_chunk(writer, page);
+    return true;
 }
 
 /* ---- Packets ---- */
