@@ -52,9 +52,9 @@ target_link_options(tw_sdk PRIVATE LINKER:-z,nodelete LINKER:-z,now)
 # Every program carries this code, and no event passes through it unless it is to be printed.
 set_source_files_properties(api.c runtime.c attach/door.c attach/profiler.c
   console/console.c console/format.c console/output.c console/sequence.c
-  guest/descriptor.c guest/identity.c
+  guest/descriptor.c guest/identity.c link/connection.c
   source/backend.c source/commands.c source/interceptor.c source/protocol.c source/registry.c
-  track/names.c track/selection.c
+  track/names.c track/selection.c track/track_source.c track/traceparent.c
   PROPERTIES COMPILE_OPTIONS -Os)
 
 # Compiles a copy of the SDK into `target`, for a library that must not share its host's. That copy

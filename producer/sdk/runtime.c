@@ -314,8 +314,7 @@ int tw_runtime_start(const struct tw_runtime_settings *settings) {
     if (atomic_load(&runtime.state) != STATE_UNSTARTED)
         return 0;
     apply(settings);
-    /* Its high numbers grow the descriptor table, which takes milliseconds once threads share it.
-     */
+    /* Its high numbers grow the descriptor table, which is slow once threads share that. */
     tw_doorbell_prepare(&runtime.doorbell);
     rc = start_thread();
     if (rc < 0) {

@@ -139,9 +139,7 @@ void tw_detail_read_arguments(struct tw_detail *detail) {
 
 static void put_fixed64(struct tw_bytes *out, uint32_t field, uint64_t bits) {
     uint8_t encoded[16];
-    uint8_t *value = tw_varint_write(encoded, TW_TAG(field, TW_WIRE_FIXED64));
-    memcpy(value, &bits, sizeof bits);
-    tw_bytes_append(out, encoded, (size_t)(value - encoded) + sizeof bits);
+    tw_bytes_append(out, encoded, (size_t)(tw_encode_fixed64(encoded, field, bits) - encoded));
 }
 
 static void put_location(struct tw_bytes *out, const struct tw_arg *arg) {
@@ -157,7 +155,7 @@ static void put_arguments(struct tw_bytes *out, const struct tw_detail *detail,
     FOR_EACH_ARG(arg, detail) {
         if (tw_arg_is_annotation(arg) && with_annotations)
             out->size =
-                (size_t)(tw_encode_argument(out->data + out->size, arg, TW_LONG) - out->data);
+                (size_t)(tw_encode_argument(out->data + out->size, NULL, arg, TW_LONG) - out->data);
         else if (arg->type == TW_ARG_FLOW && arg->bits)
             put_fixed64(out, TW_EVENT_FLOW_ID, arg->bits);
         else if (arg->type == TW_ARG_FLOW_END && arg->bits)

@@ -62,21 +62,19 @@ TW_ALWAYS_INLINE void tw_encode_length(uint8_t *content, size_t length, enum tw_
 }
 
 /* Names and most strings are a few bytes long, for which a call of memcpy() is slow. */
-TW_ALWAYS_INLINE uint8_t *tw_encode_text(uint8_t *at, uint32_t field, const uint8_t *text,
-                                         size_t size, enum tw_width width) {
-    *at = (uint8_t)TW_TAG(field, TW_WIRE_BYTES);
-    at += 1 + width;
-    tw_encode_length(at, size, width);
+TW_ALWAYS_INLINE uint8_t *tw_encode_copy(uint8_t *at, const uint8_t *text, size_t size,
+                                         enum tw_width width) {
     if (width == TW_LONG) {
         memcpy(at, text, size);
-    } else if (size >= 8) {
-        for (size_t done = 0; done < size - 8; done += 8)
-            memcpy(at + done, text + done, 8);
-        memcpy(at + size - 8, text + size - 8, 8);
-    } else if (size >= 4) {
+    } else if (size - 4 <= 4) {
         memcpy(at, text, 4);
         memcpy(at + size - 4, text + size - 4, 4);
-    } else if (size > 0) {
+    } else if (size > 8) {
+        memcpy(at, text, 8);
+        for (size_t done = 8; TW_UNLIKELY(done + 8 < size); done += 8)
+            memcpy(at + done, text + done, 8);
+        memcpy(at + size - 8, text + size - 8, 8);
+    } else if (TW_LIKELY(size > 0)) {
         at[0] = text[0];
         at[size / 2] = text[size / 2];
         at[size - 1] = text[size - 1];
@@ -84,31 +82,67 @@ TW_ALWAYS_INLINE uint8_t *tw_encode_text(uint8_t *at, uint32_t field, const uint
     return at + size;
 }
 
-TW_ALWAYS_INLINE uint8_t *tw_encode_number(uint8_t *at, const struct tw_arg *arg,
-                                           uint32_t int_field, uint32_t double_field) {
-    if (arg->type != TW_ARG_DOUBLE)
-        return tw_varint_write(tw_varint_write(at, TW_TAG(int_field, TW_WIRE_VARINT)), arg->bits);
-    at = tw_varint_write(at, TW_TAG(double_field, TW_WIRE_FIXED64));
-    memcpy(at, &arg->bits, sizeof arg->bits);
-    return at + sizeof arg->bits;
+/* Writes the tag of a field that has a length, and returns where its content goes. */
+TW_ALWAYS_INLINE uint8_t *tw_encode_open(uint8_t *at, uint32_t field, enum tw_width width) {
+    *at = (uint8_t)TW_TAG(field, TW_WIRE_BYTES);
+    return at + 1 + width;
 }
 
-TW_ALWAYS_INLINE uint8_t *tw_encode_argument(uint8_t *at, const struct tw_arg *arg,
-                                             enum tw_width width) {
-    static const uint8_t integer_fields[TW_ARG_POINTER + 1] = {
-        [TW_ARG_INT] = TW_ANNOTATION_INT,
-        [TW_ARG_UINT] = TW_ANNOTATION_UINT,
-        [TW_ARG_BOOL] = TW_ANNOTATION_BOOL,
-        [TW_ARG_POINTER] = TW_ANNOTATION_POINTER,
+TW_ALWAYS_INLINE uint8_t *tw_encode_text(uint8_t *at, uint32_t field, const void *text, size_t size,
+                                         enum tw_width width) {
+    at = tw_encode_open(at, field, width);
+    tw_encode_length(at, size, width);
+    return tw_encode_copy(at, text, size, width);
+}
+
+TW_ALWAYS_INLINE uint8_t *tw_encode_fixed64(uint8_t *at, uint32_t field, uint64_t bits) {
+    at = tw_varint_write(at, TW_TAG(field, TW_WIRE_FIXED64));
+    memcpy(at, &bits, sizeof bits);
+    return at + sizeof bits;
+}
+
+/* tw_varint_write(), with no loop for the first four bytes. */
+TW_ALWAYS_INLINE uint8_t *tw_encode_varint(uint8_t *at, uint64_t value) {
+#pragma GCC unroll 4
+    for (int i = 0; i < 4; i++, value >>= 7) {
+        if (value < 0x80) {
+            at[i] = (uint8_t)value;
+            return at + i + 1;
+        }
+        at[i] = (uint8_t)(value | 0x80);
+    }
+    return tw_varint_write(at + 4, value);
+}
+
+/* With TW_SHORT it returns NULL if `arg` is no annotation, or its text would pass `limit`. */
+TW_ALWAYS_INLINE uint8_t *tw_encode_argument(uint8_t *at, const uint8_t *limit,
+                                             const struct tw_arg *arg, enum tw_width width) {
+    static const uint8_t integer_tags[TW_ARG_POINTER + 1] = {
+        [TW_ARG_INT] = TW_TAG(TW_ANNOTATION_INT, TW_WIRE_VARINT),
+        [TW_ARG_UINT] = TW_TAG(TW_ANNOTATION_UINT, TW_WIRE_VARINT),
+        [TW_ARG_BOOL] = TW_TAG(TW_ANNOTATION_BOOL, TW_WIRE_VARINT),
+        [TW_ARG_POINTER] = TW_TAG(TW_ANNOTATION_POINTER, TW_WIRE_VARINT),
     };
+    const size_t name_size = arg->name_size;
+    if (width == TW_SHORT && TW_UNLIKELY((uintptr_t)at + (uint64_t)name_size > (uintptr_t)limit))
+        return NULL;
+    uint8_t *const content = tw_encode_open(at, TW_EVENT_ARGUMENT, width);
+    at = tw_encode_text(content, TW_ANNOTATION_NAME, arg->name, name_size, width);
+
     const uint32_t type = arg->type;
-    *at = TW_TAG(TW_EVENT_ARGUMENT, TW_WIRE_BYTES);
-    uint8_t *const content = at + 1 + width;
-    at = tw_encode_text(content, TW_ANNOTATION_NAME, (const uint8_t *)arg->name, arg->name_size,
-                        width);
-    at = type == TW_ARG_STRING
-             ? tw_encode_text(at, TW_ANNOTATION_STRING, arg->data, (size_t)arg->bits, width)
-             : tw_encode_number(at, arg, integer_fields[type] & 7, TW_ANNOTATION_DOUBLE);
+    const uint64_t bits = arg->bits;
+    if (type == TW_ARG_STRING) {
+        if (width == TW_SHORT && TW_UNLIKELY((uintptr_t)at + bits > (uintptr_t)limit))
+            return NULL;
+        at = tw_encode_text(at, TW_ANNOTATION_STRING, arg->data, (size_t)bits, width);
+    } else if (TW_LIKELY(type <= TW_ARG_POINTER && integer_tags[type])) {
+        *at = integer_tags[type];
+        at = tw_encode_varint(at + 1, bits);
+    } else if (width == TW_LONG || type == TW_ARG_DOUBLE) {
+        at = tw_encode_fixed64(at, TW_ANNOTATION_DOUBLE, bits);
+    } else {
+        return NULL;
+    }
     tw_encode_length(content, (size_t)(at - content), width);
     return at;
 }
@@ -117,15 +151,18 @@ TW_ALWAYS_INLINE uint8_t *tw_encode_counter(uint8_t *at, const struct tw_symbol 
                                             const struct tw_arg *value) {
     *at++ = TW_TAG(TW_EVENT_TRACK_UUID, TW_WIRE_VARINT);
     at = tw_varint_write(at, tw_preamble_counter_uuid(point));
-    return tw_encode_number(at, value, TW_EVENT_COUNTER_VALUE, TW_EVENT_DOUBLE_COUNTER_VALUE);
+    if (value->type == TW_ARG_DOUBLE)
+        return tw_encode_fixed64(at, TW_EVENT_DOUBLE_COUNTER_VALUE, value->bits);
+    at = tw_varint_write(at, TW_TAG(TW_EVENT_COUNTER_VALUE, TW_WIRE_VARINT));
+    return tw_varint_write(at, value->bits);
 }
 
 /* There is at least one argument. With TW_SHORT it returns false, having changed nothing that
  * counts, if the event might pass TW_SHORT_EVENT_BYTES, so that much room needs no measuring; or if
  * it is a detailed one, which TW_LONG must not be given. */
 TW_ALWAYS_INLINE bool tw_encode_with_args(struct tw_stream *stream, const struct tw_symbol *point,
-                                          const struct tw_arg *args, size_t n_args,
-                                          enum tw_width width, uint64_t now_ns) {
+                                          enum tw_event_type type, const struct tw_arg *args,
+                                          size_t n_args, enum tw_width width, uint64_t now_ns) {
     static const uint8_t head[] = {TW_TAIL_HEAD(0)};
     uint8_t *const packet = stream->writer.at + width;
     now_ns = TW_MAX(now_ns, stream->last_ns);
@@ -136,24 +173,22 @@ TW_ALWAYS_INLINE bool tw_encode_with_args(struct tw_stream *stream, const struct
     memcpy(event, point->tail + TW_TAIL_FIELDS_AT, TW_TAIL_BYTES - TW_TAIL_FIELDS_AT);
     at = event + point->tail_size - TW_TAIL_FIELDS_AT;
 
-    if (point->type == TW_EVENT_TYPE_COUNTER) {
+    if (type == TW_EVENT_TYPE_COUNTER) {
         if (TW_UNLIKELY(n_args > 1))
             return false;
         at = tw_encode_counter(at, point, args);
     } else {
-        for (const struct tw_arg *arg = args; arg < args + n_args; arg++) {
-            if (width == TW_SHORT &&
-                TW_UNLIKELY(!tw_arg_is_annotation(arg) ||
-                            (size_t)(at - packet) + tw_encode_argument_bound(arg) >=
-                                TW_SHORT_EVENT_BYTES))
+        const uint8_t *const limit = packet + TW_SHORT_EVENT_BYTES - TW_ARGUMENT_OVERHEAD_BYTES;
+        for (const struct tw_arg *arg = args; arg != args + n_args; arg++) {
+            at = tw_encode_argument(at, limit, arg, width);
+            if (width == TW_SHORT && TW_UNLIKELY(!at))
                 return false;
-            at = tw_encode_argument(at, arg, width);
         }
     }
     tw_encode_length(event, (size_t)(at - event), width);
     tw_encode_length(packet, (size_t)(at - packet), width);
     stream->last_ns = now_ns;
-    tw_stream_nest(stream, point->type);
+    tw_stream_nest(stream, type);
     tw_writer_publish(&stream->writer, at);
     return true;
 }

@@ -133,8 +133,8 @@ static void write_to(struct tw_track_local *local, int slot, const struct tw_sym
         return;
     if (n_args == 0 || !(stream->has_arguments || is_counter))
         tw_encode_plain(stream, point, point->type, now_ns);
-    else if (!tw_encode_with_args(stream, point, args, n_args, TW_SHORT, now_ns))
-        tw_encode_with_args(stream, point, args, n_args, TW_LONG, now_ns);
+    else if (!tw_encode_with_args(stream, point, point->type, args, n_args, TW_SHORT, now_ns))
+        tw_encode_with_args(stream, point, point->type, args, n_args, TW_LONG, now_ns);
     if (tw_writer_is_private(&stream->writer))
         intercept(stream, &tw_track_source.instances[slot]);
     else if (tw_clock_is_anchored(&stream->clock))
@@ -259,28 +259,36 @@ void tw_scope_end_on_track(struct tw_scope scope) {
     emit_detailed(scope.sessions & ALL_INSTANCES, &detail, tw_thread_enter());
 }
 
-TW_ALWAYS_INLINE struct tw_scope emit_args(struct tw_site *site, const struct tw_arg *args,
-                                           size_t n_args) {
+TW_ALWAYS_INLINE struct tw_scope emit_args(struct tw_site *site, enum tw_event_type type,
+                                           const struct tw_arg *args, size_t n_args) {
     const uint32_t gate = tw_site_gate_(site);
     const struct tw_symbol *point = __atomic_load_n(&site->symbol, __ATOMIC_RELAXED);
     if (!tw_thread_enter())
         return emit_args_slow(gate, point, args, n_args, false);
     struct tw_stream *stream = tw_self.shortcut;
     uint64_t now_ns;
-    if (TW_UNLIKELY(!is_usual(stream, gate, point, point->type, TW_SHORT_EVENT_BYTES, &now_ns) ||
+    if (TW_UNLIKELY(!is_usual(stream, gate, point, type, TW_SHORT_EVENT_BYTES, &now_ns) ||
                     !stream->has_arguments ||
-                    !tw_encode_with_args(stream, point, args, n_args, TW_SHORT, now_ns)))
+                    !tw_encode_with_args(stream, point, type, args, n_args, TW_SHORT, now_ns)))
         return emit_args_slow(gate, point, args, n_args, true);
     tw_thread_leave();
     return tw_scope_of_(gate | generation_bit());
 }
 
+/* Out of line, since a counter makes a call that would cost every other event its registers. */
+static __attribute__((noinline)) uint32_t emit_counter(struct tw_site *site,
+                                                       const struct tw_arg *args, size_t n_args) {
+    return (uint32_t)emit_args(site, TW_EVENT_TYPE_COUNTER, args, n_args).sessions;
+}
+
 uint32_t tw_site_emit_args(struct tw_site *site, const struct tw_arg *args, size_t n_args) {
-    return (uint32_t)emit_args(site, args, n_args).sessions;
+    if (site->type == TW_SITE_COUNTER)
+        return emit_counter(site, args, n_args);
+    return (uint32_t)emit_args(site, site->type, args, n_args).sessions;
 }
 
 struct tw_scope tw_site_begin(struct tw_site *site, const struct tw_arg *args, size_t n_args) {
-    return emit_args(site, args, n_args);
+    return emit_args(site, TW_EVENT_TYPE_BEGIN, args, n_args);
 }
 
 struct tw_scope tw_dynamic_emit(uint32_t sessions, uint32_t type, const char *category,
