@@ -30,11 +30,11 @@ set(sources
   track/gaps.c
   track/names.c
   track/preamble.c
-  track/selection.c
   track/stream.c
-  track/symbols.c
   track/traceparent.c
-  track/track_source.c)
+  track/track_source.c
+  track/vocabulary/selection.c
+  track/vocabulary/symbols.c)
 
 tw_add_public_library(tw_sdk
   NAME tracewire
@@ -54,7 +54,7 @@ set_source_files_properties(api.c runtime.c attach/door.c attach/profiler.c
   console/console.c console/format.c console/output.c console/sequence.c
   guest/descriptor.c guest/identity.c link/connection.c
   source/backend.c source/commands.c source/interceptor.c source/protocol.c source/registry.c
-  track/names.c track/selection.c track/track_source.c track/traceparent.c
+  track/names.c track/vocabulary/selection.c track/track_source.c track/traceparent.c
   PROPERTIES COMPILE_OPTIONS -Os)
 
 # Compiles a copy of the SDK into `target`, for a library that must not share its host's. That copy

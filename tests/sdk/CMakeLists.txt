@@ -7,7 +7,7 @@ add_dependencies(tw_sdk_rig sdk-workload)
 
 tw_add_test(header.c LINK tw_sdk_rig)
 tw_add_test(loss.c LINK tw_sdk_rig THREADED)
-tw_add_test(selection.c SOURCES ${PROJECT_SOURCE_DIR}/producer/sdk/track/selection.c)
+tw_add_test(selection.c SOURCES ${PROJECT_SOURCE_DIR}/producer/sdk/track/vocabulary/selection.c)
 tw_add_test(sessions.c LINK tw_sdk_rig tw_sdk THREADED)
 tw_add_test(survival.c LINK tw_sdk_rig)
 

@@ -1,5 +1,5 @@
 /* Which categories a TrackEventConfig turns on. */
-#include "producer/sdk/track/selection.h"
+#include "producer/sdk/track/vocabulary/selection.h"
 #include "common/wire/writer.h"
 #include "tests/support/test.h"
 

@@ -4,7 +4,7 @@
 #include "producer/sdk/runtime.h"
 #include "producer/sdk/track/encode.h"
 #include "producer/sdk/track/gaps.h"
-#include "producer/sdk/track/uuid.h"
+#include "producer/sdk/track/vocabulary/uuid.h"
 
 enum {
     EVENT_BYTES = 96, /* all but its text and arguments */

@@ -7,7 +7,7 @@
 
 #include "producer/sdk/guest/identity.h"
 #include "producer/sdk/link/writer.h"
-#include "producer/sdk/track/symbols.h"
+#include "producer/sdk/track/vocabulary/symbols.h"
 
 enum {
     TW_PREAMBLE_MAX_BYTES = 416,

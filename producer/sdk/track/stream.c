@@ -1,7 +1,7 @@
 #include "producer/sdk/track/stream.h"
 
 #include "common/wire/writer.h"
-#include "producer/sdk/track/selection.h"
+#include "producer/sdk/track/vocabulary/selection.h"
 
 _Static_assert(TW_PREAMBLE_MAX_BYTES + TW_MAX_EVENT_BYTES < TW_CHUNK_PAYLOAD_BYTES,
                "an event fits in a new chunk");

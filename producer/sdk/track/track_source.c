@@ -6,8 +6,8 @@
 #include "producer/sdk/runtime.h"
 #include "producer/sdk/track/gaps.h"
 #include "producer/sdk/track/names.h"
-#include "producer/sdk/track/selection.h"
 #include "producer/sdk/track/stream.h"
+#include "producer/sdk/track/vocabulary/selection.h"
 #include "proto/perfetto/data_source_descriptor.pb.h"
 #include "proto/tracewire/ports.pb.h"
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "producer/sdk/source/source.h"
-#include "producer/sdk/track/symbols.h"
+#include "producer/sdk/track/vocabulary/symbols.h"
 
 extern struct tw_source tw_track_source;
 

@@ -1,8 +1,8 @@
-#include "producer/sdk/track/symbols.h"
+#include "producer/sdk/track/vocabulary/symbols.h"
 
 #include <stdalign.h>
 
-#include "producer/sdk/track/uuid.h"
+#include "producer/sdk/track/vocabulary/uuid.h"
 
 enum {
     /* A symbol takes more than its struct, so the arena runs out before the ids do. */

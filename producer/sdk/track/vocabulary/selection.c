@@ -1,4 +1,4 @@
-#include "producer/sdk/track/selection.h"
+#include "producer/sdk/track/vocabulary/selection.h"
 
 #include "common/wire/reader.h"
 #include "producer/sdk/source/config_fields.h"
