@@ -12,7 +12,8 @@ add_executable(tracewire
   catalog/list.c
   catalog/remove.c
   catalog/show.c
-  config/check.c
+  config/command/command.c
+  config/command/explain.c
   config/file.c
   config/flags.c
   config/request.c
@@ -42,17 +43,23 @@ add_executable(tracewire
   process/resolver.c
   process/signals.c
   process/watched.c
+  record/destination.c
   record/flags.c
   record/profile.c
   record/record.c
+  record/review.c
   record/session/companions.c
   record/session/loop.c
+  record/session/parts.c
   record/session/recording.c
   record/session/snapshots.c
+  record/session/subject.c
+  record/verdict.c
   summary/categories.c
   summary/sources.c
   summary/statistics.c
   summary/summary.c
+  support/installed.c
   support/message.c
   support/moment.c
   support/output.c

@@ -1,4 +1,4 @@
-add_library(tw_fleet STATIC selector.c)
+add_library(tw_fleet STATIC incident.c selector.c)
 target_link_libraries(tw_fleet PUBLIC tw_common tw_consumer PkgConfig::nats Threads::Threads)
 
 add_subdirectory(bus)

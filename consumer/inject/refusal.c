@@ -13,8 +13,7 @@ static int explain_denial(const struct tw_inject_facts *facts, struct tw_error *
         if (facts->is_other_user)
             return tw_error_set(error, -EPERM,
                                 "process %d belongs to another user or group (uid %u); attach as "
-                                "that user, or as root "
-                                "with CAP_SYS_PTRACE",
+                                "that user, or as root with CAP_SYS_PTRACE",
                                 pid, facts->uid);
         if (facts->has_more_capabilities)
             return tw_error_set(
@@ -43,8 +42,7 @@ static int explain_denial(const struct tw_inject_facts *facts, struct tw_error *
     return tw_error_set(
         error, -EPERM,
         "the kernel refuses to let this command trace process %d; attach with CAP_SYS_PTRACE from "
-        "outside any "
-        "container, and look for a seccomp, SELinux or AppArmor rule against ptrace",
+        "outside any container, and look for a seccomp, SELinux or AppArmor rule against ptrace",
         pid);
 }
 

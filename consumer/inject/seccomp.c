@@ -150,21 +150,20 @@ int tw_seccomp_check(pid_t pid, pid_t tid, struct tw_error *error) {
     for (uintptr_t filter = 0; filter < n_filters; filter++) {
         const long length = ptrace(PTRACE_SECCOMP_GET_FILTER, tid, filter, program);
         if (length < 0)
-            return tw_error_set(error, -EPERM,
-                                "process %d has a seccomp filter that could kill it, and reading "
-                                "that needs CAP_SYS_ADMIN; "
-                                "attach as root on the host, or set " OVERRIDE
-                                "=1 if the filter only makes calls fail",
-                                pid);
+            return tw_error_set(
+                error, -EPERM,
+                "process %d has a seccomp filter that could kill it, and reading that needs "
+                "CAP_SYS_ADMIN; attach as root on the host, or set " OVERRIDE
+                "=1 if the filter only makes calls fail",
+                pid);
         for (size_t i = 0; i < TW_COUNT(needed_calls); i++) {
             struct walk walk = {program, (size_t)length, needed_calls[i].number, 16 * BPF_MAXINSNS};
             if (can_kill(&walk, 0))
-                return tw_error_set(
-                    error, -EPERM,
-                    "the seccomp filter of process %d could kill it for calling %s, which the "
-                    "agent "
-                    "needs; allow that call, or sample from outside with `tracewire profile -p %d`",
-                    pid, needed_calls[i].name, pid);
+                return tw_error_set(error, -EPERM,
+                                    "the seccomp filter of process %d could kill it for calling "
+                                    "%s, which the agent needs; allow that call, or sample from "
+                                    "outside with `tracewire profile -p %d`",
+                                    pid, needed_calls[i].name, pid);
         }
     }
     return 0;

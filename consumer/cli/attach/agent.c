@@ -8,23 +8,13 @@
 #include "common/base/clock.h"
 #include "common/ipc/socket.h"
 #include "consumer/cli/daemon/service.h"
-#include "consumer/cli/process/probes.h"
+#include "consumer/cli/support/message.h"
 
 enum {
     ANSWER_MS = 3000,
     OPENING_MS = 1000, /* a server that is off never says so */
     KNOCK_PERIOD_MS = 5,
 };
-
-int tw_agent_find(char path[static PATH_MAX], struct tw_error *error) {
-    char beside[PATH_MAX];
-    if (tw_path_beside_us(beside, "../lib/" TW_AGENT_LIBRARY, error) < 0)
-        return error->code;
-    if (!realpath(beside, path))
-        return tw_error_set(error, -ELIBACC, "cannot find the agent at %s: %s; install it there",
-                            tw_printable(tw_span_of_text(beside)).text, strerror(errno));
-    return 0;
-}
 
 int tw_agent_copy(struct tw_error *error) {
     char path[PATH_MAX];
@@ -37,8 +27,8 @@ int tw_agent_copy(struct tw_error *error) {
         continue;
     if (n_copied == 0)
         return copy;
-    tw_error_set(error, -ELIBACC, "cannot copy the agent from %s: %s",
-                 tw_printable(tw_span_of_text(path)).text, strerror(errno));
+    tw_error_set(error, -ELIBACC, "cannot copy the agent from %s: %s", tw_shown(path).text,
+                 strerror(errno));
     tw_close_slot(&copy);
     return error->code;
 }

@@ -2,22 +2,17 @@
  * Nothing here injects. */
 #pragma once
 
-#include <limits.h>
 #include <stdbool.h>
 
 #include "common/attach/client.h"
-
-#define TW_AGENT_LIBRARY "libtracewire-agent.so"
+#include "consumer/cli/support/installed.h"
 
 enum {
     TW_ATTACH_PATIENCE_MS = 5000
 };
 
-/* In lib/, beside the folder of our own executable. */
-int tw_agent_find(char path[static PATH_MAX], struct tw_error *error);
-
-/* Returns a memfd with a copy of it, which a process in any mount namespace can load, or a negative
- * errno. */
+/* Returns a memfd with a copy of the agent, which a process in any mount namespace can load, or a
+ * negative errno. */
 int tw_agent_copy(struct tw_error *error);
 
 /* Returns a connection to that producer socket, to be handed to an agent, or a negative errno. */

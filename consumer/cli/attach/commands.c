@@ -142,8 +142,7 @@ static int attach_library(const struct request *request) {
     };
     if (rc < 0 || tw_attach_attach(request->pid, TW_ATTACH_DOOR_SDK, &args, &error) < 0)
         return tw_fail("%s", error.text);
-    tw_say("Attached %s to process %d.", tw_printable(tw_span_of_text(request->library)).text,
-           request->pid);
+    tw_say("Attached %s to process %d.", tw_shown(request->library).text, request->pid);
     tw_say("End it with: tracewire detach %d", request->pid);
     return TW_EXIT_SUCCESS;
 }

@@ -2,10 +2,10 @@
 #include <inttypes.h>
 
 #include "consumer/cli/catalog/actions.h"
-#include "consumer/cli/catalog/entry.h"
 #include "consumer/cli/commands.h"
 #include "consumer/cli/daemon/lookup.h"
 #include "consumer/cli/support/message.h"
+#include "consumer/cli/support/moment.h"
 #include "consumer/cli/support/print/json.h"
 #include "consumer/cli/support/print/table.h"
 
@@ -33,10 +33,6 @@ static bool next_entry(struct tw_wire_reader *reader, tracewire_AuditEntry *entr
                          entry);
 }
 
-static json_t *text_or_null(struct tw_span text) {
-    return text.size > 0 ? tw_json_text(text) : json_null();
-}
-
 static int print_json(struct tw_wire_reader reader) {
     json_t *entries = json_array();
     for (tracewire_AuditEntry entry; next_entry(&reader, &entry);)
@@ -44,10 +40,10 @@ static int print_json(struct tw_wire_reader reader) {
             &entries,
             json_pack("{so so so so so so so so so}", "time_ns", json_integer(entry.time_ns), "uid",
                       entry.has_uid ? json_integer(entry.uid) : json_null(), "name",
-                      text_or_null(entry.name), "role", text_or_null(entry.role), "address",
-                      text_or_null(entry.address), "action", tw_json_text(entry.action), "outcome",
-                      tw_json_text(entry.outcome), "detail", text_or_null(entry.detail), "count",
-                      tw_json_count(entry.count)));
+                      tw_json_text_or_null(entry.name), "role", tw_json_text_or_null(entry.role),
+                      "address", tw_json_text_or_null(entry.address), "action",
+                      tw_json_text(entry.action), "outcome", tw_json_text(entry.outcome), "detail",
+                      tw_json_text_or_null(entry.detail), "count", tw_json_count(entry.count)));
     return tw_json_print(entries);
 }
 
@@ -58,7 +54,7 @@ static int print_table(struct tw_wire_reader reader) {
     };
     TW_AUTO_TABLE struct tw_table table = tw_table_of(columns, TW_COUNT(columns));
     for (tracewire_AuditEntry entry; next_entry(&reader, &entry);) {
-        tw_table_add(&table, "%s", tw_entry_time(true, entry.time_ns).text);
+        tw_table_add(&table, "%s", tw_moment_format(true, entry.time_ns).text);
         if (entry.has_uid)
             tw_table_add(&table, "%" PRIu32, entry.uid);
         else
@@ -84,7 +80,7 @@ int tw_sessions_audit(int argc, char **argv) {
             limit = tw_arguments_count(&arguments, "--limit");
         else
             tw_usage_fail(&usage, "unexpected argument '%s'; it takes only flags",
-                          tw_printable(tw_span_of_text(arguments.value)).text);
+                          tw_shown(arguments.value).text);
     }
     TW_AUTO_CONSUMER struct tw_consumer *consumer = NULL;
     struct tw_error error;
@@ -92,7 +88,6 @@ int tw_sessions_audit(int argc, char **argv) {
         return tw_fail("%s", error.text);
     if (tw_consumer_list_audit(consumer, limit, NULL, NULL) < 0)
         return tw_service_fail(consumer);
-    const struct tw_wire_reader reader =
-        tw_wire_reader_of(tw_result_span(tw_consumer_last_result(consumer)));
+    const struct tw_wire_reader reader = tw_wire_reader_of(tw_service_answer(consumer));
     return wants_json ? print_json(reader) : print_table(reader);
 }

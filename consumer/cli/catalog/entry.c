@@ -3,7 +3,6 @@
 #include <inttypes.h>
 
 #include "common/base/bytes.h"
-#include "common/base/clock.h"
 #include "common/text/units.h"
 #include "consumer/cli/support/print/json.h"
 
@@ -14,15 +13,6 @@ bool tw_entry_is_waiting(const tracewire_CatalogSession *session) {
 bool tw_entry_is_outdated(const tracewire_CatalogSession *session) {
     return tw_span_is(session->state, "interrupted") &&
            (session->traces == 0 || session->is_resumable);
-}
-
-struct tw_entry_text tw_entry_time(bool is_reached, int64_t ns) {
-    const time_t seconds = (time_t)(ns / (int64_t)TW_NS_PER_S);
-    struct tm local;
-    struct tw_entry_text out = {""};
-    if (is_reached && localtime_r(&seconds, &local))
-        strftime(out.text, sizeof out.text, "%F %T", &local);
-    return out;
 }
 
 struct tw_entry_text tw_entry_length(const tracewire_CatalogSession *session) {
@@ -65,7 +55,7 @@ json_t *tw_entry_json(const tracewire_CatalogSession *session) {
         {"state", tw_json_text(session->state)},
         {"waits_for_daemon", json_boolean(tw_entry_is_waiting(session))},
         {"owner_uid", is_remote ? json_null() : json_integer(session->owner_uid)},
-        {"owner_name", is_remote ? tw_json_text(session->owner_name) : json_null()},
+        {"owner_name", tw_json_text_or_null(session->owner_name)},
         {"uuid", tw_json_text(session->uuid)},
         {"service", tw_json_text(session->service)},
         {"created_ns", tw_entry_time_json(session->has_created_ns, session->created_ns)},
@@ -79,7 +69,7 @@ json_t *tw_entry_json(const tracewire_CatalogSession *session) {
         {"removed_traces", tw_json_count(session->removed_traces)},
         {"traces", tw_json_count(session->traces)},
         {"trace_bytes", tw_json_count(session->trace_bytes)},
-        {"error", session->error.size ? tw_json_text(session->error) : json_null()},
+        {"error", tw_json_text_or_null(session->error)},
     };
     json_auto_t *object = json_object();
     bool is_whole = true;

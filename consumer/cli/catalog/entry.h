@@ -18,9 +18,6 @@ bool tw_entry_is_waiting(const tracewire_CatalogSession *session);
 /* Whether it was interrupted and no trace has been stored since, so its figures may be old. */
 bool tw_entry_is_outdated(const tracewire_CatalogSession *session);
 
-/* In local time, to the second. */
-struct tw_entry_text tw_entry_time(bool is_reached, int64_t ns);
-
 struct tw_entry_text tw_entry_length(const tracewire_CatalogSession *session);
 
 struct tw_entry_text tw_entry_losses(const tracewire_CatalogSession *session);

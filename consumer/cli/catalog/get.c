@@ -41,8 +41,7 @@ static void warn_if_partial(struct tw_transfer *transfer, int64_t session_id) {
                 consumer ? tw_consumer_last_result(consumer)->message : "the link is down");
         return;
     }
-    const tracewire_CatalogSession session =
-        tw_lookup_described(tw_result_span(tw_consumer_last_result(consumer)));
+    const tracewire_CatalogSession session = tw_lookup_described(tw_service_answer(consumer));
     TW_AUTO(tw_summary_deinit) struct tw_summary summary = {0};
     tw_summary_note_removed(&summary, session.removed_parts);
     tw_summary_print_problems(&summary);
@@ -92,7 +91,7 @@ int tw_sessions_get(int argc, char **argv) {
             which = arguments.value;
     }
     if (!which)
-        tw_usage_fail(&usage, "name a session; 'tracewire sessions' lists them");
+        tw_usage_fail(&usage, TW_NAME_A_PAST_SESSION);
     if (path)
         tw_output_check_path(&usage, path);
     TW_AUTO_CONSUMER struct tw_consumer *consumer = NULL;

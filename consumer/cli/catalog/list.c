@@ -73,7 +73,7 @@ static void add_row(struct tw_table *table, const tracewire_CatalogSession *sess
         tw_table_add(table, "interrupted, resumable");
     else
         tw_table_add_text(table, session->state);
-    tw_table_add(table, "%s", tw_entry_time(session->has_created_ns, session->created_ns).text);
+    tw_table_add(table, "%s", tw_moment_format(session->has_created_ns, session->created_ns).text);
     tw_table_add(table, "%s", tw_entry_length(session).text);
     tw_table_add(table, "%s", tw_format_size(session->bytes_written).text);
     tw_table_add(table, "%" PRIu64, session->producers);
@@ -114,7 +114,7 @@ static struct tw_moment parse_moment(const char *text, const char *flag) {
         tw_usage_fail(&usage,
                       "%s: '%s' is no time; give one ago, such as 90m or 7d, or a date, such as "
                       "2024-02-29 or '2024-02-29 15:30'",
-                      flag, tw_printable(tw_span_of_text(text)).text);
+                      flag, tw_shown(text).text);
     return moment;
 }
 
@@ -146,7 +146,7 @@ static void apply(struct request *request, int key, const struct tw_arguments *a
         tw_usage_fail(&usage,
                       "unexpected argument '%s'; the actions are audit, show, get and rm, and they "
                       "come first",
-                      tw_printable(tw_span_of_text(arguments->value)).text);
+                      tw_shown(arguments->value).text);
     }
     if (filter->until_ns && filter->since_ns > filter->until_ns)
         tw_usage_fail(&usage, "--since is later than --until; swap them");
@@ -163,7 +163,7 @@ static int list(struct request request) {
         return tw_fail("%s", error.text);
     if (tw_consumer_list_sessions(consumer, &request.filter, NULL, NULL) < 0)
         return tw_service_fail(consumer);
-    const struct tw_span sessions = tw_result_span(tw_consumer_last_result(consumer));
+    const struct tw_span sessions = tw_service_answer(consumer);
     tw_lookup_warn_if_behind(sessions, "this list may be out of date");
     return request.wants_json ? print_json(sessions)
                               : print_table(sessions, is_cut ? TERMINAL_LIMIT : UINT64_MAX);

@@ -16,7 +16,7 @@ int tw_sessions_remove(int argc, char **argv) {
     while (tw_arguments_next(&arguments) != TW_ARGUMENT_END)
         count++;
     if (count == 0)
-        tw_usage_fail(&usage, "name a session; 'tracewire sessions' lists them");
+        tw_usage_fail(&usage, TW_NAME_A_PAST_SESSION);
     TW_AUTO_CONSUMER struct tw_consumer *consumer = NULL;
     struct tw_error error;
     if (tw_lookup_connect(&consumer, &error) < 0)

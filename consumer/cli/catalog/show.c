@@ -8,6 +8,7 @@
 #include "consumer/cli/daemon/lookup.h"
 #include "consumer/cli/summary/statistics.h"
 #include "consumer/cli/support/message.h"
+#include "consumer/cli/support/moment.h"
 #include "consumer/cli/support/print/json.h"
 #include "consumer/cli/support/print/table.h"
 
@@ -55,8 +56,7 @@ static json_t *list_traces(const struct description *description) {
                              tw_entry_time_json(trace.has_created_ns, trace.created_ns), "bytes",
                              tw_json_count(trace.bytes), "sha256", tw_json_text(trace.sha256),
                              "path", tw_json_text(trace.path), "trigger",
-                             trace.trigger.size ? tw_json_text(trace.trigger) : json_null(),
-                             "pinned", trace.is_pinned));
+                             tw_json_text_or_null(trace.trigger), "pinned", trace.is_pinned));
     }
     return list;
 }
@@ -119,8 +119,9 @@ static void print_facts(const tracewire_CatalogSession *session) {
     else
         printf("Owner:   uid %" PRIu32 "\n", session->owner_uid);
     print_fact("UUID:", session->uuid);
-    print_fact("Created:",
-               tw_span_of_text(tw_entry_time(session->has_created_ns, session->created_ns).text));
+    print_fact(
+        "Created:",
+        tw_span_of_text(tw_moment_format(session->has_created_ns, session->created_ns).text));
     print_fact("Length:", tw_span_of_text(tw_entry_length(session).text));
     print_fact("Lost:", tw_span_of_text(tw_entry_losses(session).text));
 }
@@ -141,7 +142,7 @@ static int print_traces(const struct description *description) {
     FOR_EACH(tracewire_CatalogTrace, trace, description, traces) {
         tw_table_add(&table, "%" PRId64, trace.id);
         tw_table_add_text(&table, trace.kind);
-        tw_table_add(&table, "%s", tw_entry_time(trace.has_created_ns, trace.created_ns).text);
+        tw_table_add(&table, "%s", tw_moment_format(trace.has_created_ns, trace.created_ns).text);
         tw_table_add(&table, "%s", tw_format_size(trace.bytes).text);
         tw_table_add(&table, "%s", trace.is_pinned ? "yes" : "no");
         tw_table_add_text(&table, trace.trigger);
@@ -161,8 +162,8 @@ static int print_instances(const struct description *description) {
         tw_table_add(&table, "%" PRIu32, instance.uid);
         tw_table_add_text(&table, instance.data_source);
         tw_table_add(&table, "%s",
-                     tw_entry_time(instance.has_started_ns, instance.started_ns).text);
-        tw_table_add(&table, "%s", tw_entry_time(instance.has_ended_ns, instance.ended_ns).text);
+                     tw_moment_format(instance.has_started_ns, instance.started_ns).text);
+        tw_table_add(&table, "%s", tw_moment_format(instance.has_ended_ns, instance.ended_ns).text);
     }
     return print_section(&table);
 }
@@ -172,7 +173,7 @@ static int print_events(const struct description *description) {
         {"TIME", false}, {"EVENT", false}, {"NAME", false}, {"DETAIL", false}};
     TW_AUTO_TABLE struct tw_table table = tw_table_of(columns, TW_COUNT(columns));
     FOR_EACH(tracewire_CatalogEvent, event, description, events) {
-        tw_table_add(&table, "%s", tw_entry_time(event.has_time_ns, event.time_ns).text);
+        tw_table_add(&table, "%s", tw_moment_format(event.has_time_ns, event.time_ns).text);
         tw_table_add_text(&table, event.kind);
         tw_table_add_text(&table, event.name);
         tw_table_add_text(&table, event.detail);
@@ -213,27 +214,16 @@ static int show(struct tw_span encoded, bool wants_json) {
 }
 
 int tw_sessions_show(int argc, char **argv) {
-    const char *which = NULL;
-    bool wants_json = false;
-    struct tw_arguments arguments = tw_arguments_of(&usage, argc, argv);
-    for (int key; (key = tw_arguments_next(&arguments)) != TW_ARGUMENT_END;) {
-        if (key == FLAG_JSON)
-            wants_json = true;
-        else if (which)
-            tw_usage_fail_operand(&arguments);
-        else
-            which = arguments.value;
-    }
-    if (!which)
-        tw_usage_fail(&usage, "name a session; 'tracewire sessions' lists them");
+    const struct tw_lone_operand which =
+        tw_usage_parse_lone(&usage, TW_NAME_A_PAST_SESSION, argc, argv);
     TW_AUTO_CONSUMER struct tw_consumer *consumer = NULL;
     struct tw_error error;
     if (tw_lookup_connect(&consumer, &error) < 0)
         return tw_fail("%s", error.text);
-    const int64_t id = tw_lookup_id(consumer, which);
+    const int64_t id = tw_lookup_id(consumer, which.text);
     if (id == 0)
         return TW_EXIT_FAILURE;
     if (tw_consumer_describe_session(consumer, id, NULL, NULL) < 0)
         return tw_service_fail(consumer);
-    return show(tw_result_span(tw_consumer_last_result(consumer)), wants_json);
+    return show(tw_service_answer(consumer), which.has_flag);
 }

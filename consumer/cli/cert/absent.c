@@ -1,5 +1,5 @@
 /* `tracewire cert` in a build without OpenSSL. */
-#include "consumer/cli/cert/actions.h"
+#include "consumer/cli/commands.h"
 #include "consumer/cli/support/message.h"
 
 int tw_command_cert(int argc, char **argv) {

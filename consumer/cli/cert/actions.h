@@ -1,8 +1,6 @@
 /* What follows `tracewire cert`. Each gets its own name as argv[0], and returns the exit status. */
 #pragma once
 
-int tw_command_cert(int argc, char **argv);
-
 int tw_cert_new_ca(int argc, char **argv);
 
 int tw_cert_issue(int argc, char **argv);

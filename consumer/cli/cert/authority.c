@@ -10,6 +10,7 @@
 #include "common/tls/tls.h"
 #include "consumer/cli/cert/folder.h"
 #include "consumer/cli/cert/revocations.h"
+#include "consumer/cli/support/message.h"
 
 int tw_authority_create(const char *folder, uint64_t lifetime_s, struct tw_error *error) {
     /* With a name of its own, another authority shows as a stranger and not as a forger. */
@@ -37,11 +38,11 @@ static int read_key(struct tw_authority *authority, struct tw_error *error) {
     identity->key = PEM_read_bio_PrivateKey(file, NULL, NULL, NULL);
     if (identity->key && X509_check_private_key(identity->certificate, identity->key))
         return 0;
-    return tw_error_set(
-        error, -EBADMSG, "%s %s",
-        tw_path_printable(tw_path_in(authority->folder, TW_AUTHORITY_KEY_FILE).text).text,
-        identity->key ? "is not the key of ca.pem; restore the pair"
-                      : "holds no key in PEM form, or the passphrase is wrong; check both");
+    return tw_error_set(error, -EBADMSG, "%s %s",
+                        tw_shown(tw_path_in(authority->folder, TW_AUTHORITY_KEY_FILE).text).text,
+                        identity->key
+                            ? "is not the key of ca.pem; restore the pair"
+                            : "holds no key in PEM form, or the passphrase is wrong; check both");
 }
 
 static int read_revocations(struct tw_authority *authority, struct tw_error *error) {
@@ -49,11 +50,10 @@ static int read_revocations(struct tw_authority *authority, struct tw_error *err
     if (rc < 0 || !authority->revocations ||
         X509_CRL_verify(authority->revocations, authority->identity.key) == 1)
         return rc;
-    return tw_error_set(
-        error, -EBADMSG,
-        "%s is not this authority's revocation list; restore it from a daemon's "
-        "copy",
-        tw_path_printable(tw_path_in(authority->folder, TW_REVOCATIONS_FILE).text).text);
+    return tw_error_set(error, -EBADMSG,
+                        "%s is not this authority's revocation list; restore it from a daemon's "
+                        "copy",
+                        tw_shown(tw_path_in(authority->folder, TW_REVOCATIONS_FILE).text).text);
 }
 
 int tw_authority_open(struct tw_authority *authority, const char *folder, struct tw_error *error) {
@@ -63,12 +63,12 @@ int tw_authority_open(struct tw_authority *authority, const char *folder, struct
         return tw_error_set(error, -errno,
                             "cannot open the authority %s: %s; give a folder of yours that "
                             "'tracewire cert new-ca' made",
-                            tw_path_printable(folder).text, strerror(errno));
+                            tw_shown(folder).text, strerror(errno));
     if (!tw_folder_has(folder, TW_AUTHORITY_KEY_FILE))
         return tw_error_set(error, -ENOENT,
                             "%s is not an authority, as it has no " TW_AUTHORITY_KEY_FILE
                             "; give a folder that 'tracewire cert new-ca' made",
-                            tw_path_printable(folder).text);
+                            tw_shown(folder).text);
     int rc = tw_folder_read_certificate(folder, TW_AUTHORITY_FILE, &authority->identity.certificate,
                                         error);
     if (rc == 0)
@@ -147,8 +147,8 @@ int tw_authority_list(const char *folder, STACK_OF(X509) * *out, struct tw_error
     TW_AUTO_FREE struct dirent **entries = NULL;
     const int n_entries = scandir(records.text, &entries, is_record, NULL);
     if (n_entries < 0 && errno != ENOENT)
-        return tw_error_set(error, -errno, "cannot list %s: %s",
-                            tw_path_printable(records.text).text, strerror(errno));
+        return tw_error_set(error, -errno, "cannot list %s: %s", tw_shown(records.text).text,
+                            strerror(errno));
     *out = sk_X509_new_reserve(by_age, n_entries);
     int rc = *out ? 0 : tw_error_no_memory(error);
     for (int i = 0; i < n_entries; i++) {

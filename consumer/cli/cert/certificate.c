@@ -5,6 +5,7 @@
 #include <openssl/err.h>
 
 #include "common/text/text.h"
+#include "consumer/cli/support/message.h"
 
 enum {
     MAX_HOST_LENGTH = 253,
@@ -33,7 +34,7 @@ int tw_subject_set_name(struct tw_subject *subject, const char *name, struct tw_
     subject->name = X509_NAME_new();
     if (!subject->name)
         return tw_error_no_memory(error);
-    const struct tw_printable shown = tw_printable(tw_span_of_text(name));
+    const struct tw_printable shown = tw_shown(name);
     if (strcmp(shown.text, name) == 0 && add_to_name(subject->name, NID_commonName, name) &&
         name[0] != ' ' && name[strlen(name) - 1] != ' ')
         return 0;

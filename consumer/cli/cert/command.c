@@ -1,5 +1,6 @@
 /* tracewire cert: finds the action and runs it. */
 #include "consumer/cli/cert/actions.h"
+#include "consumer/cli/commands.h"
 #include "consumer/cli/support/usage.h"
 
 static const struct tw_action actions[] = {

@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include "common/tls/tls.h"
+#include "consumer/cli/support/message.h"
 #include "consumer/cli/support/output.h"
 
 struct tw_path tw_path_in(const char *folder, const char *name) {
@@ -20,7 +21,7 @@ int tw_folder_read(const char *folder, const char *name, BIO **out, struct tw_er
     FILE *file = fopen(path.text, "re");
     if (!file)
         return tw_error_set(error, -errno, "cannot read %s: %s; check the folder and its owner",
-                            tw_path_printable(path.text).text, strerror(errno));
+                            tw_shown(path.text).text, strerror(errno));
     *out = BIO_new_fp(file, BIO_CLOSE);
     if (*out)
         return 0;
@@ -35,7 +36,7 @@ int tw_folder_read_certificate(const char *folder, const char *name, X509 **out,
     if (rc < 0 || (*out = PEM_read_bio_X509(file, NULL, NULL, NULL)))
         return rc;
     return tw_error_set(error, -EBADMSG, "%s holds no certificate in PEM form; restore the file",
-                        tw_path_printable(tw_path_in(folder, name).text).text);
+                        tw_shown(tw_path_in(folder, name).text).text);
 }
 
 int tw_folder_read_revocations(const char *folder, X509_CRL **out, struct tw_error *error) {
@@ -47,7 +48,7 @@ int tw_folder_read_revocations(const char *folder, X509_CRL **out, struct tw_err
         return rc;
     return tw_error_set(error, -EBADMSG,
                         "%s holds no revocation list in PEM form; restore the file",
-                        tw_path_printable(tw_path_in(folder, TW_REVOCATIONS_FILE).text).text);
+                        tw_shown(tw_path_in(folder, TW_REVOCATIONS_FILE).text).text);
 }
 
 static bool encode(const struct tw_pem_file *file, BIO *out) {
@@ -78,7 +79,7 @@ int tw_folder_write(const char *folder, const struct tw_pem_file *files, size_t 
     int rc = tw_make_folder(folder);
     if (rc < 0)
         return tw_error_set(error, rc, "cannot make the folder %s: %s; choose another",
-                            tw_path_printable(folder).text, strerror(-rc));
+                            tw_shown(folder).text, strerror(-rc));
     for (size_t i = 0; i < n_files; i++) {
         const struct tw_path path = tw_path_in(folder, files[i].name);
         rc = write_file(path.text, &files[i]);
@@ -90,9 +91,9 @@ int tw_folder_write(const char *folder, const struct tw_pem_file *files, size_t 
             return tw_error_set(error, rc,
                                 "%s exists, and keys and certificates are never overwritten; "
                                 "choose another folder",
-                                tw_path_printable(path.text).text);
+                                tw_shown(path.text).text);
         return tw_error_set(error, rc, "cannot write %s: %s; it needs a writable folder with room",
-                            tw_path_printable(path.text).text, strerror(-rc));
+                            tw_shown(path.text).text, strerror(-rc));
     }
     return 0;
 }

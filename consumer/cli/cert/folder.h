@@ -2,10 +2,10 @@
 #pragma once
 
 #include <openssl/pem.h>
+#include <stdbool.h>
 
 #include "common/base/error.h"
 #include "common/system/path.h"
-#include "common/text/text.h"
 
 #define TW_AUTO_BIO TW_AUTO(tw_bio_drop)
 
@@ -14,10 +14,6 @@ static inline void tw_bio_drop(BIO **slot) {
 }
 
 struct tw_path tw_path_in(const char *folder, const char *name);
-
-static inline struct tw_printable tw_path_printable(const char *path) {
-    return tw_printable(tw_span_of_text(path));
-}
 
 bool tw_folder_has(const char *folder, const char *name);
 

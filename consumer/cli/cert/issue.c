@@ -87,7 +87,7 @@ int tw_cert_new_ca(int argc, char **argv) {
     if (tw_authority_create(folder, lifetime_s, &error) < 0)
         return tw_fail("%s", error.text);
     tw_say("Made an authority in %s. Keep its " TW_AUTHORITY_KEY_FILE " secret.",
-           tw_path_printable(folder).text);
+           tw_shown(folder).text);
     return TW_EXIT_SUCCESS;
 }
 
@@ -148,7 +148,7 @@ static int issue(const struct request *request) {
                            &error) < 0)
         return tw_fail("%s", error.text);
     tw_say("Wrote %s: credentials for '%s' as %s%s%s, valid until %s.",
-           tw_path_printable(request->folder).text, request->name,
+           tw_shown(request->folder).text, request->name,
            subject->is_consumer ? tw_role_name(request->role) : "",
            subject->is_consumer && subject->hosts ? " and " : "", subject->hosts ? "daemon" : "",
            tw_certificate_end(issued.certificate).text);

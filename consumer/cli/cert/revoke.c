@@ -61,12 +61,11 @@ static int revoke_chosen(const char *folder, const struct choice *choice) {
         tw_authority_list(folder, &certificates, &error) < 0)
         return tw_fail("%s", error.text);
     if (narrow(certificates, choice, authority.revocations) == 0)
-        return tw_fail(
-            "the authority has issued nothing with the %s '%s'; see 'tracewire cert "
-            "show %s'",
-            choice->name ? "name" : "serial",
-            tw_printable(tw_span_of_text(choice->name ? choice->name : choice->serial)).text,
-            tw_path_printable(folder).text);
+        return tw_fail("the authority has issued nothing with the %s '%s'; see 'tracewire cert "
+                       "show %s'",
+                       choice->name ? "name" : "serial",
+                       tw_shown(choice->name ? choice->name : choice->serial).text,
+                       tw_shown(folder).text);
     const int n_new = sk_X509_num(certificates);
     if (n_new == 0)
         tw_say("That is revoked already.");
@@ -76,7 +75,7 @@ static int revoke_chosen(const char *folder, const struct choice *choice) {
         tw_say("Revoked %d certificate%s.", n_new, n_new == 1 ? "" : "s");
     tw_say(
         "For it to take effect, copy %s into each credentials folder, and send the daemons SIGHUP.",
-        tw_path_printable(tw_path_in(folder, TW_REVOCATIONS_FILE).text).text);
+        tw_shown(tw_path_in(folder, TW_REVOCATIONS_FILE).text).text);
     return TW_EXIT_SUCCESS;
 }
 

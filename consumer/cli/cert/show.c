@@ -130,18 +130,7 @@ static int show(const char *folder, bool as_json) {
 }
 
 int tw_cert_show(int argc, char **argv) {
-    const char *folder = NULL;
-    bool as_json = false;
-    struct tw_arguments arguments = tw_arguments_of(&usage, argc, argv);
-    for (int key; (key = tw_arguments_next(&arguments)) != TW_ARGUMENT_END;) {
-        if (key == FLAG_JSON)
-            as_json = true;
-        else if (folder)
-            tw_usage_fail_operand(&arguments);
-        else
-            folder = arguments.value;
-    }
-    if (!folder || !folder[0])
-        tw_usage_fail(&usage, "name the folder of an authority or of credentials");
-    return show(folder, as_json);
+    const struct tw_lone_operand folder = tw_usage_parse_lone(
+        &usage, "name the folder of an authority or of credentials", argc, argv);
+    return show(folder.text, folder.has_flag);
 }

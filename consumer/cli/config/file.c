@@ -4,10 +4,10 @@
 #include <stdio.h>
 
 #include "common/config/config.h"
-#include "common/text/text.h"
 #include "common/wire/reader.h"
 #include "common/wire/writer.h"
 #include "consumer/cli/support/fields.h"
+#include "consumer/cli/support/message.h"
 
 static int read_file(const char *path, struct tw_bytes *content) {
     TW_AUTO_CLOSE int fd = strcmp(path, "-") == 0 ? dup(STDIN_FILENO) : open(path, O_RDONLY);
@@ -21,7 +21,7 @@ int tw_config_file_load(const char *path, bool is_text, struct tw_bytes *binary,
     int rc = read_file(path, &content);
     if (rc < 0)
         return tw_error_set(error, rc, "cannot read the config %s: %s; check its path",
-                            tw_printable(tw_span_of_text(name)).text, strerror(-rc));
+                            tw_shown(name).text, strerror(-rc));
     TW_AUTO_BYTES struct tw_bytes warnings = {0};
     rc = (is_text ? tw_config_load_text : tw_config_load)(tw_bytes_span(&content), name, binary,
                                                           &warnings, error);

@@ -3,6 +3,7 @@
 #include "common/sampling/plan.h"
 #include "common/text/text.h"
 #include "common/wire/writer.h"
+#include "consumer/cli/support/message.h"
 
 static uint32_t parse_buffer_kib(const struct tw_arguments *arguments) {
     const uint64_t bytes = tw_arguments_size(arguments, "-b");
@@ -23,7 +24,7 @@ static const char *parse_ftrace_event(const struct tw_usage *usage, const char *
         tw_usage_fail(usage,
                       "'%s' is not an ftrace event such as sched/sched_switch; put %s, and atrace "
                       "categories in a config",
-                      tw_printable(tw_span_of_text(text)).text,
+                      tw_shown(text).text,
                       usage->takes_command ? "a command after --, the output file after -o"
                                            : "a config file after -c");
     return text;

@@ -46,8 +46,7 @@ static int find_newest(struct tw_consumer *consumer, struct tw_consumer_list_opt
     const int rc = tw_consumer_list_sessions(consumer, &filter, NULL, NULL);
     if (rc < 0)
         return rc;
-    struct tw_wire_reader reader =
-        tw_wire_reader_of(tw_result_span(tw_consumer_last_result(consumer)));
+    struct tw_wire_reader reader = tw_wire_reader_of(tw_service_answer(consumer));
     return tw_lookup_next(&reader, session) ? 0 : -ENOENT;
 }
 
@@ -83,6 +82,6 @@ int64_t tw_lookup_id(struct tw_consumer *consumer, const char *text) {
         tw_service_fail(consumer);
     else if (session.id == 0)
         tw_fail("the catalog has no session '%s'; 'tracewire sessions' lists the ids and names",
-                tw_printable(tw_span_of_text(text)).text);
+                tw_shown(text).text);
     return session.id;
 }

@@ -5,6 +5,7 @@
 #include "proto/tracewire/catalog.pb.h"
 
 #define TW_ABOUT_ID "ID is an id that 'tracewire sessions' shows, or a name for the newest with it."
+#define TW_NAME_A_PAST_SESSION "name a session; 'tracewire sessions' lists them"
 
 /* With the digits of a key after it, stands for an id that is not known yet. */
 #define TW_KEY_PREFIX "key:"

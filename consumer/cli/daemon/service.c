@@ -3,7 +3,10 @@
 #include <ctype.h>
 #include <limits.h>
 
+#include "consumer/cli/support/fields.h"
 #include "consumer/cli/support/message.h"
+#include "proto/perfetto/data_source_descriptor.pb.h"
+#include "proto/perfetto/service_state.pb.h"
 
 static struct tw_service_choice chosen;
 
@@ -70,6 +73,17 @@ bool tw_next_entry(struct tw_wire_reader *reader, uint32_t number, struct tw_mes
             continue;
         memset(entry.value, 0, entry_size);
         if (tw_message_decode(entry, field.bytes))
+            return true;
+    }
+    return false;
+}
+
+bool tw_state_has_source(struct tw_span state, const char *name) {
+    TW_FOR_EACH_FIELD(source, state, perfetto_ServiceState_data_sources_tag) {
+        const struct tw_span descriptor =
+            tw_wire_find(source, perfetto_DataSourceState_ds_descriptor_tag).bytes;
+        if (tw_span_is(tw_wire_find(descriptor, perfetto_DataSourceDescriptor_name_tag).bytes,
+                       name))
             return true;
     }
     return false;

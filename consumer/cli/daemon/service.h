@@ -46,6 +46,14 @@ static inline struct tw_span tw_result_span(const struct tw_consumer_result *res
     return tw_span_of(result->data, result->data_size);
 }
 
+/* What the latest blocking operation gave. It is lent until the next. */
+static inline struct tw_span tw_service_answer(const struct tw_consumer *consumer) {
+    return tw_result_span(tw_consumer_last_result(consumer));
+}
+
+/* Whether an encoded ServiceState lists a data source of this name. */
+bool tw_state_has_source(struct tw_span state, const char *name);
+
 /* Decodes the next entry of a repeated field, skipping any that is malformed. A list may be longer
  * than the 65,535 entries that nanopb's arrays hold. */
 #define TW_NEXT_ENTRY(reader, number, type, entry)                                                 \

@@ -27,7 +27,7 @@ int tw_transfer_fail(const struct tw_transfer *transfer) {
 }
 
 static uint64_t given_field(const struct tw_consumer *consumer, uint32_t number) {
-    return tw_wire_find(tw_result_span(tw_consumer_last_result(consumer)), number).value;
+    return tw_wire_find(tw_service_answer(consumer), number).value;
 }
 
 static int clone_once(struct tw_transfer *transfer, const struct tw_consumer_target *source) {

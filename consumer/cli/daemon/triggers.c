@@ -4,9 +4,9 @@
 
 #include "common/ipc/frame.h"
 #include "common/ipc/socket.h"
-#include "common/text/text.h"
 #include "consumer/cli/daemon/service.h"
 #include "consumer/cli/support/fields.h"
+#include "consumer/cli/support/message.h"
 #include "proto/perfetto/producer_port.pb.h"
 
 /* Perfetto's name, which a config's producer_name_regex may be written for. */
@@ -152,7 +152,7 @@ int tw_triggers_send(struct tw_span message, uint32_t number, struct tw_error *e
     if (tw_service_is_remote())
         return send_to_remote(message, number, error);
     const char *socket_name = tw_producer_socket_name();
-    const struct tw_printable shown = tw_printable(tw_span_of_text(socket_name));
+    const struct tw_printable shown = tw_shown(socket_name);
     struct tw_address address;
     int rc = tw_address_parse(&address, socket_name);
     if (rc < 0)

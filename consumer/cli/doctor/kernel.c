@@ -12,9 +12,9 @@
 #include <sys/wait.h>
 
 #include "common/system/path.h"
-#include "common/text/text.h"
 #include "consumer/cli/doctor/checks.h"
 #include "consumer/cli/process/probes.h"
+#include "consumer/cli/support/message.h"
 
 #define CLOCK_SOURCES "/sys/devices/system/clocksource/clocksource0/"
 
@@ -69,7 +69,7 @@ static int find_tracefs(struct tw_path *found) {
 struct tw_finding tw_check_tracefs(struct tw_examination *examination) {
     struct tw_path path = {0};
     const int rc = find_tracefs(&path);
-    const struct tw_printable shown = tw_printable(tw_span_of_text(path.text));
+    const struct tw_printable shown = tw_shown(path.text);
     if (rc == 0)
         return tw_finding_ok("this user can record kernel events through %s", shown.text);
     if (rc == -EROFS)
@@ -186,7 +186,7 @@ struct tw_finding tw_check_ptrace(struct tw_examination *examination) {
 struct tw_finding tw_check_clock(struct tw_examination *examination) {
     (void)examination;
     const struct setting source = read_setting(CLOCK_SOURCES "current_clocksource");
-    const struct tw_printable shown = tw_printable(tw_span_of_text(source.text));
+    const struct tw_printable shown = tw_shown(source.text);
     if (!source.text[0])
         return tw_finding_limited(
             "mount sysfs at /sys",

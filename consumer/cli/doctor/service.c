@@ -1,5 +1,4 @@
 /* The checks of our own programs: the daemon's sockets, the probes and the state folder. */
-#include "consumer/cli/daemon/service.h"
 
 #include <fcntl.h>
 #include <libgen.h>
@@ -8,27 +7,14 @@
 #include "common/ipc/socket.h"
 #include "common/system/folders.h"
 #include "common/text/text.h"
+#include "consumer/cli/daemon/service.h"
 #include "consumer/cli/doctor/checks.h"
-#include "consumer/cli/support/fields.h"
-#include "proto/perfetto/data_source_descriptor.pb.h"
+#include "consumer/cli/support/message.h"
 #include "proto/perfetto/service_state.pb.h"
 
 enum {
     PATIENCE_MS = 3000 /* a daemon that has just restarted keeps consumers waiting for 2 s */
 };
-
-#define SHOWN(name) tw_printable(tw_span_of_text(name)).text
-
-static bool offers(struct tw_span state, const char *name) {
-    TW_FOR_EACH_FIELD(source, state, perfetto_ServiceState_data_sources_tag) {
-        const struct tw_span descriptor =
-            tw_wire_find(source, perfetto_DataSourceState_ds_descriptor_tag).bytes;
-        if (tw_span_is(tw_wire_find(descriptor, perfetto_DataSourceDescriptor_name_tag).bytes,
-                       name))
-            return true;
-    }
-    return false;
-}
 
 /* Connects, and leaves without a word. */
 static struct tw_finding knock(const char *name, const char *variable, const char *if_denied,
@@ -38,23 +24,26 @@ static struct tw_finding knock(const char *name, const char *variable, const cha
     struct tw_address address;
     const int rc = tw_address_parse(&address, name);
     if (rc < 0)
-        return tw_finding_broken(fix, "cannot use '%s': %s", SHOWN(name), tw_address_problem(rc));
+        return tw_finding_broken(fix, "cannot use '%s': %s", tw_shown(name).text,
+                                 tw_address_problem(rc));
     TW_AUTO_CLOSE int fd = tw_socket_connect(&address);
     if (fd >= 0)
-        return tw_finding_ok("%s accepts this user", SHOWN(name));
+        return tw_finding_ok("%s accepts this user", tw_shown(name).text);
     if (fd == -EACCES)
-        return tw_finding_limited(if_denied, "%s is closed to user %u", SHOWN(name), geteuid());
+        return tw_finding_limited(if_denied, "%s is closed to user %u", tw_shown(name).text,
+                                  geteuid());
     if (fd == -EAGAIN)
         return tw_finding_broken("restart the daemon", "the daemon at %s has stopped accepting",
-                                 SHOWN(name));
+                                 tw_shown(name).text);
     if (fd != -ENOENT && fd != -ECONNREFUSED)
-        return tw_finding_broken(fix, "cannot connect to %s: %s", SHOWN(name), strerror(-fd));
+        return tw_finding_broken(fix, "cannot connect to %s: %s", tw_shown(name).text,
+                                 strerror(-fd));
     snprintf(fix, sizeof fix,
              has_daemon ? "set %s to the socket that the daemon names in its log"
                         : "start tracewired, or set %s to its socket; `tracewire record -- "
                           "COMMAND` needs no daemon",
              variable);
-    return tw_finding_limited(fix, "no daemon is listening at %s", SHOWN(name));
+    return tw_finding_limited(fix, "no daemon is listening at %s", tw_shown(name).text);
 }
 
 struct tw_finding tw_check_consumer_socket(struct tw_examination *examination) {
@@ -76,14 +65,14 @@ struct tw_finding tw_check_consumer_socket(struct tw_examination *examination) {
             "read the daemon's log, and check that " TW_CONSUMER_SOCKET_VARIABLE
             " names its consumer socket",
             "%s", tw_consumer_last_result(consumer)->message);
-    const struct tw_span state = tw_result_span(tw_consumer_last_result(consumer));
+    const struct tw_span state = tw_service_answer(consumer);
     examination->has_daemon = true;
-    examination->has_probes = offers(state, "linux.ftrace");
+    examination->has_probes = tw_state_has_source(state, "linux.ftrace");
     return tw_finding_ok(
         "%s answers at %s",
         tw_printable(tw_wire_find(state, perfetto_ServiceState_tracing_service_version_tag).bytes)
             .text,
-        SHOWN(name));
+        tw_shown(name).text);
 }
 
 struct tw_finding tw_check_producer_socket(struct tw_examination *examination) {
@@ -93,7 +82,7 @@ struct tw_finding tw_check_producer_socket(struct tw_examination *examination) {
         return tw_finding_limited(
             "for programs on the daemon's machine, set " TW_PRODUCER_SOCKET_VARIABLE
             " to its local socket",
-            "%s is a network address, which was not tried", SHOWN(name));
+            "%s is a network address, which was not tried", tw_shown(name).text);
     const struct tw_finding door =
         knock(name, TW_PRODUCER_SOCKET_VARIABLE,
               "open it and its folder to this user; see tracewired --set-socket-permissions",
@@ -139,7 +128,7 @@ struct tw_finding tw_check_state_folder(struct tw_examination *examination) {
             fix, "there is none, as HOME is not set, so this user's services keep no catalog");
     const int rc = check_writable(folder);
     if (rc < 0)
-        return tw_finding_limited(fix, "cannot keep a catalog in %s: %s", SHOWN(folder.text),
-                                  strerror(-rc));
-    return tw_finding_ok("this user can keep a catalog in %s", SHOWN(folder.text));
+        return tw_finding_limited(fix, "cannot keep a catalog in %s: %s",
+                                  tw_shown(folder.text).text, strerror(-rc));
+    return tw_finding_ok("this user can keep a catalog in %s", tw_shown(folder.text).text);
 }

@@ -3,7 +3,22 @@ if(NOT TRACEWIRE_FLEET)
   return()
 endif()
 
-file(GLOB sources CONFIGURE_DEPENDS *.c support/*.c)
-list(FILTER sources EXCLUDE REGEX "/absent\\.c$")
-target_sources(tracewire PRIVATE ${sources})
+target_sources(tracewire PRIVATE
+  agent.c
+  command.c
+  forget.c
+  hosts.c
+  init.c
+  jobs.c
+  link.c
+  pull.c
+  record.c
+  start.c
+  stop.c
+  support/board.c
+  support/config.c
+  support/delivery.c
+  support/follow.c
+  support/selection.c
+)
 target_link_libraries(tracewire PRIVATE tw_fleet)

@@ -1,5 +1,4 @@
 /* tracewire fleet forget: hosts that are gone for good. */
-#include "common/text/text.h"
 #include "consumer/cli/fleet/actions.h"
 #include "consumer/cli/fleet/link.h"
 #include "consumer/cli/support/message.h"
@@ -19,7 +18,7 @@ static int choose(struct tw_roster *roster, const char *name) {
     struct tw_known_host *host = tw_roster_find(roster, name);
     if (!host)
         return tw_fail("the fleet has no host '%s'; 'tracewire fleet hosts' lists them",
-                       tw_printable(tw_span_of_text(name)).text);
+                       tw_shown(name).text);
     if (host->state == TW_HOST_UP || host->state == TW_HOST_UNHEALTHY)
         return tw_fail("%s would announce itself again; stop its agent first", name);
     host->is_chosen = true;

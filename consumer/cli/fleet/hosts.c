@@ -2,10 +2,10 @@
 #include <inttypes.h>
 
 #include "common/text/units.h"
-#include "consumer/cli/catalog/entry.h"
 #include "consumer/cli/fleet/actions.h"
 #include "consumer/cli/fleet/support/follow.h"
 #include "consumer/cli/support/message.h"
+#include "consumer/cli/support/moment.h"
 #include "consumer/cli/support/print/json.h"
 #include "consumer/cli/support/print/table.h"
 
@@ -44,10 +44,9 @@ static json_t *host_json(const struct tw_known_host *host) {
     return json_pack("{ss ss so so so so so so so so so}", "name", host->name.text, "state",
                      tw_host_state_name(host->state), "labels", labels_json(says), "seen_ns",
                      tw_json_count(host->seen_ns), "version", tw_json_text(says->version),
-                     "problem", says->problem.size ? tw_json_text(says->problem) : json_null(),
-                     "producers", tw_json_count(says->n_producers), "sessions",
-                     tw_json_count(says->n_sessions), "pending_uploads",
-                     tw_json_count(says->n_pending_uploads), "pending_bytes",
+                     "problem", tw_json_text_or_null(says->problem), "producers",
+                     tw_json_count(says->n_producers), "sessions", tw_json_count(says->n_sessions),
+                     "pending_uploads", tw_json_count(says->n_pending_uploads), "pending_bytes",
                      tw_json_count(says->pending_bytes), "standing_jobs", jobs);
 }
 
@@ -70,7 +69,7 @@ static void add_row(struct tw_table *table, const struct tw_known_host *host) {
                         TW_SPAN_FORMAT(says->labels[i].value));
     tw_table_add(table, "%s", host->name.text);
     tw_table_add(table, "%s", tw_host_state_name(host->state));
-    tw_table_add(table, "%s", tw_entry_time(true, (int64_t)host->seen_ns).text);
+    tw_table_add(table, "%s", tw_moment_format(true, (int64_t)host->seen_ns).text);
     tw_table_add(table, "%" PRIu32, says->n_producers);
     tw_table_add(table, "%" PRIu32, says->n_pending_uploads);
     tw_table_add_text(table, tw_bytes_span(&jobs));

@@ -2,10 +2,10 @@
 #include <inttypes.h>
 
 #include "common/text/units.h"
-#include "consumer/cli/catalog/entry.h"
 #include "consumer/cli/fleet/actions.h"
 #include "consumer/cli/fleet/support/follow.h"
 #include "consumer/cli/support/message.h"
+#include "consumer/cli/support/moment.h"
 #include "consumer/cli/support/print/json.h"
 #include "consumer/cli/support/print/table.h"
 
@@ -34,14 +34,11 @@ static struct tw_span name_of(const struct tw_job *job) {
     return (job->standing ? job->standing : job)->order.name;
 }
 
-static json_t *text_or_null(struct tw_span text) {
-    return text.size > 0 ? tw_json_text(text) : json_null();
-}
-
 static json_t *job_json(const struct tw_job *job, uint64_t now_ns) {
     return json_pack("{ss ss ss so so so so}", "id", job->id.text, "kind", tw_job_kind_name(job),
-                     "state", tw_job_state_name(job, now_ns), "name", text_or_null(name_of(job)),
-                     "trigger", text_or_null(job->order.trigger), "issued_ns",
+                     "state", tw_job_state_name(job, now_ns), "name",
+                     tw_json_text_or_null(name_of(job)), "trigger",
+                     tw_json_text_or_null(job->order.trigger), "issued_ns",
                      tw_json_count(job->issued_ns), "issued_by", tw_json_text(issuer_of(job)));
 }
 
@@ -63,7 +60,7 @@ static int list_as_table(const struct tw_history *history, uint64_t now_ns) {
         tw_table_add(&table, "%s", tw_job_kind_name(job));
         tw_table_add(&table, "%s", tw_job_state_name(job, now_ns));
         tw_table_add_text(&table, name_of(job));
-        tw_table_add(&table, "%s", tw_entry_time(true, (int64_t)job->issued_ns).text);
+        tw_table_add(&table, "%s", tw_moment_format(true, (int64_t)job->issued_ns).text);
         tw_table_add_text(&table, issuer_of(job));
         tw_table_add_text(&table, job->order.trigger);
     }

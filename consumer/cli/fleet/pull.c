@@ -3,6 +3,7 @@
 #include "consumer/cli/fleet/support/delivery.h"
 #include "consumer/cli/support/fields.h"
 #include "consumer/cli/support/message.h"
+#include "consumer/fleet/incident.h"
 #include "proto/tracewire/config.pb.h"
 
 static const struct tw_flag flags[] = {TW_FLEET_DELIVERY_FLAGS, TW_FLEET_LINK_FLAGS, {0}};
@@ -116,7 +117,7 @@ static int trigger(struct request *request, const struct tw_history *history,
     if (n_meant == 0 && request->name)
         return tw_fail("no standing job is named '%s' or takes snapshots on it; 'tracewire fleet "
                        "jobs' lists them",
-                       tw_printable(tw_span_of_text(request->name)).text);
+                       tw_shown(request->name).text);
     if (n_meant == 0)
         return tw_fail("no standing job is running; begin one with 'tracewire fleet start NAME'");
     const bool fetches = request->delivery.path;

@@ -4,6 +4,7 @@
 #include "consumer/cli/fleet/support/config.h"
 #include "consumer/cli/fleet/support/follow.h"
 #include "consumer/cli/support/message.h"
+#include "consumer/fleet/incident.h"
 
 enum {
     FLAG_SPREAD = TW_FLAG_AFTER_FOLLOW,

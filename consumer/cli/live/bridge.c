@@ -8,7 +8,6 @@
 #include "common/ipc/frame.h"
 #include "common/ipc/socket.h"
 #include "common/system/write.h"
-#include "common/text/text.h"
 #include "consumer/cli/commands.h"
 #include "consumer/cli/support/message.h"
 #include "consumer/cli/support/usage.h"
@@ -50,7 +49,7 @@ int tw_command_bridge(int argc, char **argv) {
     struct tw_arguments arguments = tw_arguments_of(&usage, argc, argv);
     if (tw_arguments_next(&arguments) != TW_ARGUMENT_END)
         tw_usage_fail_operand(&arguments);
-    const struct tw_printable name = tw_printable(tw_span_of_text(tw_consumer_socket_name()));
+    const struct tw_printable name = tw_shown(tw_consumer_socket_name());
     struct tw_address address;
     int rc = tw_address_parse(&address, tw_consumer_socket_name());
     if (rc < 0)

@@ -81,17 +81,13 @@ static int prepare(struct collection *collection, const struct tw_usage *usage, 
             name = arguments.value;
     }
     if (!name || !name[0])
-        tw_usage_fail(usage, "name a session; 'tracewire status' lists them");
+        tw_usage_fail(usage, TW_NAME_A_SESSION);
     if (path)
         tw_output_check_path(usage, path);
     struct tw_error error;
     if (path && tw_output_open(&collection->output, path, &error) < 0)
         return tw_fail("%s", error.text);
     return tw_target_find(&collection->target, name);
-}
-
-static struct tw_span given(const struct collection *collection) {
-    return tw_result_span(tw_consumer_last_result(collection->target.consumer));
 }
 
 /* Says what was lost, and which data sources never ran. */
@@ -119,7 +115,8 @@ static int commit(struct collection *collection) {
 /* Takes the OwnedSessionResponse of the latest operation. */
 static void note_stored(struct collection *collection) {
     tracewire_OwnedSessionResponse response = {0};
-    tw_message_decode(TW_MESSAGE(tracewire_OwnedSessionResponse, &response), given(collection));
+    tw_message_decode(TW_MESSAGE(tracewire_OwnedSessionResponse, &response),
+                      tw_service_answer(collection->target.consumer));
     collection->session_id = response.catalog_session_id;
     collection->trace_id = response.catalog_trace_id;
     tw_summary_update(&collection->summary, response.trace_stats);
@@ -128,15 +125,17 @@ static void note_stored(struct collection *collection) {
 static void note_removed_parts(struct collection *collection) {
     if (collection->session_id &&
         tw_transfer_describe(&collection->transfer, collection->session_id) == 0)
-        tw_summary_note_removed(&collection->summary,
-                                tw_lookup_described(given(collection)).removed_parts);
+        tw_summary_note_removed(
+            &collection->summary,
+            tw_lookup_described(tw_service_answer(collection->target.consumer)).removed_parts);
 }
 
 /* The size of what `sessions get` gives. */
 static uint64_t stored_size(const struct collection *collection) {
     tw_consumer_describe_session(collection->target.consumer, collection->session_id, NULL, NULL);
     uint64_t size = 0;
-    struct tw_wire_reader reader = tw_wire_reader_of(given(collection));
+    struct tw_wire_reader reader =
+        tw_wire_reader_of(tw_service_answer(collection->target.consumer));
     for (tracewire_CatalogTrace trace;
          TW_NEXT_ENTRY(&reader, tracewire_DescribeSessionResponse_traces_tag,
                        tracewire_CatalogTrace, &trace);)
@@ -194,7 +193,7 @@ static int read_buffers(struct collection *collection, struct tw_transfer *trans
     while (transfer->key && tw_transfer_recovers(transfer, rc));
     struct tw_consumer *consumer = *transfer->consumer;
     if (rc == 0) {
-        tw_summary_update(&collection->summary, tw_result_span(tw_consumer_last_result(consumer)));
+        tw_summary_update(&collection->summary, tw_service_answer(consumer));
         review(collection);
     }
     if (rc == 0 && transfer->key)
@@ -225,7 +224,7 @@ static int rescue(struct collection *collection) {
         return tw_fail(STILL_HELD);
     char path[PATH_MAX];
     if (!output->is_direct && output->size > 0 && tw_output_set_aside(output, path, NULL) == 0)
-        tw_fail("what had arrived is kept in %s", tw_printable(tw_span_of_text(path)).text);
+        tw_fail("what had arrived is kept in %s", tw_shown(path).text);
     return tw_fail("the daemon holds what it had not sent; stop the session again for that");
 }
 
@@ -242,9 +241,10 @@ static int find_stopped(struct collection *collection) {
     if ((rc = tw_consumer_describe_session(consumer, entry.id, NULL, NULL)) < 0)
         return rc;
     collection->session_id = entry.traces > 0 ? entry.id : 0;
-    tw_summary_update(
-        &collection->summary,
-        tw_wire_find(given(collection), tracewire_DescribeSessionResponse_trace_stats_tag).bytes);
+    tw_summary_update(&collection->summary,
+                      tw_wire_find(tw_service_answer(collection->target.consumer),
+                                   tracewire_DescribeSessionResponse_trace_stats_tag)
+                          .bytes);
     return 0;
 }
 

@@ -26,31 +26,11 @@ static const struct tw_usage stats_usage = {
                 "  tracewire stats 7 --json | jq .lost_events\n",
 };
 
-struct request {
-    const char *name;
-    bool wants_json;
-};
-
-static struct request parse(const struct tw_usage *usage, int argc, char **argv) {
-    struct request request = {0};
-    struct tw_arguments arguments = tw_arguments_of(usage, argc, argv);
-    for (int key; (key = tw_arguments_next(&arguments)) != TW_ARGUMENT_END;) {
-        if (key == FLAG_JSON)
-            request.wants_json = true;
-        else if (request.name)
-            tw_usage_fail_operand(&arguments);
-        else
-            request.name = arguments.value;
-    }
-    if (!request.name || !request.name[0])
-        tw_usage_fail(usage, "name a session; 'tracewire status' lists them");
-    return request;
-}
-
 int tw_command_flush(int argc, char **argv) {
-    const struct request request = parse(&flush_usage, argc, argv);
+    const struct tw_lone_operand name =
+        tw_usage_parse_lone(&flush_usage, TW_NAME_A_SESSION, argc, argv);
     TW_AUTO(tw_target_deinit) struct tw_target target = {0};
-    if (tw_target_find(&target, request.name) != TW_EXIT_SUCCESS)
+    if (tw_target_find(&target, name.text) != TW_EXIT_SUCCESS)
         return TW_EXIT_FAILURE;
     if (tw_consumer_flush_session(target.consumer, &target.which, 0, NULL, NULL) < 0)
         return tw_service_fail(target.consumer);
@@ -58,16 +38,17 @@ int tw_command_flush(int argc, char **argv) {
 }
 
 int tw_command_stats(int argc, char **argv) {
-    const struct request request = parse(&stats_usage, argc, argv);
+    const struct tw_lone_operand name =
+        tw_usage_parse_lone(&stats_usage, TW_NAME_A_SESSION, argc, argv);
     TW_AUTO(tw_target_deinit) struct tw_target target = {0};
-    if (tw_target_find(&target, request.name) != TW_EXIT_SUCCESS)
+    if (tw_target_find(&target, name.text) != TW_EXIT_SUCCESS)
         return TW_EXIT_FAILURE;
     if (tw_consumer_get_session_stats(target.consumer, &target.which, NULL, NULL) < 0)
         return tw_service_fail(target.consumer);
     TW_AUTO(tw_summary_deinit) struct tw_summary summary = {0};
-    tw_summary_update(&summary, tw_result_span(tw_consumer_last_result(target.consumer)));
+    tw_summary_update(&summary, tw_service_answer(target.consumer));
     if (!summary.is_known)
         return tw_fail("the daemon's statistics cannot be decoded; check that its version is ours");
-    return request.wants_json ? tw_json_print(tw_statistics_json(&summary))
-                              : tw_statistics_print(&summary);
+    return name.has_flag ? tw_json_print(tw_statistics_json(&summary))
+                         : tw_statistics_print(&summary);
 }

@@ -121,7 +121,7 @@ static void check_for_probes(struct tw_consumer *consumer, struct tw_span config
     if (tw_sources_init(&sources, config) < 0 || !tw_sources_need_probes(&sources) ||
         tw_consumer_get_state(consumer, NULL, NULL) < 0)
         return;
-    tw_sources_note_state(&sources, tw_result_span(tw_consumer_last_result(consumer)));
+    tw_sources_note_state(&sources, tw_service_answer(consumer));
     if (tw_sources_lack_probes(&sources))
         tw_warn("kernel events, samples and system statistics have no producer yet; %s",
                 tw_service_is_remote() ? TW_RUN_PROBES_THERE : TW_RUN_PROBES);
@@ -140,13 +140,13 @@ static int start(const char *name, const struct tw_session_config *config) {
                                                       .config_size = config->encoded.size};
     if (tw_consumer_start_session(consumer, name, &options, NULL, NULL) < 0)
         return tw_service_fail(consumer);
-    const struct tw_span response = tw_result_span(tw_consumer_last_result(consumer));
+    const struct tw_span response = tw_service_answer(consumer);
     TW_AUTO(tw_summary_deinit) struct tw_summary summary = {0};
     tw_summary_update(&summary,
                       tw_wire_find(response, tracewire_OwnedSessionResponse_trace_stats_tag).bytes);
     tw_summary_print_problems(&summary);
     check_for_probes(consumer, tw_bytes_span(&config->encoded));
-    tw_say("Started '%s'; it runs until %s'%s stop'.", tw_printable(tw_span_of_text(name)).text,
+    tw_say("Started '%s'; it runs until %s'%s stop'.", tw_shown(name).text,
            tw_wire_find(tw_bytes_span(&config->encoded), perfetto_TraceConfig_duration_ms_tag).value
                ? "its time is up or "
                : "",

@@ -2,11 +2,11 @@
 #include <inttypes.h>
 
 #include "common/base/clock.h"
-#include "common/text/text.h"
 #include "common/text/units.h"
 #include "consumer/cli/commands.h"
 #include "consumer/cli/daemon/service.h"
 #include "consumer/cli/live/metrics.h"
+#include "consumer/cli/support/fields.h"
 #include "consumer/cli/support/message.h"
 #include "consumer/cli/support/print/json.h"
 #include "consumer/cli/support/print/table.h"
@@ -43,10 +43,8 @@ static json_t *name_category(struct tw_span category) {
 
 static json_t *detail_category(struct tw_span category) {
     json_t *tags = json_array();
-    struct tw_wire_reader reader = tw_wire_reader_of(category);
-    for (struct tw_wire_field field; tw_wire_next(&reader, &field);)
-        if (field.number == perfetto_TrackEventCategory_tags_tag)
-            tw_json_append(&tags, tw_json_text(field.bytes));
+    TW_FOR_EACH_FIELD(tag, category, perfetto_TrackEventCategory_tags_tag)
+        tw_json_append(&tags, tw_json_text(tag));
     const struct tw_span description =
         tw_wire_find(category, perfetto_TrackEventCategory_description_tag).bytes;
     return json_pack("{so so so}", "name", name_category(category), "tags", tags, "description",
@@ -55,11 +53,10 @@ static json_t *detail_category(struct tw_span category) {
 
 static json_t *list_categories(struct tw_span descriptor, json_t *(*describe_one)(struct tw_span)) {
     json_t *list = json_array();
-    struct tw_wire_reader reader = tw_wire_reader_of(
-        tw_wire_find(descriptor, perfetto_DataSourceDescriptor_track_event_descriptor_tag).bytes);
-    for (struct tw_wire_field field; tw_wire_next(&reader, &field);)
-        if (field.number == perfetto_TrackEventDescriptor_available_categories_tag)
-            tw_json_append(&list, describe_one(field.bytes));
+    const struct tw_span track_event =
+        tw_wire_find(descriptor, perfetto_DataSourceDescriptor_track_event_descriptor_tag).bytes;
+    TW_FOR_EACH_FIELD(category, track_event, perfetto_TrackEventDescriptor_available_categories_tag)
+        tw_json_append(&list, describe_one(category));
     return list;
 }
 
@@ -98,15 +95,15 @@ static json_t *describe_session(const perfetto_SessionState *session) {
     uint64_t buffer_bytes = 0;
     for (size_t i = 0; i < session->buffer_size_kb.count; i++)
         buffer_bytes += session->buffer_size_kb.items[i] * TW_KIB;
-    return json_pack(
-        "{so so so so so so so so sb}", "id", tw_json_count(session->id), "name",
-        tw_json_text(session->unique_session_name), "state", tw_json_text(session->state),
-        "owner_uid",
-        session->owner_name.size ? json_null() : tw_json_count((uint32_t)session->consumer_uid),
-        "owner_name", session->owner_name.size ? tw_json_text(session->owner_name) : json_null(),
-        "buffer_bytes", tw_json_count(buffer_bytes), "duration_ms",
-        tw_json_count(session->duration_ms), "data_source_instances",
-        tw_json_count(session->num_data_sources), "daemon_owned", session->is_owned);
+    return json_pack("{so so so so so so so so sb}", "id", tw_json_count(session->id), "name",
+                     tw_json_text(session->unique_session_name), "state",
+                     tw_json_text(session->state), "owner_uid",
+                     session->owner_name.size ? json_null()
+                                              : tw_json_count((uint32_t)session->consumer_uid),
+                     "owner_name", tw_json_text_or_null(session->owner_name), "buffer_bytes",
+                     tw_json_count(buffer_bytes), "duration_ms",
+                     tw_json_count(session->duration_ms), "data_source_instances",
+                     tw_json_count(session->num_data_sources), "daemon_owned", session->is_owned);
 }
 
 static json_t *describe_sessions(struct tw_span state) {
@@ -266,7 +263,7 @@ static int print_sessions(const json_t *sessions) {
 static int print_tables(const json_t *status) {
     if (!status)
         return tw_fail("out of memory for the daemon's state");
-    printf("Service: %s\n\n", tw_printable(tw_span_of_text(text_at(status, "service"))).text);
+    printf("Service: %s\n\n", tw_shown(text_at(status, "service")).text);
     if (print_producers(json_object_get(status, "producers")) != TW_EXIT_SUCCESS ||
         print_categories(status) != TW_EXIT_SUCCESS)
         return TW_EXIT_FAILURE;
@@ -291,7 +288,7 @@ int tw_command_status(int argc, char **argv) {
         return tw_fail("%s", error.text);
     if (tw_consumer_get_state(consumer, NULL, NULL) < 0)
         return tw_service_fail(consumer);
-    const struct tw_span state = tw_result_span(tw_consumer_last_result(consumer));
+    const struct tw_span state = tw_service_answer(consumer);
     if (wants_metrics)
         return tw_metrics_print(state);
     json_auto_t *status = describe(state);

@@ -59,7 +59,7 @@ int tw_target_find(struct tw_target *target, const char *name) {
         return tw_fail("%s", error.text);
     if (tw_consumer_get_state(target->consumer, NULL, NULL) < 0)
         return tw_service_fail(target->consumer);
-    const struct tw_span state = tw_result_span(tw_consumer_last_result(target->consumer));
+    const struct tw_span state = tw_service_answer(target->consumer);
     tw_bytes_append(&target->state, state.data, state.size);
     if (target->state.failed)
         return tw_fail("out of memory for the daemon's state");

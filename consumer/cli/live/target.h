@@ -4,6 +4,7 @@
 #include "consumer/cli/daemon/service.h"
 
 #define TW_ABOUT_NAME "NAME is its unique_session_name, or the id that 'tracewire status' shows."
+#define TW_NAME_A_SESSION "name a session; 'tracewire status' lists them"
 
 struct tw_target {
     struct tw_consumer *consumer;

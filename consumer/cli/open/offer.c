@@ -8,7 +8,7 @@
 #include <sys/random.h>
 #include <sys/stat.h>
 
-#include "common/text/text.h"
+#include "consumer/cli/support/message.h"
 
 enum {
     MAX_CONNECTIONS = 32,
@@ -72,7 +72,7 @@ static void on_request_end(void *context, struct MHD_Connection *connection, voi
 static int take_file(struct tw_offer *offer, int given_fd, const char *name,
                      struct tw_error *error) {
     TW_AUTO_CLOSE int fd = given_fd;
-    const struct tw_printable shown = tw_printable(tw_span_of_text(name));
+    const struct tw_printable shown = tw_shown(name);
     struct stat status;
     if (fstat(fd, &status) < 0 || !S_ISREG(status.st_mode))
         return tw_error_set(error, -EINVAL, "%s is not a regular file; save the trace in one",

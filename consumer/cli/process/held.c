@@ -9,8 +9,8 @@
 #include <sys/wait.h>
 
 #include "common/ipc/socket.h"
-#include "common/text/text.h"
 #include "consumer/cli/process/preload.h"
+#include "consumer/cli/support/message.h"
 
 /* Returns a positive errno. execvp() would give a program for another machine to the shell. */
 static int execute(char *const *argv) {
@@ -69,7 +69,7 @@ int tw_held_command_fork(struct tw_held_command *held, char *const *argv,
         tw_close_slot(&ends[0]);
         return tw_error_set(error, -failure,
                             "cannot run '%s': %s; check the limits on processes and open files",
-                            tw_printable(tw_span_of_text(argv[0])).text, strerror(failure));
+                            tw_shown(argv[0]).text, strerror(failure));
     }
     *held = (struct tw_held_command){.pid = pid, .gate_fd = ends[0], .name = argv[0]};
     return 0;
@@ -79,8 +79,8 @@ pid_t tw_held_command_release(struct tw_held_command *held, struct tw_error *err
     int failure;
     send(held->gate_fd, "", 1, MSG_NOSIGNAL);
     if (TEMP_FAILURE_RETRY(read(held->gate_fd, &failure, sizeof failure)) == sizeof failure)
-        return tw_error_set(error, -failure, "cannot run '%s': %s; %s",
-                            tw_printable(tw_span_of_text(held->name)).text, strerror(failure),
+        return tw_error_set(error, -failure, "cannot run '%s': %s; %s", tw_shown(held->name).text,
+                            strerror(failure),
                             failure == ENOENT
                                 ? "check its name, and write ./NAME for a program here"
                                 : "it must be an executable, or a script that starts with #!");

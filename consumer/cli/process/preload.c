@@ -7,8 +7,8 @@
 #include <sys/stat.h>
 #include <sys/xattr.h>
 
-#include "common/text/text.h"
-#include "consumer/cli/attach/agent.h"
+#include "consumer/cli/support/installed.h"
+#include "consumer/cli/support/message.h"
 
 extern const ElfW(Ehdr) __ehdr_start; /* NOLINT: the linker's name for our own header */
 
@@ -66,11 +66,11 @@ int tw_preload_check(const char *command, struct tw_error *error) {
         return tw_error_set(error, -EINVAL,
                             "LD_PRELOAD cannot name %s; install tracewire in a folder with no "
                             "space or colon in its path",
-                            tw_printable(tw_span_of_text(path)).text);
+                            tw_shown(path).text);
     const char *obstacle = find_command(command, path) ? find_obstacle(path) : NULL;
     if (obstacle)
         return tw_error_set(error, -ENOEXEC, "'%s' %s; only perf events can sample it",
-                            tw_printable(tw_span_of_text(command)).text, obstacle);
+                            tw_shown(command).text, obstacle);
     return 0;
 }
 

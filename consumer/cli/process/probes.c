@@ -13,9 +13,10 @@
 #include "common/base/clock.h"
 #include "common/ipc/socket.h"
 #include "common/sampling/fields.h"
-#include "common/text/text.h"
 #include "consumer/cli/process/signals.h"
 #include "consumer/cli/support/fields.h"
+#include "consumer/cli/support/installed.h"
+#include "consumer/cli/support/message.h"
 
 #define PROGRAM "tracewire-probes"
 
@@ -24,16 +25,6 @@ enum {
     PATIENCE_MS = 10000,
     REAP_PERIOD_MS = 2,
 };
-
-int tw_path_beside_us(char path[static PATH_MAX], const char *name, struct tw_error *error) {
-    const size_t name_size = strlen(name) + 1;
-    const ssize_t length = readlink("/proc/self/exe", path, PATH_MAX - name_size);
-    char *slash = length > 0 ? memrchr(path, '/', (size_t)length) : NULL;
-    if (!slash)
-        return tw_error_set(error, -ENOENT, "cannot find %s without /proc; mount it", name);
-    memcpy(slash + 1, name, name_size);
-    return 0;
-}
 
 bool tw_probes_are_privileged(void) {
     char path[PATH_MAX];
@@ -68,8 +59,8 @@ static pid_t spawn(char *const *argv, char *const *environment, struct streams s
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&files);
     if (failure)
-        return tw_error_set(error, -failure, "cannot run %s: %s; %s",
-                            tw_printable(tw_span_of_text(path)).text, strerror(failure),
+        return tw_error_set(error, -failure, "cannot run %s: %s; %s", tw_shown(path).text,
+                            strerror(failure),
                             failure == ENOENT || failure == EACCES
                                 ? "install it beside tracewire"
                                 : "check the limits on processes and open files");
@@ -98,6 +89,36 @@ pid_t tw_probes_spawn_resolver(int input_fd, int output_fd, struct tw_span setti
                  (struct streams){{input_fd, output_fd, STDERR_FILENO, -1}}, error);
 }
 
+static size_t count_settings(char *const *settings) {
+    size_t count = 0;
+    while (settings[count])
+        count++;
+    return count;
+}
+
+static bool is_replaced(const char *ours, char *const *settings) {
+    for (; *settings; settings++)
+        if (strncmp(ours, *settings, strcspn(*settings, "=") + 1) == 0)
+            return true;
+    return false;
+}
+
+/* Our environment with these NAME=VALUE settings, up to a NULL, which it borrows. It is a copy
+ * because the private service's threads are running. Free it; NULL when memory is short. */
+static char **environment_with(char *const *settings) {
+    char **environment =
+        calloc(count_settings(environ) + count_settings(settings) + 1, sizeof *environment);
+    if (!environment)
+        return NULL;
+    char **next = environment;
+    for (char **ours = environ; *ours; ours++)
+        if (!is_replaced(*ours, settings))
+            *next++ = *ours;
+    while (*settings)
+        *next++ = *settings++;
+    return environment;
+}
+
 static bool await_readiness(int fd) {
     const uint64_t until_ms = tw_monotonic_ms() + PATIENCE_MS;
     for (uint64_t now_ms; (now_ms = tw_monotonic_ms()) < until_ms && !tw_signals_want_to_give_up();)
@@ -115,7 +136,7 @@ int tw_probes_start(struct tw_probes *probes, const char *producer_socket, bool 
     snprintf(notify, sizeof notify, "TRACED_PROBES_NOTIFY_FD=%d", NOTIFY_FD);
     snprintf(socket, sizeof socket, TW_PRODUCER_SOCKET_VARIABLE "=%s",
              producer_socket ? producer_socket : tw_producer_socket_name());
-    TW_AUTO_FREE char **environment = tw_environment_with((char *[]){notify, socket, NULL});
+    TW_AUTO_FREE char **environment = environment_with((char *[]){notify, socket, NULL});
     if (!environment)
         return tw_error_no_memory(error);
 
@@ -137,7 +158,7 @@ int tw_probes_start(struct tw_probes *probes, const char *producer_socket, bool 
         return 0;
     tw_probes_stop(probes, error);
     return tw_error_set(error, -ECHILD, PROGRAM " did not get ready; run %s yourself to see why",
-                        tw_printable(tw_span_of_text(path)).text);
+                        tw_shown(path).text);
 }
 
 int tw_probes_stop(struct tw_probes *probes, struct tw_error *error) {

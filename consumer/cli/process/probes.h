@@ -2,15 +2,11 @@
  * since it is that thread's end which would take the probes along. */
 #pragma once
 
-#include <limits.h>
 #include <stdbool.h>
 #include <sys/types.h>
 
 #include "common/base/error.h"
 #include "proto/span.h"
-
-/* The path of `name`, relative to the folder of our own executable. */
-int tw_path_beside_us(char path[static PATH_MAX], const char *name, struct tw_error *error);
 
 /* Whether the program's file gives it more than we have. */
 bool tw_probes_are_privileged(void);

@@ -2,12 +2,12 @@
 
 #include <errno.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/eventfd.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 
 #include "common/base/clock.h"
-#include "common/text/text.h"
 
 /* `timeout` signals a program and then its group, which is one request and not two. */
 enum {
@@ -95,34 +95,6 @@ bool tw_signals_want_stop(void) {
 
 bool tw_signals_want_to_give_up(void) {
     return wants_to_give_up;
-}
-
-static size_t count_settings(char *const *settings) {
-    size_t count = 0;
-    while (settings[count])
-        count++;
-    return count;
-}
-
-static bool is_replaced(const char *ours, char *const *settings) {
-    for (; *settings; settings++)
-        if (strncmp(ours, *settings, strcspn(*settings, "=") + 1) == 0)
-            return true;
-    return false;
-}
-
-char **tw_environment_with(char *const *settings) {
-    char **environment =
-        calloc(count_settings(environ) + count_settings(settings) + 1, sizeof *environment);
-    if (!environment)
-        return NULL;
-    char **next = environment;
-    for (char **ours = environ; *ours; ours++)
-        if (!is_replaced(*ours, settings))
-            *next++ = *ours;
-    while (*settings)
-        *next++ = *settings++;
-    return environment;
 }
 
 /* Signals wait until it is known whom they are for. */

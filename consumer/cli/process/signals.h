@@ -21,10 +21,6 @@ bool tw_signals_want_stop(void);
 
 bool tw_signals_want_to_give_up(void);
 
-/* Our environment with these NAME=VALUE settings, up to a NULL, which it borrows. It is a copy
- * because the private service's threads are running. Free it; NULL when memory is short. */
-char **tw_environment_with(char *const *settings);
-
 /* Releases the command, which signals are for from then on. */
 int tw_child_start(struct tw_held_command *held, struct tw_error *error);
 

@@ -2,27 +2,11 @@
 
 #include <errno.h>
 #include <poll.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/syscall.h>
 
 #include "common/base/util.h"
-
-/* 0 if there is no such thread. */
-static pid_t process_of(pid_t tid) {
-    static const char label[] = "Tgid:";
-    char line[256];
-    snprintf(line, sizeof line, "/proc/%d/status", tid);
-    FILE *status = fopen(line, "re");
-    if (!status)
-        return 0;
-    pid_t pid = 0;
-    while (pid == 0 && fgets(line, sizeof line, status))
-        if (strncmp(line, label, strlen(label)) == 0)
-            pid = (pid_t)strtol(line + strlen(label), NULL, 10);
-    fclose(status);
-    return pid;
-}
+#include "consumer/inject/facts.h"
 
 int tw_process_watch(pid_t pid, struct tw_error *error) {
     const int fd = (int)syscall(SYS_pidfd_open, pid, 0);
@@ -36,7 +20,8 @@ int tw_process_watch(pid_t pid, struct tw_error *error) {
                             pid);
     }
     const int failure = errno;
-    const pid_t owner = process_of(pid);
+    const struct tw_proc_text status = tw_proc_read(pid, "status");
+    const pid_t owner = (pid_t)tw_proc_number(&status, "Tgid", 10);
     if (owner != 0 && owner != pid)
         return tw_error_set(error, -EINVAL,
                             "%d is a thread of process %d; give -p %d, and for that thread alone "

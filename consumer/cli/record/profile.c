@@ -4,7 +4,6 @@
 
 #include "common/sampling/fields.h"
 #include "common/sampling/plan.h"
-#include "common/text/text.h"
 #include "common/wire/writer.h"
 #include "consumer/cli/attach/choice.h"
 #include "consumer/cli/commands.h"
@@ -92,8 +91,7 @@ static uint32_t parse_kib(const struct tw_arguments *arguments, const char *flag
 static struct tw_span parse_folder(const char *path) {
     struct stat status;
     if (stat(path, &status) < 0 || !S_ISDIR(status.st_mode))
-        tw_usage_fail(&usage, "--debug-folder: '%s' is not a folder",
-                      tw_printable(tw_span_of_text(path)).text);
+        tw_usage_fail(&usage, "--debug-folder: '%s' is not a folder", tw_shown(path).text);
     return tw_span_of_text(path);
 }
 
@@ -140,7 +138,7 @@ static void apply(struct tw_record_request *request, struct timer *timer, int ke
         break;
     case TW_ARGUMENT_OPERAND:
         tw_usage_fail(&usage, "what is '%s'? Put a command after --, and a process id after -p",
-                      tw_printable(tw_span_of_text(arguments->value)).text);
+                      tw_shown(arguments->value).text);
     default:
         tw_config_flags_apply(&request->config, key, arguments);
     }

@@ -1,6 +1,5 @@
 #include "consumer/cli/summary/categories.h"
 
-#include "common/text/suggest.h"
 #include "common/wire/trace_fields.h"
 #include "consumer/cli/config/file.h"
 #include "consumer/cli/support/fields.h"
@@ -24,7 +23,7 @@ int tw_categories_init(struct tw_categories *categories, struct tw_span config) 
             tw_wire_find(source, perfetto_TraceConfig_DataSource_config_tag).bytes;
         const struct tw_span block = tw_wire_find(settings, TW_SOURCE_TRACK_EVENT_CONFIG).bytes;
         TW_FOR_EACH_FIELD(pattern, block, TW_ENABLED_CATEGORIES) {
-            const struct tw_category category = {pattern, .nearest_distance = SIZE_MAX};
+            const struct tw_category category = {.pattern = pattern};
             if (!tw_span_is(pattern, "*") && !is_listed(categories, pattern))
                 tw_bytes_append(&items, &category, sizeof category);
             const size_t count = items.size / sizeof category;
@@ -48,13 +47,7 @@ static bool offer(struct tw_category *category, struct tw_span name) {
     }
     if (tw_span_equal(typed, compared))
         return true;
-    struct tw_suggestion suggestion = tw_suggestion_for(typed);
-    tw_suggestion_offer(&suggestion, compared);
-    if (suggestion.distance < category->nearest_distance) {
-        category->nearest = tw_printable(name);
-        category->nearest_distance = suggestion.distance;
-        category->is_nearest_close = tw_suggestion_is_close(&suggestion);
-    }
+    tw_nearest_offer(&category->nearest, typed, name, compared);
     return false;
 }
 
@@ -98,37 +91,26 @@ void tw_categories_note_stats(struct tw_categories *categories, struct tw_span s
         note_group(categories, name);
 }
 
-struct scan {
-    struct tw_categories *categories;
-    struct tw_trace_flaws flaws;
-    bool is_in_container;
-};
-
 static int scan_packet(void *context, struct tw_span packet) {
-    struct scan *scan = context;
+    struct tw_categories *categories = context;
     struct tw_wire_reader reader = tw_wire_reader_of(packet);
     for (struct tw_wire_field field; tw_wire_next(&reader, &field);) {
         if (field.number == TW_PACKET_INTERNED_DATA) {
             TW_FOR_EACH_FIELD(entry, field.bytes, TW_INTERNED_CATEGORY)
-                note_group(scan->categories, tw_wire_find(entry, TW_ENTRY_TEXT).bytes);
+                note_group(categories, tw_wire_find(entry, TW_ENTRY_TEXT).bytes);
         } else if (field.number == TW_PACKET_TRACK_EVENT) {
             TW_FOR_EACH_FIELD(name, field.bytes, TW_EVENT_CATEGORY)
-                note_group(scan->categories, name);
-        } else if (!scan->is_in_container && (field.number == TW_PACKET_DEFLATED_PACKETS ||
-                                              field.number == TW_PACKET_ZSTD_PACKETS)) {
-            scan->is_in_container = true;
-            tw_records_unpack(field.number, field.bytes, scan_packet, scan, &scan->flaws);
-            scan->is_in_container = false;
+                note_group(categories, name);
         }
     }
-    return scan->categories->n_unknown > 0 ? 0 : -ECANCELED;
+    return categories->n_unknown > 0 ? 0 : -ECANCELED;
 }
 
 bool tw_categories_note_trace(struct tw_categories *categories, int fd) {
-    struct scan scan = {.categories = categories};
+    struct tw_trace_flaws flaws = {0};
     return categories->n_unknown == 0 ||
            (lseek(fd, 0, SEEK_SET) == 0 &&
-            (tw_records_read(fd, "", scan_packet, &scan, &scan.flaws, NULL) == 0 ||
+            (tw_records_read_unpacked(fd, "", scan_packet, categories, &flaws, NULL) == 0 ||
              categories->n_unknown == 0));
 }
 
@@ -138,12 +120,12 @@ void tw_categories_explain(const struct tw_categories *categories) {
         const struct tw_printable name = tw_printable(category->pattern);
         if (category->is_known)
             continue;
-        if (category->is_nearest_close)
+        if (category->nearest.is_close)
             tw_warn("no producer used the category '%s'; did you mean '%s'?", name.text,
-                    category->nearest.text);
-        else if (category->nearest.text[0])
+                    category->nearest.name.text);
+        else if (category->nearest.name.text[0])
             tw_warn("no producer used the category '%s'; the nearest in use is '%s'", name.text,
-                    category->nearest.text);
+                    category->nearest.name.text);
         else
             tw_warn("no producer used the category '%s'; check its spelling, and that its code ran",
                     name.text);

@@ -2,14 +2,12 @@
  * a producer has declared it or the trace shows it. */
 #pragma once
 
-#include "common/text/text.h"
+#include "consumer/cli/summary/nearest.h"
 
 struct tw_category {
     struct tw_span pattern; /* a name, or a prefix and '*'; borrowed from the config */
     bool is_known;
-    struct tw_printable nearest; /* of the names seen; empty if there was none */
-    size_t nearest_distance;
-    bool is_nearest_close;
+    struct tw_nearest nearest; /* of the names seen */
 };
 
 /* All zeros is an empty list. */

@@ -2,9 +2,9 @@
 
 #include <errno.h>
 
-#include "common/text/suggest.h"
 #include "consumer/cli/config/file.h"
 #include "consumer/cli/daemon/service.h"
+#include "consumer/cli/support/fields.h"
 #include "consumer/cli/support/message.h"
 #include "proto/perfetto/config/trace_config.pb.h"
 #include "proto/perfetto/consumer_port.pb.h"
@@ -63,15 +63,11 @@ static struct tw_source *find(const struct tw_sources *sources, struct tw_span n
 
 int tw_sources_init(struct tw_sources *sources, struct tw_span config) {
     struct tw_bytes items = {0};
-    struct tw_wire_reader reader = tw_wire_reader_of(config);
-    for (struct tw_wire_field field; tw_wire_next(&reader, &field);) {
-        if (field.number != perfetto_TraceConfig_data_sources_tag)
-            continue;
+    TW_FOR_EACH_FIELD(entry, config, perfetto_TraceConfig_data_sources_tag) {
         const struct tw_span settings =
-            tw_wire_find(field.bytes, perfetto_TraceConfig_DataSource_config_tag).bytes;
+            tw_wire_find(entry, perfetto_TraceConfig_DataSource_config_tag).bytes;
         const struct tw_source source = {
             .name = tw_wire_find(settings, perfetto_DataSourceConfig_name_tag).bytes,
-            .nearest_distance = SIZE_MAX,
         };
         if (!find(sources, source.name))
             tw_bytes_append(&items, &source, sizeof source);
@@ -87,7 +83,6 @@ int tw_sources_init_from_summary(struct tw_sources *sources,
         const struct tw_source source = {
             .name = summary->data_sources[i].name,
             .has_run = summary->data_sources[i].instances_started > 0,
-            .nearest_distance = SIZE_MAX,
         };
         tw_bytes_append(&items, &source, sizeof source);
     }
@@ -145,13 +140,7 @@ void tw_sources_note_events(struct tw_sources *sources, struct tw_span events) {
 }
 
 static void offer(struct tw_source *source, struct tw_span name) {
-    struct tw_suggestion suggestion = tw_suggestion_for(source->name);
-    tw_suggestion_offer(&suggestion, name);
-    if (suggestion.distance >= source->nearest_distance)
-        return;
-    source->nearest = tw_printable(name);
-    source->nearest_distance = suggestion.distance;
-    source->is_nearest_close = tw_suggestion_is_close(&suggestion);
+    tw_nearest_offer(&source->nearest, source->name, name, name);
 }
 
 void tw_sources_note_state(struct tw_sources *sources, struct tw_span state) {
@@ -239,15 +228,14 @@ static void explain(const struct tw_source *registered, bool is_private) {
         tw_warn("data source '%s' recorded nothing, for the reason given above", name.text);
     else if (registered->was_registered)
         tw_warn("data source '%s' is registered but never started; check any notice above, the "
-                "config's producer "
-                "filters and triggers, and whether its producer is stuck",
+                "config's producer filters and triggers, and whether its producer is stuck",
                 name.text);
-    else if (!is_usual && any.is_nearest_close)
+    else if (!is_usual && any.nearest.is_close)
         tw_warn("no producer has the data source '%s'; did you mean '%s'?", name.text,
-                any.nearest.text);
-    else if (!is_usual && registered->nearest.text[0])
+                any.nearest.name.text);
+    else if (!is_usual && registered->nearest.name.text[0])
         tw_warn("no producer has the data source '%s' (the nearest registered name is '%s'); %s",
-                name.text, registered->nearest.text, remedy_for_absence(any.name, is_private));
+                name.text, registered->nearest.name.text, remedy_for_absence(any.name, is_private));
     else
         tw_warn("no producer has the data source '%s'; %s", name.text,
                 remedy_for_absence(any.name, is_private));

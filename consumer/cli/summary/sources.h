@@ -1,7 +1,7 @@
 /* The data sources that a recording asked for: which of them ran, and why the others did not. */
 #pragma once
 
-#include "common/text/text.h"
+#include "consumer/cli/summary/nearest.h"
 #include "proto/tracewire/summary.pb.h"
 
 #define TW_RUN_PROBES "run 'sudo tracewire-probes --background', which joins running sessions"
@@ -13,9 +13,7 @@ struct tw_source {
     bool has_run;
     bool was_refused; /* by its producer, whose notice says why */
     bool was_registered;
-    struct tw_printable nearest; /* of the registered names; empty if there was none */
-    size_t nearest_distance;
-    bool is_nearest_close;
+    struct tw_nearest nearest; /* of the registered names */
 };
 
 /* All zeros is an empty list. */

@@ -75,7 +75,7 @@ void tw_progress(const char *format, ...) {
     /* A line that wraps could not be redrawn. */
     struct winsize window = {0};
     ioctl(STDERR_FILENO, TIOCGWINSZ, &window);
-    const struct tw_printable shown = tw_printable(tw_span_of_text(text));
+    const struct tw_printable shown = tw_shown(text);
     int width = (int)strnlen(shown.text, window.ws_col ? window.ws_col - 1U : sizeof shown.text);
     while (width > 0 && (shown.text[width] & 0xc0) == 0x80) /* within a character */
         width--;

@@ -56,3 +56,12 @@ static bool parse_date(const char *text, struct tw_moment *moment) {
 bool tw_moment_parse(const char *text, struct tw_moment *moment) {
     return parse_ago(text, moment) || parse_date(text, moment);
 }
+
+struct tw_moment_text tw_moment_format(bool is_reached, int64_t ns) {
+    const time_t seconds = (time_t)(ns / (int64_t)TW_NS_PER_S);
+    struct tm local;
+    struct tw_moment_text out = {""};
+    if (is_reached && localtime_r(&seconds, &local))
+        strftime(out.text, sizeof out.text, "%F %T", &local);
+    return out;
+}

@@ -1,4 +1,4 @@
-/* Points in time as people type them. */
+/* Points in time as people type them and read them. */
 #pragma once
 
 #include <stdbool.h>
@@ -13,3 +13,11 @@ struct tw_moment {
 /* Takes a time ago, such as "2h", or a date with or without a time: "2024-02-29 15:30:00". That is
  * local, unless it ends in "Z" or an offset. */
 bool tw_moment_parse(const char *text, struct tw_moment *moment);
+
+/* Lives until the end of the full expression. */
+struct tw_moment_text {
+    char text[32];
+};
+
+/* In local time, to the second. Empty unless `is_reached`. */
+struct tw_moment_text tw_moment_format(bool is_reached, int64_t ns);

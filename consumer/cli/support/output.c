@@ -9,6 +9,7 @@
 
 #include "common/base/random.h"
 #include "common/system/write.h"
+#include "consumer/cli/support/message.h"
 
 enum {
     MAX_SYMLINKS = 40,
@@ -148,7 +149,7 @@ static int open_output(struct tw_output *output, const char *path) {
 
 int tw_output_open(struct tw_output *output, const char *path, struct tw_error *error) {
     const char *name = strcmp(path, "-") == 0 ? "standard output" : path;
-    *output = (struct tw_output){.fd = -1, .name = tw_printable(tw_span_of_text(name))};
+    *output = (struct tw_output){.fd = -1, .name = tw_shown(name)};
     const int rc = open_output(output, path);
     return rc < 0 ? tw_output_explain(output, rc, error) : 0;
 }
@@ -156,7 +157,7 @@ int tw_output_open(struct tw_output *output, const char *path, struct tw_error *
 int tw_output_open_new(struct tw_output *output, const char *path, struct tw_error *error) {
     struct stat old;
     if (!tw_output_is_stdout(path) && lstat(path, &old) == 0) {
-        *output = (struct tw_output){.fd = -1, .name = tw_printable(tw_span_of_text(path))};
+        *output = (struct tw_output){.fd = -1, .name = tw_shown(path)};
         return tw_output_explain(output, -EEXIST, error);
     }
     const int rc = tw_output_open(output, path, error);

@@ -6,7 +6,6 @@
 #include <sys/eventfd.h>
 #include <sys/stat.h>
 
-#include "common/text/text.h"
 #include "common/text/units.h"
 #include "consumer/cli/support/message.h"
 
@@ -60,7 +59,7 @@ struct tw_progress_watch *tw_progress_watch(int fd, const char *verb, const char
         return NULL;
     TW_AUTO_CLOSE int stop_fd = eventfd(0, EFD_CLOEXEC);
     *watch = (struct tw_progress_watch){
-        .fd = fd, .stop_fd = stop_fd, .verb = verb, .name = tw_printable(tw_span_of_text(name))};
+        .fd = fd, .stop_fd = stop_fd, .verb = verb, .name = tw_shown(name)};
     if (stop_fd < 0 || !start(watch)) {
         free(watch);
         return NULL;

@@ -69,8 +69,7 @@ void tw_usage_fail(const struct tw_usage *usage, const char *format, ...) {
 }
 
 void tw_usage_fail_operand(const struct tw_arguments *arguments) {
-    tw_usage_fail(arguments->usage, "unexpected argument '%s'",
-                  tw_printable(tw_span_of_text(arguments->value)).text);
+    tw_usage_fail(arguments->usage, "unexpected argument '%s'", tw_shown(arguments->value).text);
 }
 
 uint32_t tw_arguments_duration_ms(const struct tw_arguments *arguments, const char *flag) {
@@ -188,8 +187,7 @@ static int next_option(struct tw_arguments *arguments) {
     if (key == '?' || (matched >= 0 && !tw_span_is(name_in(word), options[matched].name)))
         fail_unknown_flag(arguments->usage, word);
     if (key == ':')
-        tw_usage_fail(arguments->usage, "'%s' needs a value",
-                      tw_printable(tw_span_of_text(word)).text);
+        tw_usage_fail(arguments->usage, "'%s' needs a value", tw_shown(word).text);
     arguments->index = optind;
     arguments->value = optarg;
     arguments->has_separator = key == TW_ARGUMENT_END;
@@ -223,4 +221,21 @@ int tw_arguments_next(struct tw_arguments *arguments) {
         return TW_ARGUMENT_END;
     arguments->value = arguments->argv[arguments->index++];
     return TW_ARGUMENT_OPERAND;
+}
+
+struct tw_lone_operand tw_usage_parse_lone(const struct tw_usage *usage, const char *if_missing,
+                                           int argc, char **argv) {
+    struct tw_lone_operand operand = {0};
+    struct tw_arguments arguments = tw_arguments_of(usage, argc, argv);
+    for (int key; (key = tw_arguments_next(&arguments)) != TW_ARGUMENT_END;) {
+        if (key != TW_ARGUMENT_OPERAND)
+            operand.has_flag = true;
+        else if (operand.text)
+            tw_usage_fail_operand(&arguments);
+        else
+            operand.text = arguments.value;
+    }
+    if (!operand.text || !operand.text[0])
+        tw_usage_fail(usage, "%s", if_missing);
+    return operand;
 }

@@ -84,6 +84,17 @@ size_t tw_arguments_choice(const struct tw_arguments *arguments, const char *fla
 /* Runs the action that the latest operand names, on the words after it, and returns its status. */
 int tw_arguments_run_action(const struct tw_arguments *arguments);
 
+/* The whole command line of one that takes one operand, and at most one flag, which has no value.
+ */
+struct tw_lone_operand {
+    const char *text;
+    bool has_flag;
+};
+
+/* `if_missing` says what to give. */
+struct tw_lone_operand tw_usage_parse_lone(const struct tw_usage *usage, const char *if_missing,
+                                           int argc, char **argv);
+
 bool tw_is_whole_number(const char *text);
 
 void tw_usage_print(const struct tw_usage *usage, FILE *out);

@@ -13,7 +13,7 @@ void tw_daemon_deinit(struct tw_daemon *daemon) {
     daemon->consumer = NULL;
 }
 
-int tw_daemon_connect(struct tw_daemon *daemon, struct tw_error *error) {
+static int ensure_connection(struct tw_daemon *daemon, struct tw_error *error) {
     if (daemon->consumer && tw_consumer_dispatch(daemon->consumer, 0) < 0)
         tw_daemon_deinit(daemon);
     const int rc = daemon->consumer ? 0 : tw_consumer_new(&daemon->consumer, NULL);
@@ -44,7 +44,7 @@ int tw_daemon_find(struct tw_daemon *daemon, const char *name, struct tw_daemon_
                    struct tw_error *error) {
     const struct tw_consumer_list_options options = {
         .size = sizeof options, .limit = 1, .name = name};
-    int rc = tw_daemon_connect(daemon, error);
+    int rc = ensure_connection(daemon, error);
     if (rc == 0)
         rc =
             check(daemon, tw_consumer_list_sessions(daemon->consumer, &options, NULL, NULL), error);
@@ -68,7 +68,7 @@ int tw_daemon_find(struct tw_daemon *daemon, const char *name, struct tw_daemon_
 }
 
 static int describe(struct tw_daemon *daemon, int64_t session_id, struct tw_error *error) {
-    const int rc = tw_daemon_connect(daemon, error);
+    const int rc = ensure_connection(daemon, error);
     return rc < 0 ? rc
                   : check(daemon,
                           tw_consumer_describe_session(daemon->consumer, session_id, NULL, NULL),
@@ -100,7 +100,7 @@ int tw_daemon_start(struct tw_daemon *daemon, const char *name, struct tw_span c
                     struct tw_error *error) {
     const struct tw_consumer_setup_options options = {
         .size = sizeof options, .config = config.data, .config_size = config.size};
-    const int rc = tw_daemon_connect(daemon, error);
+    const int rc = ensure_connection(daemon, error);
     return rc < 0 ? rc
                   : check(daemon,
                           tw_consumer_start_session(daemon->consumer, name, &options, NULL, NULL),
@@ -109,7 +109,7 @@ int tw_daemon_start(struct tw_daemon *daemon, const char *name, struct tw_span c
 
 int tw_daemon_stop(struct tw_daemon *daemon, const char *name, struct tw_error *error) {
     const struct tw_consumer_target target = {.size = sizeof target, .name = name};
-    int rc = tw_daemon_connect(daemon, error);
+    int rc = ensure_connection(daemon, error);
     if (rc == 0)
         rc = check(daemon, tw_consumer_stop_session(daemon->consumer, &target, NULL, NULL), error);
     if (rc == -EREMOTEIO)
@@ -120,7 +120,7 @@ int tw_daemon_stop(struct tw_daemon *daemon, const char *name, struct tw_error *
 int tw_daemon_snapshot(struct tw_daemon *daemon, const char *name, struct tw_daemon_trace *trace,
                        struct tw_error *error) {
     const struct tw_consumer_target target = {.size = sizeof target, .name = name};
-    int rc = tw_daemon_connect(daemon, error);
+    int rc = ensure_connection(daemon, error);
     if (rc == 0)
         rc =
             check(daemon, tw_consumer_store_snapshot(daemon->consumer, &target, NULL, NULL), error);
@@ -137,7 +137,7 @@ int tw_daemon_snapshot(struct tw_daemon *daemon, const char *name, struct tw_dae
 }
 
 bool tw_daemon_pin(struct tw_daemon *daemon, int64_t session_id, int64_t trace_id) {
-    return tw_daemon_connect(daemon, NULL) == 0 &&
+    return ensure_connection(daemon, NULL) == 0 &&
            tw_consumer_pin_trace(daemon->consumer, session_id, trace_id, NULL, NULL) == 0;
 }
 
@@ -154,7 +154,7 @@ int tw_daemon_has_pin(struct tw_daemon *daemon, int64_t session_id, struct tw_er
 }
 
 int tw_daemon_get_state(struct tw_daemon *daemon, struct tw_span *state, struct tw_error *error) {
-    int rc = tw_daemon_connect(daemon, error);
+    int rc = ensure_connection(daemon, error);
     if (rc == 0)
         rc = check(daemon, tw_consumer_get_state(daemon->consumer, NULL, NULL), error);
     if (rc == 0)

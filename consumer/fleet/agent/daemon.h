@@ -14,8 +14,6 @@ struct tw_daemon {
 
 void tw_daemon_deinit(struct tw_daemon *daemon);
 
-int tw_daemon_connect(struct tw_daemon *daemon, struct tw_error *error);
-
 /* What the catalog knows of the newest session of a name. */
 struct tw_daemon_session {
     int64_t id; /* 0 if there has been none */

@@ -7,6 +7,7 @@
 #include <utlist.h>
 
 #include "common/base/random.h"
+#include "common/system/write.h"
 #include "common/wire/message.h"
 #include "common/wire/reader.h"
 
@@ -155,11 +156,8 @@ int tw_ledger_save(struct tw_ledger *ledger, struct tw_error *error) {
         openat(folder, DRAFT_NAME, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
     if (fd < 0)
         return fail(ledger, "write", errno, error);
-    const ssize_t size = write(fd, content.data, content.size);
-    if (size != (ssize_t)content.size)
-        return fail(ledger, "write", size < 0 ? errno : ENOSPC, error);
-    if (fdatasync(fd) < 0 || renameat(folder, DRAFT_NAME, folder, FILE_NAME) < 0 ||
-        fsync(folder) < 0)
+    if (tw_write_all(fd, content.data, content.size) < 0 || fdatasync(fd) < 0 ||
+        renameat(folder, DRAFT_NAME, folder, FILE_NAME) < 0 || fsync(folder) < 0)
         return fail(ledger, "write", errno, error);
     ledger->is_dirty = false;
     return 0;

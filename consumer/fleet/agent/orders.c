@@ -5,13 +5,10 @@
 
 #include "consumer/fleet/agent/model.h"
 #include "consumer/fleet/bus/jetstream/streams.h"
+#include "consumer/fleet/incident.h"
 #include "consumer/fleet/selector.h"
 
 #define ORDER(name) tracewire_FleetOrder_Kind_##name
-
-enum {
-    DEFAULT_INCIDENT_INTERVAL_MS = 60000
-};
 
 struct arrival {
     const struct tw_bus_record *record;
@@ -85,20 +82,6 @@ static void on_end(struct tw_agent *agent, const struct arrival *arrival) {
     }
 }
 
-/* Every agent sees the same triggers in the same order with the same times, so all of them come to
- * the same incidents, with no leader. */
-static bool begins_incident(const struct tw_task *standing, const struct tw_bus_record *record) {
-    const tracewire_FleetOrder *job = &standing->order;
-    const uint64_t last_ns = standing->saved.incident_ns;
-    const uint64_t interval_ms =
-        job->has_incident_interval_ms ? job->incident_interval_ms : DEFAULT_INCIDENT_INTERVAL_MS;
-    if (record->address.topic == TW_TOPIC_ORDER)
-        return true;
-    return job->spreads_triggers &&
-           (last_ns == 0 || (record->fleet_ns >= last_ns &&
-                             (record->fleet_ns - last_ns) / TW_NS_PER_MS >= interval_ms));
-}
-
 /* The snapshot that this host's own trigger is about. */
 static struct tw_task *find_raised(const struct tw_agent *agent, const struct arrival *arrival) {
     if (arrival->is_history ||
@@ -115,7 +98,7 @@ static int on_trigger(struct tw_agent *agent, const struct arrival *arrival) {
     struct tw_task *standing = tw_ledger_find(&agent->ledger, arrival->job.text);
     struct tw_task *raised = find_raised(agent, arrival);
     if (!standing || standing->saved.kind != TW_KIND(STANDING) || standing->saved.outcome != 0 ||
-        !begins_incident(standing, arrival->record)) {
+        !tw_incident_begins(&standing->order, standing->saved.incident_ns, arrival->record)) {
         if (raised)
             tw_task_end(agent, raised, TW_PHASE(CANCELLED),
                         "its trigger began no incident, and the snapshot stays in the catalog");

@@ -1,5 +1,6 @@
 #include "consumer/fleet/operator/collect.h"
 
+#include "common/system/write.h"
 #include "common/text/units.h"
 #include "consumer/fleet/transfer/download.h"
 
@@ -68,8 +69,7 @@ int tw_collect_to_file(const struct tw_collector *collector, struct tw_part *par
     tw_alignment_put_record(&record, part->host.text, measurements.list, measurements.count);
     if (record.failed)
         return tw_error_no_memory(error);
-    errno = ENOSPC; /* for a short write */
-    if (write(fd, record.data, record.size) == (ssize_t)record.size)
+    if (tw_write_all(fd, record.data, record.size) == 0)
         return 0;
     tw_error_set(error, -EREMOTEIO, "cannot write its trace: %s", strerror(errno));
     return blame(part, error);

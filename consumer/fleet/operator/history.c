@@ -3,11 +3,11 @@
 #include "common/base/clock.h"
 #include "common/text/text.h"
 #include "common/wire/reader.h"
+#include "consumer/fleet/incident.h"
 #include "proto/perfetto/config/trace_config.pb.h"
 
 enum {
     MAX_INCIDENT_BYTES = 4096,
-    INCIDENT_INTERVAL_MS = 60000,
 };
 
 static void free_job(struct tw_job *job) {
@@ -32,16 +32,6 @@ static struct tw_job *find_by_id(const struct tw_history *history, struct tw_spa
     return job;
 }
 
-/* As each agent decides it: a host's trigger that comes soon after an incident belongs to that. */
-static bool begins_incident(const struct tw_job *standing, const struct tw_bus_record *trigger) {
-    const tracewire_FleetOrder *order = &standing->order;
-    const uint64_t interval_ms =
-        order->has_incident_interval_ms ? order->incident_interval_ms : INCIDENT_INTERVAL_MS;
-    return trigger->address.topic == TW_TOPIC_ORDER ||
-           (order->spreads_triggers &&
-            trigger->fleet_ns >= standing->incident_ns + interval_ms * TW_NS_PER_MS);
-}
-
 /* Applies the order in `job` to the history, and returns whether it begins something new. */
 static bool interpret(struct tw_history *history, struct tw_job *job,
                       const struct tw_bus_record *record) {
@@ -51,7 +41,8 @@ static bool interpret(struct tw_history *history, struct tw_job *job,
     if (!job->order.has_kind)
         return false;
     if (kind == tracewire_FleetOrder_Kind_TRIGGER) {
-        if (!known || !tw_job_is_standing(known) || !begins_incident(known, record))
+        if (!known || !tw_job_is_standing(known) ||
+            !tw_incident_begins(&known->order, known->incident_ns, record))
             return false;
         known->incident_ns = record->fleet_ns;
         job->kind = TW_JOB_INCIDENT;
@@ -138,11 +129,6 @@ int tw_history_find_incident(const struct tw_history *history, const struct tw_j
     tw_error_set(error, -ENOENT, "'%s' has had no incident; 'tracewire fleet trigger %s' makes one",
                  name.text, name.text);
     return -ENOENT;
-}
-
-struct tw_span tw_config_recorder(struct tw_span config) {
-    const struct tw_span options = tw_wire_find(config, perfetto_TraceConfig_tracewire_tag).bytes;
-    return tw_wire_find(options, tracewire_SessionOptions_flight_recorder_tag).bytes;
 }
 
 uint64_t tw_job_end_ns(const struct tw_job *job) {

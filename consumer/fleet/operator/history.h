@@ -47,9 +47,6 @@ static inline bool tw_job_is_standing(const struct tw_job *job) {
     return job->kind == TW_JOB_STANDING && !job->stopped_ns;
 }
 
-/* The SessionOptions.FlightRecorder in a TraceConfig. */
-struct tw_span tw_config_recorder(struct tw_span config);
-
 /* When hosts should have all the events of a recording or an incident. */
 uint64_t tw_job_end_ns(const struct tw_job *job);
 

@@ -2,8 +2,9 @@
  * daemon while the last is compressed and sent. */
 #pragma once
 
+#include <tracewire-consumer.h>
+
 #include "common/base/bytes.h"
-#include "consumer/include/tracewire-consumer.h"
 
 struct tw_spool;
 

@@ -22,8 +22,7 @@ static int explain_failed_stop(const struct tw_inject_job *job, pid_t tid, int r
     if (rc == -ETIMEDOUT)
         return tw_error_set(job->error, rc,
                             "no safe point: thread %d of process %d does not stop, being frozen or "
-                            "waiting for a device; "
-                            "try again later",
+                            "waiting for a device; try again later",
                             tid, job->pid);
     struct tw_inject_facts facts = tw_inject_facts_of(tid, 0);
     if (facts.is_missing || facts.has_exited)
@@ -95,8 +94,7 @@ int tw_inject_job_run(const struct tw_inject_job *job) {
     } while (tw_monotonic_ms() < deadline_ms);
     return tw_error_set(job->error, -ETIMEDOUT,
                         "no safe point came in process %d within %u ms: every thread stayed inside "
-                        "libc, the loader, an "
-                        "allocator or a coroutine. It is unchanged; try again, or use "
-                        "`tracewire profile -p %d`",
+                        "libc, the loader, an allocator or a coroutine. It is unchanged; try "
+                        "again, or use `tracewire profile -p %d`",
                         job->pid, job->timeout_ms, job->pid);
 }

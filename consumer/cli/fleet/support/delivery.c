@@ -55,7 +55,7 @@ static int open_folder(const char *path, struct tw_error *error) {
     if (rc == 0)
         return 0;
     return tw_error_set(error, rc, "cannot write in the folder %s: %s; choose another with -o",
-                        tw_printable(tw_span_of_text(path)).text, strerror(-rc));
+                        tw_shown(path).text, strerror(-rc));
 }
 
 int tw_delivery_open(struct tw_delivery *delivery, const char *capture, struct tw_error *error) {
@@ -139,8 +139,7 @@ static void describe_result(const struct tw_delivery *delivery, const struct tw_
         snprintf(bound, sizeof bound, ", each within %s of the fleet's clock",
                  tw_format_duration(worst_ns).text);
     tw_say("Wrote %s: %s%s.",
-           delivery->is_per_host ? tw_printable(tw_span_of_text(delivery->path)).text
-                                 : delivery->output.name.text,
+           delivery->is_per_host ? tw_shown(delivery->path).text : delivery->output.name.text,
            tw_roll_score(roll).text, bound);
 }
 

@@ -30,8 +30,6 @@ struct tw_delivery {
     char chosen_path[160];
 };
 
-#define TW_AUTO_DELIVERY TW_AUTO(tw_delivery_deinit)
-
 struct tw_delivery tw_delivery_default(void);
 
 void tw_delivery_deinit(struct tw_delivery *delivery);

@@ -4,11 +4,7 @@
 #include <poll.h>
 
 #include "common/base/clock.h"
-#include "common/sampling/fields.h"
-#include "consumer/cli/attach/agent.h"
 #include "consumer/cli/support/message.h"
-#include "proto/perfetto/data_source_descriptor.pb.h"
-#include "proto/perfetto/service_state.pb.h"
 
 enum {
     EXIT_TICKS = 4 /* how long a process that exits may outlive its agent */
@@ -86,21 +82,10 @@ void tw_recording_on_state(void *user, const struct tw_consumer_result *result) 
     tw_categories_note_state(&recording->categories, tw_result_span(result));
 }
 
-static bool lists_agent(struct tw_span state) {
-    struct tw_wire_reader reader = tw_wire_reader_of(state);
-    for (perfetto_DataSourceState entry; TW_NEXT_ENTRY(
-             &reader, perfetto_ServiceState_data_sources_tag, perfetto_DataSourceState, &entry);)
-        if (tw_span_is(
-                tw_wire_find(entry.ds_descriptor, perfetto_DataSourceDescriptor_name_tag).bytes,
-                TW_AGENT_SOURCE))
-            return true;
-    return false;
-}
-
 static void on_agent_state(void *user, const struct tw_consumer_result *result) {
     struct tw_recording *recording = user;
     recording->n_queries--;
-    if (result->code < 0 || lists_agent(tw_result_span(result)) ||
+    if (result->code < 0 || tw_state_has_source(tw_result_span(result), TW_AGENT_SOURCE) ||
         !tw_recording_is_watched_alive(recording))
         return;
     if (++recording->n_agent_absences > EXIT_TICKS || !recording->is_live)

@@ -1,27 +1,21 @@
 #include "consumer/cli/record/session/recording.h"
 
 #include <errno.h>
-#include <inttypes.h>
 #include <poll.h>
 #include <stdio.h>
-#include <sys/resource.h>
 
-#include "common/base/random.h"
+#include "common/base/clock.h"
 #include "consumer/cli/daemon/lookup.h"
 #include "consumer/cli/daemon/outage.h"
 #include "consumer/cli/daemon/service.h"
 #include "consumer/cli/process/background.h"
 #include "consumer/cli/process/signals.h"
-#include "consumer/cli/process/watched.h"
 #include "consumer/cli/record/session/companions.h"
 #include "consumer/cli/record/session/loop.h"
+#include "consumer/cli/record/session/parts.h"
+#include "consumer/cli/record/session/subject.h"
 #include "consumer/cli/support/message.h"
 #include "proto/tracewire/ports.pb.h"
-
-enum {
-    STATUS_CANNOT_EXECUTE = 126,
-    STATUS_NOT_FOUND = 127,
-};
 
 /* ---- Callbacks ---- */
 
@@ -76,19 +70,6 @@ static void on_kept(void *user, const struct tw_consumer_result *result) {
     announce(recording);
 }
 
-static void on_parts_found(void *user, const struct tw_consumer_result *result) {
-    struct tw_recording *recording = user;
-    tw_recording_on_done(recording, result);
-    struct tw_wire_reader reader = tw_wire_reader_of(tw_result_span(result));
-    tracewire_CatalogSession entry;
-    if (tw_lookup_next(&reader, &entry))
-        recording->parts = (tracewire_CatalogSession){
-            .id = entry.id, .trace_bytes = entry.trace_bytes, .removed_parts = entry.removed_parts};
-    else
-        tw_recording_fail(recording, TW_RECORDING_CUT_SHORT,
-                          "the catalog does not list the session's parts; see the service's log");
-}
-
 static void on_catalog_checked(void *user, const struct tw_consumer_result *result) {
     tw_recording_on_done_either_way(user, result);
     const char *effect = "this recording may be missing from 'tracewire sessions'";
@@ -130,37 +111,6 @@ static struct tw_consumer_options callbacks_for(struct tw_recording *recording) 
         .on_error = on_error,
         .on_events = on_events,
     };
-}
-
-/* Abstract, so that it is there for any user in any folder, and leaves nothing behind. */
-static void name_private_socket(struct tw_recording *recording) {
-    snprintf(recording->private_socket, sizeof recording->private_socket,
-             "@tracewire-%016" PRIx64 "%016" PRIx64, tw_random_fresh(), tw_random_fresh());
-}
-
-/* The private service holds a socket for each of a command's processes, and the sampler a
- * descriptor for each thread on each CPU. */
-static void allow_many_descriptors(void) {
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
-}
-
-int tw_recording_follow_command(struct tw_recording *recording, char *const *command) {
-    name_private_socket(recording);
-    recording->has_command = true;
-    const int rc = tw_held_command_fork(&recording->held, command, recording->private_socket,
-                                        recording->needs_agent, &recording->error);
-    allow_many_descriptors(); /* only now, so that the command keeps the user's limit */
-    return rc;
-}
-
-int tw_recording_follow_process(struct tw_recording *recording, pid_t pid) {
-    name_private_socket(recording);
-    allow_many_descriptors();
-    recording->watched_pid = pid;
-    recording->watched_fd = tw_process_watch(pid, &recording->error);
-    return TW_MIN(recording->watched_fd, 0);
 }
 
 static bool connect_to_service(struct tw_recording *recording) {
@@ -243,44 +193,6 @@ static bool begin_session(struct tw_recording *recording) {
     return !tw_recording_is_private(recording) || tw_recording_finish_operations(recording);
 }
 
-static bool start_subject(struct tw_recording *recording) {
-    if (recording->watched_fd >= 0)
-        tw_say("Sampling to %s; press Ctrl-C to stop.", recording->output.name.text);
-    if (!recording->has_command)
-        return true;
-    const int rc = tw_child_start(&recording->held, &recording->error);
-    recording->is_command_running = rc == 0;
-    if (rc < 0) {
-        recording->outcome = TW_RECORDING_FAILED;
-        recording->command_end.status = rc == -ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_EXECUTE;
-    }
-    return rc == 0;
-}
-
-static int read_parts(struct tw_recording *recording) {
-    const int64_t id = recording->parts.id;
-    if (!tw_service_is_remote())
-        return tw_consumer_read_stored_trace(recording->consumer, id, 0, tw_recording_write_trace,
-                                             tw_recording_on_done, recording);
-    if (!recording->download && tw_consumer_download_new(&recording->download, id, 0) < 0)
-        return -ENOMEM;
-    return tw_consumer_continue_download(recording->consumer, recording->download,
-                                         tw_recording_write_trace, tw_recording_on_done, recording);
-}
-
-static bool collect_parts(struct tw_recording *recording) {
-    const struct tw_consumer_list_options ours = {
-        .size = sizeof ours, .limit = 1, .key = recording->key};
-    tw_recording_track(
-        recording, &recording->n_pending,
-        tw_consumer_list_sessions(recording->consumer, &ours, on_parts_found, recording));
-    if (!tw_recording_finish_operations(recording))
-        return false;
-    if (recording->outcome == TW_RECORDING_WHOLE && recording->wants_parts)
-        tw_recording_track(recording, &recording->n_pending, read_parts(recording));
-    return tw_recording_finish_operations(recording);
-}
-
 static bool is_wanted(const struct tw_recording *recording) {
     return recording->has_command ? recording->is_command_running
                                   : !recording->has_watched_ended && !tw_signals_want_stop();
@@ -299,7 +211,7 @@ static bool record_until_stopped(struct tw_recording *recording) {
         tw_recording_track(recording, &recording->n_pending,
                            tw_consumer_stop(recording->consumer, tw_recording_on_done, recording));
     if (recording->config.is_rotated)
-        return tw_recording_finish_operations(recording) && collect_parts(recording);
+        return tw_recording_finish_operations(recording) && tw_recording_collect_parts(recording);
     if (!recording->config.is_streamed && !recording->config.service_writes &&
         recording->config.triggers != TW_CONFIG_SNAPSHOT_TRIGGERS)
         read_trace(recording, 0);
@@ -400,7 +312,7 @@ void tw_recording_run(struct tw_recording *recording) {
     if (connect_to_service(recording) && sit_out_start_delay(recording) &&
         tw_recording_provide_probes(recording) && tw_recording_provide_resolver(recording) &&
         begin_session(recording) && tw_recording_check_sampler(recording) &&
-        tw_recording_provide_agent(recording) && start_subject(recording) &&
+        tw_recording_provide_agent(recording) && tw_recording_start_subject(recording) &&
         record_across_restarts(recording)) {
         if (tw_service_is_remote())
             take_stock_remotely(recording);

@@ -54,6 +54,7 @@ struct tw_recording {
     bool lost_agent;  /* it left the watched process, which lived on */
     bool lost_probes; /* those that it started did not last */
 
+    /* Its own. */
     struct tw_consumer *consumer;
     struct tw_outage_history outages;
     struct tw_consumer_download *download; /* of a remote session's parts */
@@ -84,15 +85,14 @@ struct tw_recording {
 #define TW_RECORDING_INIT                                                                          \
     { .output.fd = -1, .copy_fd = -1, .watched_fd = -1 }
 
-/* Either puts the recording on a private service, and ends it with that process. Call them before
- * there is any thread, and after setting `needs_agent`. The command is held until the data sources
- * have started. */
-int tw_recording_follow_command(struct tw_recording *recording, char *const *command);
-
-int tw_recording_follow_process(struct tw_recording *recording, pid_t pid);
-
 static inline bool tw_recording_is_private(const struct tw_recording *recording) {
     return recording->private_socket[0] != '\0';
+}
+
+/* Whether its config has the agent, whose stacks go through the resolver. */
+static inline bool tw_recording_has_agent(const struct tw_recording *recording) {
+    return tw_config_has_source(tw_bytes_span(&recording->config.encoded),
+                                tw_span_of_text(TW_AGENT_SOURCE));
 }
 
 /* Whether a remote daemon would wait for us if we left. */

@@ -9,6 +9,10 @@ json_t *tw_json_text(struct tw_span raw) {
     return text.failed ? NULL : json_stringn((const char *)text.data, text.size);
 }
 
+json_t *tw_json_text_or_null(struct tw_span raw) {
+    return raw.size > 0 ? tw_json_text(raw) : json_null();
+}
+
 json_t *tw_json_count(uint64_t count) {
     return json_integer((json_int_t)TW_MIN(count, (uint64_t)INT64_MAX));
 }

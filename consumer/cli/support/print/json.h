@@ -8,6 +8,9 @@
 /* Any bytes as a string, with `\xNN` for those that are not UTF-8. Absent is "". */
 json_t *tw_json_text(struct tw_span raw);
 
+/* The same, but null if it is empty. */
+json_t *tw_json_text_or_null(struct tw_span raw);
+
 /* Saturates at the largest integer that jansson holds. */
 json_t *tw_json_count(uint64_t count);
 
