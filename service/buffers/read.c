@@ -272,12 +272,18 @@ bool tw_buffer_read(struct tw_buffer *buffer, struct tw_bytes *out, size_t enoug
     /* Invalid packets and dead records yield nothing, so the input is rationed as well. */
     const uint64_t bytes_read_limit = buffer->stats.bytes_read + enough;
     size_t visits_left = enough / sizeof(struct tw_record) + 1;
-    for (; position < buffer->pass_end && visits_left > 0 && out->size < enough && !out->failed &&
+    for (; visits_left > 0 && out->size < enough && !out->failed &&
            buffer->stats.bytes_read < bytes_read_limit;
-         visits_left--)
-        if (visit(buffer, tw_ring_record(buffer, position), out))
+         visits_left--) {
+        const struct tw_record *owed = buffer->shares.owed ? tw_shares_next_owed(buffer) : NULL;
+        if (owed)
+            visit(buffer, owed, out);
+        else if (position >= buffer->pass_end)
+            break;
+        else if (visit(buffer, tw_ring_record(buffer, position), out))
             position = tw_ring_following(buffer, position);
+    }
     buffer->pass_position = position;
     buffer->visited = TW_MAX(buffer->visited, position);
-    return TW_MAX(position, buffer->tail) >= buffer->pass_end;
+    return TW_MAX(position, buffer->tail) >= buffer->pass_end && !buffer->shares.owed;
 }

@@ -21,8 +21,7 @@ static size_t turn_of(const struct tw_instance *instance) {
     const struct tw_target *target = &member->session->targets[instance->wanted->buffer_index];
     const bool repeats_itself =
         member->producer->identity.has_ledger && tw_span_is(instance->wanted->name, "track_event");
-    if (!instance->takes_clears || repeats_itself ||
-        target->config->fill_policy == perfetto_TraceConfig_BufferConfig_FillPolicy_DISCARD)
+    if (!instance->takes_clears || repeats_itself || tw_target_discards(target))
         return 0;
     return tw_buffer_capacity(target->buffer) / TURNS_PER_LAP;
 }
