@@ -3,6 +3,13 @@ pkg_check_modules(check REQUIRED IMPORTED_TARGET check)
 # Programs that tests start are kept apart from the product's.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test-bin)
 
+# Coverage is of the product alone.
+if(TW_COVERAGE_OPTIONS)
+  get_directory_property(options COMPILE_OPTIONS)
+  list(REMOVE_ITEM options ${TW_COVERAGE_OPTIONS})
+  set_directory_properties(PROPERTIES COMPILE_OPTIONS "${options}" LINK_LIBRARIES "")
+endif()
+
 # tw_add_test(FILE.c [SOURCES ...] [LINK ...] [THREADED]): one Check program, named after its
 # folder and file. THREADED ones also run under ThreadSanitizer.
 function(tw_add_test file)
