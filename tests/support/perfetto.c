@@ -18,8 +18,9 @@ bool tw_has_reader(void) {
 
 const char *tw_query(const char *trace, const char *sql) {
     tw_write_file(".query.sql", sql);
-    const struct tw_outcome outcome =
-        TW_ASSERT_STATUS(tw_run("\"$TW_TEST_TRACE_QUERY\" '%s' \"$(cat .query.sql)\"", trace), 0);
+    const struct tw_outcome outcome = TW_ASSERT_STATUS(
+        tw_run("'" TW_SOURCE_DIR "/tests/support/run-reader' '%s' \"$(cat .query.sql)\"", trace),
+        0);
     ck_assert_msg(!strstr(outcome.err, "cut short"), "%s", outcome.err);
     const char *rows = strchrnul(outcome.out, '\n');
     const size_t length = strlen(rows);

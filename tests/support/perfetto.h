@@ -14,7 +14,7 @@ void tw_require_perfetto(void);
 bool tw_has_reader(void);
 
 /* The rows of the result as CSV, without the header or the last newline. Each call loads the
- * trace, which takes a second or more: ask for several columns at once. */
+ * trace, which takes half a second or more: ask for several columns at once. */
 const char *tw_query(const char *trace, const char *sql);
 
 /* The same, and the trace must load with no error, loss or skipped packet. */
