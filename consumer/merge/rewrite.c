@@ -4,6 +4,7 @@
 #include "common/wire/reader.h"
 #include "common/wire/trace_fields.h"
 #include "common/wire/writer.h"
+#include "consumer/trace/kernel/fields.h"
 #include "consumer/trace/model/clocks.h"
 
 enum change {
@@ -36,9 +37,6 @@ enum {
     PACKET_SYS_STATS = 7, PACKET_PROCESS_STATS = 9,
     EVENT_EXTRA_TRACK = 31, EVENT_EXTRA_DOUBLE_TRACK = 45,
     PROCESS_START = 7, TREE_END = 3, PROCESS_STATS_END = 2, SYS_STATS_END = 9,
-    BUNDLE_EVENT = 2, BUNDLE_COMPACT = 4, BUNDLE_CLOCK = 5, BUNDLE_BOOT_TIME = 7,
-    BUNDLE_LAST_READ = 9, BUNDLE_PREVIOUS_END = 10,
-    KERNEL_EVENT_TIME = 1, COMPACT_SWITCH_TIME = 1, COMPACT_WAKING_TIME = 7,
 };
 
 /* For a TrackEvent and for its defaults. */
@@ -75,20 +73,20 @@ static const struct rule snapshot_rules[] = {
 };
 
 static const struct rule boot_clock_bundle_rules[] = {
-    WITHIN(BUNDLE_EVENT, CHANGE(KERNEL_EVENT_TIME, TIME)),
-    WITHIN(BUNDLE_COMPACT,
-           CHANGE(COMPACT_SWITCH_TIME, TIME_DELTAS),
-           CHANGE(COMPACT_WAKING_TIME, TIME_DELTAS)),
-    CHANGE(BUNDLE_LAST_READ, PREVIOUS_END),
-    CHANGE(BUNDLE_PREVIOUS_END, PREVIOUS_END),
+    WITHIN(TW_BUNDLE_EVENT, CHANGE(TW_FTRACE_EVENT_TIME, TIME)),
+    WITHIN(TW_BUNDLE_COMPACT,
+           CHANGE(TW_COMPACT_SWITCH_TIME, TIME_DELTAS),
+           CHANGE(TW_COMPACT_WAKING_TIME, TIME_DELTAS)),
+    CHANGE(TW_BUNDLE_LAST_READ, PREVIOUS_END),
+    CHANGE(TW_BUNDLE_PREVIOUS_END, PREVIOUS_END),
     CHANGE(TW_BUNDLE_MERGED_PREVIOUS_END, PREVIOUS_END),
     {0},
 };
 
 static const struct rule other_clock_bundle_rules[] = {
-    CHANGE(BUNDLE_BOOT_TIME, TIME),
-    CHANGE(BUNDLE_LAST_READ, PREVIOUS_END),
-    CHANGE(BUNDLE_PREVIOUS_END, PREVIOUS_END),
+    CHANGE(TW_BUNDLE_BOOT_TIME, TIME),
+    CHANGE(TW_BUNDLE_LAST_READ, PREVIOUS_END),
+    CHANGE(TW_BUNDLE_PREVIOUS_END, PREVIOUS_END),
     {0},
 };
 /* clang-format on */
@@ -142,7 +140,7 @@ static bool put_nested(const struct tw_rewrite *rewrite, const struct rule *rule
 
 static bool put_bundle(const struct tw_rewrite *rewrite, const struct tw_wire_field *field,
                        struct tw_bytes *out) {
-    if (tw_wire_find(field->bytes, BUNDLE_CLOCK).value == 0)
+    if (tw_wire_find(field->bytes, TW_BUNDLE_CLOCK).value == 0)
         return put_nested(rewrite, boot_clock_bundle_rules, field, out);
     return put_nested(rewrite, other_clock_bundle_rules, field, out);
 }

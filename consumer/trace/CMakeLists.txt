@@ -1,7 +1,7 @@
 add_library(tw_trace STATIC
   model/alignment.c model/clocks.c model/model.c model/table.c
   packets/records.c packets/samples.c packets/sequence.c
-  kernel/kernel.c kernel/timeline.c
+  kernel/atrace.c kernel/bundle.c kernel/kernel.c kernel/timeline.c
   slices/filter.c slices/slices.c
   scratch/database.c scratch/scratch.c
   reader.c)

@@ -2,13 +2,7 @@
  * it lost, and process trees. What concerns tasks and markers goes to a timeline. */
 #pragma once
 
-#include "consumer/trace/kernel/timeline.h"
-
-struct tw_kernel_totals {
-    uint64_t n_events; /* of every kind */
-    uint64_t first_ns, last_ns;
-    uint64_t n_out_of_order;
-};
+#include "consumer/trace/kernel/bundle.h"
 
 /* Set the first four, and leave the rest zero. */
 struct tw_kernel_reader {
@@ -21,8 +15,6 @@ struct tw_kernel_reader {
     struct tw_timeline *timeline; /* that of the packet being read */
     uint64_t n_breaks;            /* add one wherever bundles may be missing */
     struct tw_id_map cpus;
-    struct tw_kernel_comm *comms; /* the names of the bundle being read */
-    size_t comms_capacity;
 };
 
 /* These return 0, -EBADMSG, -ENOMEM or the handler's error. */

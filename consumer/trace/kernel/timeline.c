@@ -88,6 +88,12 @@ int tw_timeline_add(struct tw_timeline *timeline, const struct tw_kernel_event *
     return 0;
 }
 
+int tw_timeline_add_named(struct tw_timeline *timeline, struct tw_trace_model *model,
+                          struct tw_kernel_event *event, struct tw_span name) {
+    event->name = name.size > 0 ? tw_model_name(model, name) : NULL;
+    return name.size > 0 && !event->name ? -ENOMEM : tw_timeline_add(timeline, event);
+}
+
 int tw_timeline_finish(struct tw_timeline *timeline) {
     return advance(timeline, 0);
 }

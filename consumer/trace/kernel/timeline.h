@@ -62,6 +62,10 @@ struct tw_timeline {
 /* These return 0, -ENOMEM or the handler's error. Events of one time keep their order. */
 int tw_timeline_add(struct tw_timeline *timeline, const struct tw_kernel_event *event);
 
+/* Likewise, after giving it this name, or none if that is empty. */
+int tw_timeline_add_named(struct tw_timeline *timeline, struct tw_trace_model *model,
+                          struct tw_kernel_event *event, struct tw_span name);
+
 /* Hands over everything that is left. */
 int tw_timeline_finish(struct tw_timeline *timeline);
 

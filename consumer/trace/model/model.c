@@ -10,13 +10,6 @@ enum {
     MAX_ANCESTORS = 16, /* also ends a cycle of parents */
     COUNTER_MULTIPLIER = 4,
     COUNTER_IS_INCREMENTAL = 5,
-    TREE_PROCESS = 1,
-    TREE_PROCESS_PID = 1,
-    TREE_PROCESS_CMDLINE = 3,
-    TREE_THREAD = 2,
-    TREE_THREAD_TID = 1,
-    TREE_THREAD_NAME = 2,
-    TREE_THREAD_PID = 3,
 };
 
 void tw_model_deinit(struct tw_trace_model *model) {
@@ -196,25 +189,26 @@ struct tw_trace_track *tw_model_describe_track(struct tw_trace_model *model,
 }
 
 static bool name_thread(struct tw_trace_model *model, uint32_t machine, struct tw_span listed) {
-    struct tw_trace_thread *thread = tw_model_thread(
-        model, machine, find_int32(listed, TREE_THREAD_PID), find_int32(listed, TREE_THREAD_TID));
+    struct tw_trace_thread *thread =
+        tw_model_thread(model, machine, find_int32(listed, TW_TREE_THREAD_PID),
+                        find_int32(listed, TW_TREE_THREAD_TID));
     return thread &&
-           rename_to(model, &thread->listed_name, tw_wire_find(listed, TREE_THREAD_NAME).bytes);
+           rename_to(model, &thread->listed_name, tw_wire_find(listed, TW_TREE_THREAD_NAME).bytes);
 }
 
 int tw_model_name_processes(struct tw_trace_model *model, uint32_t machine, struct tw_span tree) {
     struct tw_wire_reader reader = tw_wire_reader_of(tree);
     for (struct tw_wire_field field; tw_wire_next(&reader, &field);) {
-        if (field.number == TREE_THREAD && !name_thread(model, machine, field.bytes))
+        if (field.number == TW_TREE_THREAD && !name_thread(model, machine, field.bytes))
             return -ENOMEM;
-        if (field.number != TREE_PROCESS)
+        if (field.number != TW_TREE_PROCESS)
             continue;
         struct tw_trace_process *process =
-            tw_model_process(model, machine, find_int32(field.bytes, TREE_PROCESS_PID));
+            tw_model_process(model, machine, find_int32(field.bytes, TW_TREE_PROCESS_PID));
         if (!process)
             return -ENOMEM;
         if (!process->name &&
-            !rename_to(model, &process->name, tw_first_text(field.bytes, TREE_PROCESS_CMDLINE)))
+            !rename_to(model, &process->name, tw_first_text(field.bytes, TW_TREE_PROCESS_CMDLINE)))
             return -ENOMEM;
     }
     return 0;

@@ -105,6 +105,17 @@ struct tw_trace_track *tw_model_describe_track(struct tw_trace_model *model,
                                                const struct tw_trace_author *author,
                                                struct tw_span descriptor);
 
+/* The fields of a ProcessTree, and of the processes and threads that it lists. */
+enum {
+    TW_TREE_PROCESS = 1,
+    TW_TREE_PROCESS_PID = 1,
+    TW_TREE_PROCESS_CMDLINE = 3,
+    TW_TREE_THREAD = 2,
+    TW_TREE_THREAD_TID = 1,
+    TW_TREE_THREAD_NAME = 2,
+    TW_TREE_THREAD_PID = 3,
+};
+
 /* Takes names from a ProcessTree for threads, and for processes that have none. Returns 0 or
  * -ENOMEM. */
 int tw_model_name_processes(struct tw_trace_model *model, uint32_t machine, struct tw_span tree);
