@@ -1,4 +1,5 @@
-/* Times one loop of one tracer: `PROGRAM LOOP THREADS EVENTS`.
+/* Times one loop of one tracer: `PROGRAM LOOP THREADS EVENTS [BURST]`. The threads share the
+ * events, and with BURST they sleep after each so many.
  *
  * Prints nanoseconds of CPU time per event, of the writing threads and of the whole process, and
  * the elapsed seconds. There is no warm-up: first-use costs and page faults are in the figures. */
@@ -8,19 +9,19 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/param.h>
 
 #include "common/base/clock.h"
 #include "producer/sdk/guest/clock.h"
 
 enum {
     MAX_THREADS = 64,
+    PAUSE_US = 20000,
     PACED_NS_PER_EVENT = 99, /* just over 10 million a second, since it never runs ahead */
     PACED_TURNS_PER_STEP = 50,
 };
 
 static const char *loop;
-static long n_turns;
+static long n_turns, n_burst_turns;
 static _Atomic uint64_t threads_ns;
 static const char *volatile text = "customers"; /* so that no compiler knows its length */
 
@@ -37,7 +38,19 @@ static void write_paced(void) {
         const uint64_t due_ns = began_ns + 2 * (uint64_t)done * PACED_NS_PER_EVENT;
         while (tw_clock_ns(CLOCK_MONOTONIC) < due_ns)
             continue;
-        bench_plain(MIN(n_turns - done, PACED_TURNS_PER_STEP));
+        bench_plain(TW_MIN(n_turns - done, PACED_TURNS_PER_STEP));
+    }
+}
+
+static void write_bursts(void) {
+    for (long done = 0; done < n_turns; done += n_burst_turns) {
+        if (done > 0)
+            usleep(PAUSE_US);
+        const long n_now = TW_MIN(n_turns - done, n_burst_turns);
+        if (strcmp(loop, "arguments") == 0)
+            bench_arguments(n_now, text);
+        else
+            bench_plain(n_now);
     }
 }
 
@@ -45,25 +58,24 @@ static void *run_loop(void *unused) {
     const uint64_t began_ns = tw_clock_ns(CLOCK_THREAD_CPUTIME_ID);
     if (strcmp(loop, "counter") == 0)
         read_counter();
-    else if (strcmp(loop, "arguments") == 0)
-        bench_arguments(n_turns, text);
     else if (strcmp(loop, "paced") == 0)
         write_paced();
     else
-        bench_plain(n_turns);
+        write_bursts();
     threads_ns += tw_clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns;
     return unused;
 }
 
 int main(int argc, char **argv) {
-    const long n_threads = argc == 4 ? strtol(argv[2], NULL, 10) : 0;
+    const long n_threads = argc == 4 || argc == 5 ? strtol(argv[2], NULL, 10) : 0;
     if (n_threads < 1 || n_threads > MAX_THREADS) {
-        fprintf(stderr, "usage: %s counter|disabled|plain|arguments|paced THREADS EVENTS\n",
+        fprintf(stderr, "usage: %s counter|disabled|plain|arguments|paced THREADS EVENTS [BURST]\n",
                 argv[0]);
         return 2;
     }
     loop = argv[1];
     n_turns = strtol(argv[3], NULL, 10) / n_threads / 2;
+    n_burst_turns = argc == 5 ? TW_MAX(strtol(argv[4], NULL, 10) / n_threads / 2, 1) : n_turns;
     const bool needs_session = strcmp(loop, "counter") != 0 && strcmp(loop, "disabled") != 0;
     if (bench_connect() != needs_session) {
         fprintf(stderr, "%s: '%s' needs %s session\n", argv[0], loop, needs_session ? "a" : "no");
