@@ -32,6 +32,27 @@ TW_TEST(an_export_warns_of_losses_that_only_the_summary_has) {
                        "trace has losses");
 }
 
+TW_TEST_ROWS(what_a_producer_lost_for_its_share_is_counted_once, 2) {
+    start_writer(7, 8);
+    tracewire_ShareLoss share = {.producer_name = tw_span_of_text("flood")};
+    TW_SET(share, pid, 9);
+    TW_SET(share, chunks, 30);
+    TW_SET(share, was_discarded, row == 1);
+    perfetto_BufferStats buffer = {0};
+    TW_SET(buffer, chunks_overwritten, 100);
+    TW_SET(buffer, chunks_discarded, 20);
+    put_stats(&(perfetto_TraceStats){.buffer_stats = &buffer,
+                                     .buffer_stats_count = 1,
+                                     .has_summary = true,
+                                     .summary = {.share_losses = &share, .share_losses_count = 1}});
+
+    const struct tw_reported report = report_built();
+    ck_assert_uint_eq(tw_reported_loss(report, "over_share"), 30);
+    ck_assert_uint_eq(tw_reported_loss(report, "buffer_overwritten"), row ? 100 : 70);
+    ck_assert_uint_eq(tw_reported_loss(report, "buffer_discarded"), row ? 0 : 20);
+    TW_ASSERT_CONTAINS(tw_run_ok("tracewire report trace"), "flood (pid 9) lost 30 chunks");
+}
+
 TW_TEST(our_own_drops_keep_slices_nested_and_are_counted_in_band) {
     struct writer writer = start_writer(7, 8);
     begin(&writer, 0, "outer");

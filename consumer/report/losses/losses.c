@@ -6,6 +6,8 @@
 
 #include "common/text/text.h"
 #include "common/text/units.h"
+#include "consumer/report/totals/weight.h"
+#include "consumer/trace/model/table.h"
 
 enum {
     SUGGESTED_SHM_MIB = 64,
@@ -50,6 +52,10 @@ static const struct cause {
                                     "the ring was full, so the oldest data is gone", BUFFER_REMEDY},
     [TW_LOSS_BUFFER_DISCARDED] = {"buffer_discarded", "chunks", "A buffer", "discarded",
                                   "it was full, so the newest data is gone", BUFFER_REMEDY},
+    [TW_LOSS_OVER_SHARE] =
+        {"over_share", "chunks", "A producer", "lost",
+         "the buffer was short of room, and it held more than its share",
+         "Record less from that program, or use a larger buffer (size_kb in the config)."},
     [TW_LOSS_MALFORMED_CHUNKS] = {"malformed_chunks", "chunks", "A buffer", "rejected",
                                   "a producer broke the rules of the shared memory",
                                   "Look for memory corruption in the traced programs."},
@@ -93,10 +99,6 @@ static const struct cause {
          "Sample less often, or lower stack_kb in sampler_config (profile's --stack-size)."},
 };
 
-static uint64_t add_saturating(uint64_t a, uint64_t b) {
-    return a > UINT64_MAX - b ? UINT64_MAX : a + b;
-}
-
 void tw_losses_deinit(struct tw_losses *losses) {
     free(losses->items);
     *losses = (struct tw_losses){0};
@@ -105,17 +107,12 @@ void tw_losses_deinit(struct tw_losses *losses) {
 int tw_losses_add(struct tw_losses *losses, struct tw_loss loss) {
     if (loss.count == 0)
         return 0;
-    const bool is_full = (losses->count & (losses->count - 1)) == 0; /* 0 or a power of two */
-    if (is_full) {
-        struct tw_loss *items = reallocarray(losses->items, 2 * losses->count + 1, sizeof *items);
-        if (!items)
-            return -ENOMEM;
-        losses->items = items;
-    }
+    if (!TW_ARRAY_REACH(losses->items, losses->capacity, losses->count))
+        return -ENOMEM;
     losses->items[losses->count++] = loss;
     losses->has_uncounted |= loss.cause == TW_LOSS_UNCOUNTED;
     if (loss.cause <= TW_LOSS_PRODUCER_DROPPED)
-        losses->lost_events = add_saturating(losses->lost_events, loss.count);
+        losses->lost_events = tw_weight_sum(losses->lost_events, loss.count);
     return 0;
 }
 
@@ -150,6 +147,20 @@ static int add_summary(struct tw_losses *losses, const tracewire_SessionSummary 
                                                   .count = summary->dropped_events - explained});
 }
 
+/* The buffer's own figures include this loss, so it is taken out of `rest`. */
+static int add_share(struct tw_losses *losses, const tracewire_ShareLoss *share,
+                     struct tw_loss *rest) {
+    rest->count -= TW_MIN(share->chunks, rest->count);
+    rest->bytes -= TW_MIN(share->bytes, rest->bytes);
+    return tw_losses_add(losses, (struct tw_loss){.cause = TW_LOSS_OVER_SHARE,
+                                                  .count = share->chunks,
+                                                  .bytes = share->bytes,
+                                                  .producer = share->producer_name,
+                                                  .pid = share->pid,
+                                                  .has_buffer = true,
+                                                  .buffer = share->buffer});
+}
+
 static int add_buffer(struct tw_losses *losses, const perfetto_TraceStats *session,
                       uint32_t index) {
     const perfetto_BufferStats *stats = &session->buffer_stats[index];
@@ -162,6 +173,11 @@ static int add_buffer(struct tw_losses *losses, const perfetto_TraceStats *sessi
         {TW_LOSS_PACKETS_ABANDONED, .count = stats->trace_writer_packet_loss},
     };
     int rc = 0;
+    for (size_t i = 0; i < session->summary.share_losses_count && rc == 0; i++) {
+        const tracewire_ShareLoss *share = &session->summary.share_losses[i];
+        if (share->buffer == index)
+            rc = add_share(losses, share, &found[share->was_discarded]);
+    }
     for (size_t i = 0; i < TW_COUNT(found) && rc == 0; i++) {
         found[i].was_streamed = session->summary.was_streamed;
         found[i].has_buffer = true;

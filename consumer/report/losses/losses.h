@@ -16,6 +16,7 @@ enum tw_loss_cause {
     /* Counted in chunks. */
     TW_LOSS_BUFFER_OVERWRITTEN,
     TW_LOSS_BUFFER_DISCARDED,
+    TW_LOSS_OVER_SHARE,
     TW_LOSS_MALFORMED_CHUNKS,
     /* Counted in packets. */
     TW_LOSS_INVALID_PACKETS,
@@ -51,7 +52,7 @@ struct tw_loss {
 /* All zeros is an empty list. */
 struct tw_losses {
     struct tw_loss *items;
-    size_t count;
+    size_t count, capacity;
     uint64_t lost_events; /* the sum of the events that producers dropped */
     bool has_uncounted;
 };
