@@ -81,13 +81,3 @@ static inline int tw_format_write(struct tw_format *format, FILE *out, struct tw
         return 0;
     return tw_error_set(&format->error, -EIO, "cannot write the export: %s", strerror(errno));
 }
-
-/* Of a sample's weight, in the words of the report's JSON. */
-static inline const char *tw_sample_unit(const struct tw_trace_sample *sample) {
-    return sample->trigger->weighs_time ? "ns" : "count";
-}
-
-static inline const struct tw_trace_name *
-tw_thread_known_name(const struct tw_trace_thread *thread) {
-    return thread->name ? thread->name : thread->listed_name;
-}

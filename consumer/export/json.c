@@ -293,7 +293,7 @@ static int put_sample(struct tw_format *format, const struct tw_trace_sample *sa
                sample->thread->process, sample->thread);
     tw_bytes_printf(&json->out,
                     ",\"sf\":%" PRIu64 ",\"args\":{\"weight\":%" PRIu64 ",\"unit\":\"%s\"}",
-                    frame_id, sample->weight, tw_sample_unit(sample));
+                    frame_id, sample->weight, tw_trigger_unit(sample->trigger));
     return close_item(json);
 }
 

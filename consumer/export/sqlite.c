@@ -245,7 +245,7 @@ static int put_sample(struct tw_format *format, const struct tw_trace_sample *sa
     add_id(database, frame_id);
     add_name(database, sample->trigger->name);
     add_number(database, sample->weight);
-    add_text(database, tw_span_of_text(tw_sample_unit(sample)));
+    add_text(database, tw_span_of_text(tw_trigger_unit(sample->trigger)));
     add_number(database, sample->is_incomplete);
     return close_row(database);
 }

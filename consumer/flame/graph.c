@@ -105,11 +105,7 @@ static double share_of(const struct graph *graph, uint64_t weight) {
 }
 
 static struct tw_quantity format_weight(const struct graph *graph, uint64_t weight) {
-    if (graph->tree->weighs_time)
-        return tw_format_duration(weight);
-    struct tw_quantity count;
-    snprintf(count.text, sizeof count.text, "%" PRIu64, weight);
-    return count;
+    return tw_format_weight(weight, graph->tree->weighs_time);
 }
 
 /* A function has its module's hue, which is unique while there are enough. A slice has its name's.

@@ -24,8 +24,7 @@ static int heaviest_first(const void *left, const void *right) {
         return a->total > b->total ? -1 : 1;
     if (a->depth != b->depth)
         return a->depth < b->depth ? -1 : 1;
-    const int order = memcmp(a->name.data, b->name.data, TW_MIN(a->name.size, b->name.size));
-    return order ? order : (a->name.size > b->name.size) - (a->name.size < b->name.size);
+    return tw_text_compare(a->name, b->name);
 }
 
 /* A frame was added after its parent, so going backwards meets it first. */

@@ -4,6 +4,7 @@
 
 #include <stdio.h>
 
+#include "consumer/report/totals/weight.h"
 #include "consumer/trace/model/model.h"
 
 enum tw_frame_kind {
@@ -34,10 +35,6 @@ struct tw_frame_tree {
     struct tw_id_map frames;
     bool weighs_time; /* in nanoseconds; else it counts something */
 };
-
-static inline uint64_t tw_weight_sum(uint64_t a, uint64_t b) {
-    return a + TW_MIN(b, UINT64_MAX - a);
-}
 
 /* Finds or adds a child. NULL when memory is short, as a NULL `parent` or `name` also means. */
 struct tw_frame *tw_frame_tree_obtain(struct tw_frame_tree *tree, struct tw_frame *parent,

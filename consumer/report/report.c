@@ -120,8 +120,7 @@ static int compare_slices(const void *left, const void *right) {
         return largest_first(a->self_ns, b->self_ns);
     if (a->count != b->count || a->count == 0)
         return largest_first(a->count, b->count);
-    const int order = memcmp(a->name.data, b->name.data, TW_MIN(a->name.size, b->name.size));
-    return order ? order : largest_first(b->name.size, a->name.size);
+    return tw_text_compare(a->name, b->name);
 }
 
 static int compare_processes(const void *left, const void *right) {
@@ -186,22 +185,14 @@ static int add_notice(void *context, uint32_t machine, struct tw_span text) {
     return 0;
 }
 
-static int note_raw_samples(struct tally *tally) {
-    if (tally->report->trace.samples.n_raw_packets == 0)
-        return 0;
-    return add_notice(
-        tally, 0,
-        tw_span_of_text("the in-process agent's samples are still raw, and are not shown; on the "
-                        "machine that recorded them, run `tracewire-probes --resolve < THIS_TRACE "
-                        "> NEW_TRACE`"));
-}
-
 static int gather_losses(struct tally *tally) {
     struct tw_report *report = tally->report;
     TW_ID_MAP_FOREACH(const struct tw_trace_machine, machine, &report->trace.model.machines)
         report->n_undecodable_events += machine->losses.n_undecodable_events;
     const int rc = tw_trace_gather_losses(&report->trace, &report->losses, add_notice, tally);
-    return rc < 0 ? rc : note_raw_samples(tally);
+    if (rc < 0 || report->trace.samples.n_raw_packets == 0)
+        return rc;
+    return add_notice(tally, 0, tw_span_of_text(TW_RAW_SAMPLES_NOTICE));
 }
 
 static void tally_deinit(struct tally *tally) {

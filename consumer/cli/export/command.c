@@ -88,8 +88,7 @@ static int read_trace(struct job *job, struct tw_trace_visitor visitor) {
         tw_warn("%s has losses, so the export is incomplete; `tracewire report` explains them",
                 tw_printable(tw_span_of_text(job->input.name)).text);
     if (job->trace.samples.n_raw_packets > 0)
-        tw_warn("the in-process agent's samples are still raw, and are left out; on the machine "
-                "that recorded them, run `tracewire-probes --resolve < THIS_TRACE > NEW_TRACE`");
+        tw_warn(TW_RAW_SAMPLES_NOTICE);
     return 0;
 }
 

@@ -5,6 +5,7 @@
 
 #include "common/text/units.h"
 #include "consumer/report/compare/compare.h"
+#include "consumer/report/totals/weight.h"
 
 #define RED "\033[31m"
 #define GREEN "\033[32m"
@@ -19,12 +20,8 @@ struct table {
 static const char *const letters[TW_N_SIDES] = {"A", "B"};
 
 static struct tw_quantity format_amount(const struct table *table, double value) {
-    const uint64_t amount = (uint64_t)TW_MIN(value + 0.5, 0x1p63);
-    if (!table->pair || table->pair->sides[TW_BEFORE]->trigger->weighs_time)
-        return tw_format_duration(amount);
-    struct tw_quantity count;
-    snprintf(count.text, sizeof count.text, "%" PRIu64, amount);
-    return count;
+    return tw_format_weight((uint64_t)TW_MIN(value + 0.5, 0x1p63),
+                            !table->pair || table->pair->sides[TW_BEFORE]->trigger->weighs_time);
 }
 
 /* The two columns that every row starts with. */

@@ -4,6 +4,11 @@
 #include "consumer/report/losses/losses.h"
 #include "consumer/trace/reader.h"
 
+/* For a trace whose `samples.n_raw_packets` is not 0. */
+#define TW_RAW_SAMPLES_NOTICE                                                                      \
+    "the in-process agent's samples are still raw, and are left out; on the machine that "         \
+    "recorded them, run `tracewire-probes --resolve < THIS_TRACE > NEW_TRACE`"
+
 /* Takes what a service wanted the user to know. The text lasts as long as the trace. */
 typedef int tw_notice_handler(void *context, uint32_t machine, struct tw_span text);
 

@@ -259,7 +259,7 @@ static json_t *profiles_json(const struct tw_report *report) {
     TW_REPORT_FOREACH_PROFILE(profile, report) {
         const struct member members[] = {
             {"trigger", text(profile->trigger->name->text)},
-            {"unit", json_string(profile->trigger->weighs_time ? "ns" : "count")},
+            {"unit", json_string(tw_trigger_unit(profile->trigger))},
             {"samples", number(profile->root.total.n_samples)},
             {"incomplete_samples", number(profile->n_incomplete)},
             {"total", number(profile->root.total.value)},
@@ -378,7 +378,7 @@ static json_t *compared_profile_json(const struct tw_profile *profile) {
         return json_null();
     const struct member members[] = {
         {"trigger", text(profile->trigger->name->text)},
-        {"unit", json_string(profile->trigger->weighs_time ? "ns" : "count")},
+        {"unit", json_string(tw_trigger_unit(profile->trigger))},
         {"samples", number(profile->root.total.n_samples)},
         {"total", number(profile->root.total.value)},
     };

@@ -2,9 +2,9 @@
 #include <inttypes.h>
 
 #include "common/text/text.h"
-#include "common/text/units.h"
 #include "consumer/report/print/tables.h"
 #include "consumer/report/report.h"
+#include "consumer/report/totals/weight.h"
 
 enum {
     USUAL_PERMILLE = 10, /* of the smallest node that is shown */
@@ -17,10 +17,7 @@ static double percent(const struct tw_profile *profile, uint64_t value) {
 }
 
 static void print_amount(const struct tw_profile *profile, int width, uint64_t value, FILE *out) {
-    if (profile->trigger->weighs_time)
-        fprintf(out, "%*s", width, tw_format_duration(value).text);
-    else
-        fprintf(out, "%*" PRIu64, width, value);
+    fprintf(out, "%*s", width, tw_format_weight(value, profile->trigger->weighs_time).text);
 }
 
 static void print_share(const struct tw_profile *profile, struct tw_weight weight, FILE *out) {

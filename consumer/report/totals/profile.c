@@ -1,8 +1,9 @@
 #include "consumer/report/totals/profile.h"
 
+#include "consumer/report/totals/weight.h"
+
 static void add_weight(struct tw_weight *sum, struct tw_weight more) {
-    if (__builtin_add_overflow(sum->value, more.value, &sum->value))
-        sum->value = UINT64_MAX;
+    sum->value = tw_weight_sum(sum->value, more.value);
     sum->n_samples += more.n_samples;
 }
 
@@ -173,7 +174,7 @@ struct tw_build_id_text tw_profile_build_id(const struct tw_trace_module *module
 }
 
 struct tw_span tw_profile_thread_name(const struct tw_trace_thread *thread) {
-    const struct tw_trace_name *own = thread->name ? thread->name : thread->listed_name;
+    const struct tw_trace_name *own = tw_thread_known_name(thread);
     return tw_name_text(own ? own : thread->process->name);
 }
 

@@ -133,6 +133,17 @@ static inline struct tw_span tw_name_text(const struct tw_trace_name *name) {
     return name ? name->text : tw_span_of("", 0);
 }
 
+static inline const struct tw_trace_name *
+tw_thread_known_name(const struct tw_trace_thread *thread) {
+    return thread->name ? thread->name : thread->listed_name;
+}
+
+/* As strcmp() orders them. */
+static inline int tw_text_compare(struct tw_span a, struct tw_span b) {
+    const int order = memcmp(a.data, b.data, TW_MIN(a.size, b.size));
+    return order ? order : (a.size > b.size) - (a.size < b.size);
+}
+
 /* Empty if it is unknown. */
 static inline struct tw_span tw_model_machine_name(const struct tw_trace_model *model,
                                                    uint32_t id) {

@@ -33,6 +33,11 @@ struct tw_trace_trigger {
     bool weighs_time; /* in nanoseconds; else it counts something */
 };
 
+/* Of its samples' weights, as a word for scripts. */
+static inline const char *tw_trigger_unit(const struct tw_trace_trigger *trigger) {
+    return trigger->weighs_time ? "ns" : "count";
+}
+
 struct tw_trace_stacks {
     struct tw_id_map modules, functions, calls, triggers;
 };
