@@ -7,6 +7,8 @@
 #include "tests/support/process.h"
 
 #define UI "https://ui.perfetto.dev"
+#define PACKET "\x0a\x02\x40\x01" /* with a timestamp */
+#define TRACE PACKET PACKET
 #define NO_DESKTOP "env -u BROWSER -u DISPLAY -u WAYLAND_DISPLAY"
 
 struct offer {
@@ -58,7 +60,8 @@ static void expect_last_fetch(struct offer offer, const char *file) {
 }
 
 TW_TEST(only_the_ui_gets_the_trace_and_only_at_its_secret_address) {
-    tw_run_ok("seq 200000 >trace");
+    tw_write_file("trace", TRACE);
+    tw_run_ok("seq 200000 >>trace");
     const struct offer offer = start("", "trace");
     TW_ASSERT_CONTAINS(tw_read_file("/proc/net/tcp", NULL),
                        tw_text("%08X:%04X 00000000:0000 0A", htonl(INADDR_LOOPBACK), offer.port));
@@ -87,6 +90,7 @@ static bool starts_sending(struct offer offer) {
 }
 
 TW_TEST(a_transfer_that_breaks_off_does_not_count) {
+    tw_write_file("trace", TRACE);
     tw_run_ok("truncate -s 1G trace"); /* more than any socket buffers */
     const struct offer offer = start("", "trace");
     int fd = send_request(offer, "GET", offer.path, UI);
@@ -99,7 +103,7 @@ TW_TEST(a_transfer_that_breaks_off_does_not_count) {
 TW_TEST_ROWS(the_browser_gets_the_address_as_one_word, 2) {
     tw_write_file("xdg-open", "#!/bin/sh\nfor last; do :; done\necho \"$last\" >a && mv a seen\n");
     tw_run_ok("chmod +x xdg-open");
-    tw_write_file("a b&$(c)#.pftrace", "packets");
+    tw_write_file("a b&$(c)#.pftrace", TRACE);
     const struct offer offer =
         start(row == 0 ? "BROWSER='./xdg-open --new-tab'" : "DISPLAY=none PATH=\"$PWD:$PATH\"",
               "'./a b&$(c)#.pftrace'");
@@ -110,7 +114,7 @@ TW_TEST_ROWS(the_browser_gets_the_address_as_one_word, 2) {
 }
 
 TW_TEST(the_offer_stands_when_the_browser_fails) {
-    tw_write_file("trace", "packets");
+    tw_write_file("trace", TRACE);
     const struct offer offer = start("BROWSER=./missing", "trace");
     TW_WAIT_UNTIL(tw_has_printed(offer.process, "the browser did not start"));
     expect_last_fetch(offer, "trace");
@@ -122,7 +126,7 @@ static void expect_failure(const char *arguments, int status, const char *messag
 }
 
 TW_TEST(failures_name_their_cause) {
-    tw_write_file("trace", "packets");
+    tw_write_file("trace", TRACE);
     tw_write_file("empty", "");
     expect_failure("--port 0 missing", 1, "cannot open missing");
     expect_failure("--port 0 empty", 1, "empty is empty");
@@ -134,4 +138,18 @@ TW_TEST(failures_name_their_cause) {
     ck_assert(tw_has_printed(offer.process, "Open this address in a browser"));
     expect_failure(tw_text("--port %u trace", offer.port), 1, "end the other `tracewire open`");
     expect_last_fetch(offer, "trace");
+}
+
+TW_TEST(only_a_trace_is_offered) {
+    tw_write_file("text", "some notes");
+    tw_write_file("config", "\x0a\x02\x08\x40\x12\x01x");
+    expect_failure("--port 0 --timeout 1ms text", 1, "text is not a Perfetto trace");
+    expect_failure("--port 0 --timeout 1ms config", 1, "config is not a Perfetto trace");
+
+    tw_write_file("short", PACKET);
+    tw_write_file("json", " {\"traceEvents\": []}");
+    tw_run_ok("cat short short | gzip >zipped");
+    static const char *const traces[] = {"short", "json", "zipped"};
+    for (size_t i = 0; i < TW_COUNT(traces); i++)
+        expect_last_fetch(start("", traces[i]), traces[i]);
 }

@@ -1,5 +1,5 @@
 if(TRACEWIRE_HTTP)
-  target_sources(tracewire PRIVATE browser.c command.c offer.c)
+  target_sources(tracewire PRIVATE browser.c command.c format.c offer.c)
   target_link_libraries(tracewire PRIVATE PkgConfig::microhttpd)
 else()
   target_sources(tracewire PRIVATE absent.c)

@@ -6,6 +6,7 @@
 #include "consumer/cli/analysis/input.h"
 #include "consumer/cli/commands.h"
 #include "consumer/cli/open/browser.h"
+#include "consumer/cli/open/format.h"
 #include "consumer/cli/open/offer.h"
 #include "consumer/cli/support/message.h"
 #include "consumer/cli/support/usage.h"
@@ -109,11 +110,13 @@ static int wait_until_taken(struct tw_offer *offer, pid_t browser, uint32_t time
 int tw_command_open(int argc, char **argv) {
     const struct request request = parse(argc, argv);
     const struct tw_input input = tw_input_open(request.path);
-    if (input.fd < 0)
+    TW_AUTO_CLOSE int fd = input.fd;
+    if (fd < 0)
         return TW_EXIT_FAILURE;
     TW_AUTO_OFFER struct tw_offer offer = {0};
     struct tw_error error;
-    if (tw_offer_init(&offer, input.fd, input.name, request.port, &error) < 0)
+    if (tw_format_check(fd, input.name, &error) < 0 ||
+        tw_offer_init(&offer, tw_take_fd(&fd), input.name, request.port, &error) < 0)
         return tw_fail("%s", error.text);
     return wait_until_taken(&offer, announce(&offer, request.wants_browser), request.timeout_ms);
 }

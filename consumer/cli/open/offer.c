@@ -72,13 +72,10 @@ static void on_request_end(void *context, struct MHD_Connection *connection, voi
 static int take_file(struct tw_offer *offer, int given_fd, const char *name,
                      struct tw_error *error) {
     TW_AUTO_CLOSE int fd = given_fd;
-    const struct tw_printable shown = tw_shown(name);
     struct stat status;
-    if (fstat(fd, &status) < 0 || !S_ISREG(status.st_mode))
-        return tw_error_set(error, -EINVAL, "%s is not a regular file; save the trace in one",
-                            shown.text);
-    if (status.st_size == 0)
-        return tw_error_set(error, -ENODATA, "%s is empty; record the trace again", shown.text);
+    if (fstat(fd, &status) < 0)
+        return tw_error_set(error, -errno, "cannot read %s: %s", tw_shown(name).text,
+                            strerror(errno));
     offer->file = MHD_create_response_from_fd64((uint64_t)status.st_size, fd);
     if (!offer->file)
         return tw_error_no_memory(error);

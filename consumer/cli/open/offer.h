@@ -31,7 +31,8 @@ struct tw_offer {
 
 #define TW_AUTO_OFFER TW_AUTO(tw_offer_deinit)
 
-/* Takes over `fd`. Port 0 is any free one. Call tw_offer_deinit() even after a failure. */
+/* Takes over `fd`, a regular file. Port 0 is any free one. Call tw_offer_deinit() even after a
+ * failure. */
 int tw_offer_init(struct tw_offer *offer, int fd, const char *name, uint16_t port,
                   struct tw_error *error);
 
