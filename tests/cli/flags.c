@@ -98,6 +98,37 @@ TW_TEST(background_wait_fails_with_the_recording) {
                        "start tracewired");
 }
 
+TW_TEST(a_background_recording_tells_of_a_refused_config) {
+    TW_ASSERT_SAYS("tracewire record -d -o trace", 1, "start tracewired");
+    const struct tw_process daemon = tw_start_daemon("");
+    tw_write_file("config", "buffers { size_kb: 64 } "
+                            "data_sources { config { name: 'track_event' target_buffer: 5 } }");
+    const char *printed =
+        tw_run_ok("{ tracewire record -d -c config -o trace; echo status $?; } 2>&1 | cat");
+    TW_ASSERT_CONTAINS(printed, "the service refused the session");
+    TW_ASSERT_CONTAINS(printed, "status 1");
+    tw_stop_daemon(daemon);
+}
+
+static const char *const slow_starters[] = {
+    TW_TRACK_EVENT_CONFIG "cmd_trace_start_delay { min_delay_ms: 600000 max_delay_ms: 600000 }",
+    TW_TRACK_EVENT_CONFIG "trigger_config { trigger_mode: START_TRACING trigger_timeout_ms: 600000 "
+                          "triggers { name: 'go' stop_delay_ms: 1 } }",
+    TW_TRACK_EVENT_CONFIG "data_sources { config { name: 'tracewire.agent' } }",
+};
+
+/* The last one has a resolver, which must not hold the pipe either. */
+TW_TEST_ROWS(a_background_recording_keeps_no_script_waiting, TW_COUNT(slow_starters)) {
+    const struct tw_process daemon = tw_start_daemon("");
+    tw_write_file("config", slow_starters[row]);
+    const char *printed = tw_run_ok("set -e; all=$(tracewire record -d -c config -o trace 2>&1); "
+                                    "echo \"$all\" | grep -x '[0-9]*'");
+    const pid_t pid = (pid_t)strtol(printed, NULL, 10);
+    ck_assert_int_gt(pid, 1);
+    ck_assert_int_eq(kill(pid, SIGKILL), 0);
+    tw_stop_daemon(daemon);
+}
+
 TW_TEST(flush_and_stats_reach_a_session_by_name_or_id) {
     const struct tw_process daemon = tw_start_daemon("");
     tw_write_file("config", TW_TRACK_EVENT_CONFIG "unique_session_name: 'nightly'");

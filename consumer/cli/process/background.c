@@ -15,6 +15,7 @@ enum {
 
 /* A socket to the original process, which waits for one message on it. */
 static int waiter_fd = -1;
+static enum tw_placement our_placement;
 
 static void silence(int stream) {
     TW_AUTO_CLOSE int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
@@ -29,10 +30,13 @@ static void release_standard_error(void) {
         silence(STDERR_FILENO);
 }
 
-static int await_start(int fd, pid_t recorder) {
+static int await_start(int fd, pid_t recorder, enum tw_placement placement) {
+    const bool is_set_up_enough = placement == TW_BACKGROUND;
     if (poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, START_TIMEOUT_S * 1000) == 0)
-        return tw_fail("the data sources have not all started after %d s; process %d goes on "
-                       "waiting, so end it with SIGTERM or look at 'tracewire status'",
+        return tw_fail("%s after %d s; process %d goes on waiting, so end it with SIGTERM or look "
+                       "at 'tracewire status'",
+                       is_set_up_enough ? "the daemon has not accepted the config"
+                                        : "the data sources have not all started",
                        START_TIMEOUT_S, recorder);
     char byte;
     if (read(fd, &byte, 1) != 1)
@@ -46,7 +50,7 @@ static _Noreturn void hand_over(pid_t recorder, int fd, enum tw_placement placem
         kill(recorder, SIGTERM);
         _exit(tw_fail("cannot print the recording's process id, so it was stopped"));
     }
-    _exit(placement == TW_BACKGROUND ? TW_EXIT_SUCCESS : await_start(fd, recorder));
+    _exit(await_start(fd, recorder, placement));
 }
 
 int tw_background_enter(enum tw_placement placement, struct tw_error *error) {
@@ -64,19 +68,27 @@ int tw_background_enter(enum tw_placement placement, struct tw_error *error) {
     if (recorder)
         hand_over(recorder, ends[0], placement);
     waiter_fd = ends[1];
+    our_placement = placement;
     setsid();
     silence(STDIN_FILENO);
     silence(STDOUT_FILENO);
-    if (placement == TW_BACKGROUND)
-        release_standard_error();
     return 0;
 }
 
-bool tw_background_note_start(void) {
+static void release_waiter(void) {
     if (waiter_fd < 0)
-        return false;
+        return;
     release_standard_error();
     tw_socket_send(waiter_fd, tw_span_of("", 1), -1);
     tw_close_slot(&waiter_fd);
-    return true;
+}
+
+void tw_background_note_set_up(void) {
+    if (our_placement == TW_BACKGROUND)
+        release_waiter();
+}
+
+bool tw_background_note_start(void) {
+    release_waiter();
+    return our_placement != TW_FOREGROUND;
 }

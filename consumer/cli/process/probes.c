@@ -67,7 +67,7 @@ static pid_t spawn(char *const *argv, char *const *environment, struct streams s
     return pid;
 }
 
-pid_t tw_probes_spawn_resolver(int input_fd, int output_fd, struct tw_span settings,
+pid_t tw_probes_spawn_resolver(int input_fd, int output_fd, struct tw_span settings, bool may_speak,
                                struct tw_error *error) {
     char path[PATH_MAX];
     if (tw_path_beside_us(path, PROGRAM, error) < 0)
@@ -86,7 +86,8 @@ pid_t tw_probes_spawn_resolver(int input_fd, int output_fd, struct tw_span setti
     if (texts.failed || argv.failed)
         return tw_error_no_memory(error);
     return spawn((void *)argv.data, environ,
-                 (struct streams){{input_fd, output_fd, STDERR_FILENO, -1}}, error);
+                 (struct streams){{input_fd, output_fd, may_speak ? STDERR_FILENO : -1, -1}},
+                 error);
 }
 
 static size_t count_settings(char *const *settings) {

@@ -12,8 +12,8 @@
 bool tw_probes_are_privileged(void);
 
 /* Starts it as a filter between these two, with the debug folders of a SamplerConfig. Returns its
- * pid, which is the caller's to reap, or a negative errno. */
-pid_t tw_probes_spawn_resolver(int input_fd, int output_fd, struct tw_span settings,
+ * pid, which is the caller's to reap, or a negative errno. `may_speak` is as below. */
+pid_t tw_probes_spawn_resolver(int input_fd, int output_fd, struct tw_span settings, bool may_speak,
                                struct tw_error *error);
 
 /* All zeros is none. */

@@ -20,8 +20,8 @@ enum {
 
 /* Sockets, because ours can be used without waiting while the program's ends block, and because
  * shutdown() ends the input even if a service has been given a copy of it. */
-int tw_resolver_start(struct tw_resolver *resolver, struct tw_span settings, tw_consumer_sink *sink,
-                      void *user, struct tw_error *error) {
+int tw_resolver_start(struct tw_resolver *resolver, struct tw_span settings, bool may_speak,
+                      tw_consumer_sink *sink, void *user, struct tw_error *error) {
     int in[2] = {-1, -1}, out[2] = {-1, -1};
     const pid_t pid = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, in) < 0 ||
                               socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, out) < 0
@@ -29,7 +29,7 @@ int tw_resolver_start(struct tw_resolver *resolver, struct tw_span settings, tw_
                                          "cannot make a socket: %s; check the limit "
                                          "on open files",
                                          strerror(errno))
-                          : tw_probes_spawn_resolver(in[1], out[1], settings, error);
+                          : tw_probes_spawn_resolver(in[1], out[1], settings, may_speak, error);
     tw_close_slot(&in[1]);
     tw_close_slot(&out[1]);
     if (pid < 0) {
@@ -114,7 +114,8 @@ static int replace_with_resolved(struct tw_output *output, struct tw_span trace,
     TW_AUTO(tw_output_deinit) struct tw_output resolved;
     TW_AUTO(tw_resolver_deinit) struct tw_resolver resolver = {0};
     if (tw_output_open(&resolved, output->target, error) < 0 ||
-        tw_resolver_start(&resolver, (struct tw_span){0}, tw_output_sink, &resolved, error) < 0)
+        tw_resolver_start(&resolver, (struct tw_span){0}, true, tw_output_sink, &resolved, error) <
+            0)
         return error->code;
     if (tw_resolver_feed(&resolver, trace) < 0 || tw_resolver_finish(&resolver) < 0)
         return resolved.write_code ? tw_output_explain(output, resolved.write_code, error)

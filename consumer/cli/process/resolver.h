@@ -16,9 +16,9 @@ struct tw_resolver {
     void *user;
 };
 
-/* `settings` is the agent's SamplerConfig. */
-int tw_resolver_start(struct tw_resolver *resolver, struct tw_span settings, tw_consumer_sink *sink,
-                      void *user, struct tw_error *error);
+/* `settings` is the agent's SamplerConfig. Unless `may_speak`, it gets no standard error. */
+int tw_resolver_start(struct tw_resolver *resolver, struct tw_span settings, bool may_speak,
+                      tw_consumer_sink *sink, void *user, struct tw_error *error);
 
 /* These three pass on whatever has come out. They return 0, the sink's failure, -EPIPE if the
  * program failed, or -EINTR if the user gave up waiting. Only the first never waits. */

@@ -51,8 +51,8 @@ bool tw_recording_provide_resolver(struct tw_recording *recording) {
     if (recording->output.fd < 0 || tw_service_is_remote())
         tw_warn("the agent's stacks stay raw in this kind of output; name them with "
                 "'tracewire-probes --resolve < RAW > TRACE' while their binaries are in place");
-    else if (tw_resolver_start(&recording->resolver, settings, tw_recording_write_output, recording,
-                               &recording->error) < 0)
+    else if (tw_resolver_start(&recording->resolver, settings, !recording->is_in_background,
+                               tw_recording_write_output, recording, &recording->error) < 0)
         recording->outcome = TW_RECORDING_FAILED;
     return recording->outcome != TW_RECORDING_FAILED;
 }

@@ -135,6 +135,8 @@ static bool connect_to_service(struct tw_recording *recording) {
 static bool sit_out_start_delay(struct tw_recording *recording) {
     const uint64_t until_ms = tw_monotonic_ms() + recording->config.start_delay_ms;
     struct pollfd signals = {.fd = recording->signal_fd, .events = POLLIN};
+    if (recording->config.start_delay_ms > 0)
+        tw_background_note_set_up();
     for (uint64_t now_ms; (now_ms = tw_monotonic_ms()) < until_ms;) {
         poll(&signals, 1, (int)TW_MIN(until_ms - now_ms, (uint64_t)TW_TICK_MS));
         tw_signals_acknowledge();
@@ -186,6 +188,7 @@ static bool begin_session(struct tw_recording *recording) {
                                                     on_kept, recording));
     if (!tw_recording_finish_operations(recording) || recording->outcome != TW_RECORDING_WHOLE)
         return false;
+    tw_background_note_set_up();
     if (config->triggers == TW_CONFIG_START_TRIGGERS)
         tw_say("Waiting for the config's start trigger.");
     start_session(recording);
