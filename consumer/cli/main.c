@@ -1,6 +1,7 @@
 /* tracewire: finds the subcommand and runs it. */
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
 
 #include "common/ipc/route.h"
@@ -158,8 +159,20 @@ static void reserve_standard_streams(void) {
             open("/dev/null", (fd == STDIN_FILENO ? O_WRONLY : O_RDONLY) | O_CLOEXEC);
 }
 
+static void do_nothing(int number) {
+    (void)number;
+}
+
+/* A write past `ulimit -f` then fails, and is reported. A recorded command would inherit SIG_IGN.
+ */
+static void survive_file_size_limit(void) {
+    if (signal(SIGXFSZ, do_nothing) == SIG_IGN)
+        signal(SIGXFSZ, SIG_IGN);
+}
+
 int main(int argc, char **argv) {
     reserve_standard_streams();
+    survive_file_size_limit();
     const int status = run(argc, argv);
     if ((fflush(stdout) != 0 || ferror(stdout)) && status == TW_EXIT_SUCCESS)
         return tw_fail("cannot write to standard output: %s", strerror(errno));

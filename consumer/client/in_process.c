@@ -22,7 +22,7 @@ int tw_in_process_join(struct tw_consumer *consumer, struct tw_error *error) {
     const int rc = tw_connect(fd);
     if (rc == -ENOSPC)
         return tw_error_set(error, rc,
-                            "this process is the producer of too many private services; free one "
+                            "this process is the producer of 7 private services already; free one "
                             "of their consumers");
     if (rc == -ENOTCONN && init_rc < 0)
         return tw_error_set(error, init_rc,

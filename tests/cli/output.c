@@ -98,3 +98,10 @@ TW_TEST(the_service_writes_the_file_if_the_config_says_so) {
     tw_run_ok("tracewire record -c config -- cli_emit 5");
     ck_assert_uint_eq(tw_count_events("own"), 5);
 }
+
+TW_TEST(the_limit_on_file_size_is_an_error_to_every_subcommand) {
+    const char *printed =
+        tw_run_ok("(ulimit -f 0; tracewire --help >help; echo status $?) 2>&1 | cat");
+    TW_ASSERT_CONTAINS(printed, "File too large");
+    TW_ASSERT_CONTAINS(printed, "status 1\n");
+}

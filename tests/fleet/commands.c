@@ -91,6 +91,13 @@ TW_TEST(bad_usage_is_told_before_any_server_is_tried) {
         TW_ASSERT_STATUS(tw_run("env -u TRACEWIRE_NATS tracewire fleet hosts"), 2).err, "--nats");
 }
 
+TW_TEST(an_endless_credentials_file_is_refused) {
+    const struct tw_outcome outcome =
+        tw_run("tracewire fleet hosts --nats nats://127.0.0.1:%u --nats-creds /dev/zero",
+               tw_reserve_port());
+    TW_ASSERT_CONTAINS(TW_ASSERT_STATUS(outcome, 1).err, "under 16384 bytes");
+}
+
 TW_TEST(each_mishap_is_reported_for_its_host_alone) {
     TW_AUTO_BUS struct tw_bus *bus = start_fleet();
     static const char *const hosts[] = {"sound", "corrupt", "lost", "junk",

@@ -5,6 +5,10 @@
 #include "common/wire/writer.h"
 #include "consumer/cli/support/message.h"
 
+enum {
+    MAX_DURATION_MS = 7 * TW_DAY_MS /* the service's */
+};
+
 static uint32_t parse_buffer_kib(const struct tw_arguments *arguments) {
     const uint64_t bytes = tw_arguments_size(arguments, "-b");
     if (bytes < 16 * TW_KIB || bytes > UINT32_MAX)
@@ -84,7 +88,7 @@ void tw_config_flags_apply(struct tw_config_request *request, int key,
         break;
     case 't':
         request->has_duration = true;
-        request->duration_ms = tw_arguments_duration_ms(arguments, "-t");
+        request->duration_ms = tw_arguments_duration_within(arguments, "-t", MAX_DURATION_MS);
         break;
     case 'b':
         request->buffer_kib = parse_buffer_kib(arguments);

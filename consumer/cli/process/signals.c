@@ -80,7 +80,7 @@ int tw_signals_catch(bool has_command, struct tw_error *error) {
         install(other_forwarded_signals[i], on_signal, false);
     install(SIGCHLD, only_wake, true);
     install(SIGPIPE, only_wake, false);
-    install(SIGXFSZ, only_wake, false);
+
     return wake_fd;
 }
 

@@ -11,7 +11,7 @@
 #include "consumer/cli/process/held.h"
 
 /* Returns a descriptor that each signal makes readable, or a negative errno. Signals also
- * interrupt system calls, and SIGPIPE and SIGXFSZ become mere errors. */
+ * interrupt system calls, and SIGPIPE becomes a mere error. */
 int tw_signals_catch(bool has_command, struct tw_error *error);
 
 /* Makes that descriptor quiet again. */

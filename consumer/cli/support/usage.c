@@ -72,14 +72,20 @@ void tw_usage_fail_operand(const struct tw_arguments *arguments) {
     tw_usage_fail(arguments->usage, "unexpected argument '%s'", tw_shown(arguments->value).text);
 }
 
-uint32_t tw_arguments_duration_ms(const struct tw_arguments *arguments, const char *flag) {
+uint32_t tw_arguments_duration_within(const struct tw_arguments *arguments, const char *flag,
+                                      uint32_t max_ms) {
     struct tw_error error;
     uint64_t ms = 0;
     if (strcmp(arguments->value, "0") != 0 && tw_parse_duration(arguments->value, &ms, &error) < 0)
         tw_usage_fail(arguments->usage, "%s: %s", flag, error.text);
-    if (ms > UINT32_MAX)
-        tw_usage_fail(arguments->usage, "%s is out of range; give it 49d at most", flag);
+    if (ms > max_ms)
+        tw_usage_fail(arguments->usage, "%s is out of range; give it %ud at most", flag,
+                      max_ms / TW_DAY_MS);
     return (uint32_t)ms;
+}
+
+uint32_t tw_arguments_duration_ms(const struct tw_arguments *arguments, const char *flag) {
+    return tw_arguments_duration_within(arguments, flag, UINT32_MAX);
 }
 
 uint64_t tw_arguments_size(const struct tw_arguments *arguments, const char *flag) {

@@ -20,6 +20,7 @@ enum {
     TW_FLAG_LONG_ONLY = 256, /* keys from here up have no letter */
     TW_MAX_FLAGS = 32,
     TW_MAX_ACTIONS = 16,
+    TW_DAY_MS = 24 * 3600 * 1000,
 };
 
 struct tw_flag {
@@ -72,6 +73,8 @@ int tw_arguments_next(struct tw_arguments *arguments);
  * unit. A count is above 0, and saturates at INT64_MAX. A choice gives its index. */
 uint32_t tw_arguments_duration_ms(const struct tw_arguments *arguments, const char *flag);
 
+uint32_t tw_arguments_duration_within(const struct tw_arguments *arguments, const char *flag,
+                                      uint32_t max_ms);
 uint64_t tw_arguments_size(const struct tw_arguments *arguments, const char *flag);
 
 uint64_t tw_arguments_count(const struct tw_arguments *arguments, const char *flag);

@@ -22,7 +22,7 @@ static void add_label(tracewire_FleetSelector *selector, const struct tw_argumen
     if (tw_label_parse(arguments->value, &label, &error) < 0)
         tw_usage_fail(arguments->usage, "--select: %s", error.text);
     if (selector->labels_count == PB_SIZE_MAX)
-        tw_usage_fail(arguments->usage, "there are too many --select flags");
+        tw_usage_fail(arguments->usage, "give --select at most %d times", PB_SIZE_MAX);
     selector->labels =
         need(reallocarray(selector->labels, selector->labels_count + 1U, sizeof label));
     selector->labels[selector->labels_count++] = label;
@@ -36,7 +36,8 @@ static void add_hosts(tracewire_FleetSelector *selector, const struct tw_argumen
         need(reallocarray(selector->hosts, n_before + strlen(at) / 2 + 1, sizeof(char *)));
     for (; *(at += strspn(at, separators)); at += strcspn(at, separators)) {
         if (selector->hosts_count == PB_SIZE_MAX)
-            tw_usage_fail(arguments->usage, "--host names too many; choose them with --select");
+            tw_usage_fail(arguments->usage, "--host names at most %d; choose more with --select",
+                          PB_SIZE_MAX);
         char *name = need(strndup(at, strcspn(at, separators)));
         selector->hosts[selector->hosts_count++] = name;
         struct tw_error error;

@@ -10,7 +10,7 @@
 
 enum {
     MAX_SERVERS = 32,
-    MAX_SECRET_BYTES = 4096,
+    MAX_SECRET_BYTES = 16 * 1024, /* a .creds file has a JWT in it */
 };
 
 struct tw_shown_urls tw_show_urls(const char *urls) {
@@ -73,8 +73,10 @@ static int read_secret(const char *path, char secret[MAX_SECRET_BYTES], struct t
     if (rc < 0)
         return rc;
     if (size == MAX_SECRET_BYTES)
-        return tw_error_set(error, -EINVAL, "'%s' is too large to be a secret; check the path",
-                            path);
+        return tw_error_set(
+            error, -EINVAL,
+            "'%s' is too large to be a secret, which has under %d bytes; check the path", path,
+            MAX_SECRET_BYTES);
     if (size >= 3 && memcmp(secret, "\xef\xbb\xbf", 3) == 0)
         memmove(secret, secret + 3, size -= 3);
     while (size > 0 && (secret[size - 1] == '\n' || secret[size - 1] == '\r'))
@@ -160,8 +162,10 @@ static int set_credentials(natsOptions *settings, const struct tw_bus_options *o
         return set_nkey(settings, options->nkey_file, error);
     if (!options->creds_file)
         return set_password(settings, options, error);
-    if (access(options->creds_file, R_OK) < 0)
-        return cannot_read(options->creds_file, error);
+    char text[MAX_SECRET_BYTES]; /* libnats would read any amount */
+    const int rc = read_secret(options->creds_file, text, error);
+    if (rc < 0)
+        return rc;
     return natsOptions_SetUserCredentialsFromFiles(settings, options->creds_file, NULL) == NATS_OK
                ? 0
                : tw_error_no_memory(error);
