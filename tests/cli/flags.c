@@ -1,5 +1,7 @@
 /* record's flags for scripts, and flush and stats. */
+#include "common/wire/trace_fields.h"
 #include "tests/cli/rig.h"
+#include "tests/support/report.h"
 
 static const struct {
     const char *list;
@@ -147,4 +149,11 @@ TW_TEST(flush_and_stats_reach_a_session_by_name_or_id) {
     TW_ASSERT_STATUS(tw_signal_and_wait(cli, SIGINT), 0);
     tw_signal_and_wait(emitter, SIGTERM);
     tw_stop_daemon(daemon);
+}
+
+TW_TEST_ROWS(a_recording_can_be_compressed, 2) {
+    tw_run_ok("tracewire record --compress %s -o trace -- cli_emit 1000", row ? "zstd" : "deflate");
+    ck_assert_uint_gt(
+        tw_count_packets("trace", row ? TW_PACKET_ZSTD_PACKETS : TW_PACKET_DEFLATED_PACKETS), 0);
+    ck_assert_uint_eq(tw_run_report("trace").events, 1000);
 }

@@ -49,6 +49,13 @@ static void parse_categories(const struct tw_usage *usage, const char *list, str
         tw_usage_fail(usage, "--categories is empty; leave it out to record them all");
 }
 
+static uint32_t parse_codec(const struct tw_arguments *arguments) {
+    static const char *const names[] = {"zstd", "deflate"};
+    static const uint32_t fields[] = {perfetto_TraceConfig_CompressionConfig_zstd_tag,
+                                      perfetto_TraceConfig_CompressionConfig_deflate_tag};
+    return fields[tw_arguments_choice(arguments, "--compress", names, TW_COUNT(names))];
+}
+
 void tw_config_flags_add_sample(struct tw_config_request *request, const struct tw_usage *usage,
                                 const char *flag, const char *form) {
     struct tw_bytes *all = &request->sample_form;
@@ -95,6 +102,9 @@ void tw_config_flags_apply(struct tw_config_request *request, int key,
         break;
     case TW_FLAG_CATEGORIES:
         parse_categories(usage, arguments->value, &request->categories);
+        break;
+    case TW_FLAG_COMPRESS:
+        request->compression = parse_codec(arguments);
         break;
     case TW_FLAG_TXT:
         request->is_text = true;

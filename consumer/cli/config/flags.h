@@ -9,6 +9,7 @@ enum {
     TW_FLAG_TXT,
     TW_FLAG_SYSTEM,
     TW_FLAG_SAMPLE,
+    TW_FLAG_COMPRESS,
     TW_FLAG_SNAPSHOT_ON,
     TW_FLAG_SNAPSHOT_ON_CRASH,
     TW_FLAG_BEFORE,
@@ -28,6 +29,7 @@ enum {
     {'t', "time", "DURATION", "Stop after this long, such as 500ms, 10s or 5m"},                   \
     {'b', "buffer", "SIZE", "Keep only the latest SIZE, such as 64mb"}
 
+#define TW_COMPRESS_FLAG {TW_FLAG_COMPRESS, "compress", "zstd|deflate", "Compress what is recorded"}
 #define TW_SNAPSHOT_FLAGS                                                                          \
     {TW_FLAG_SNAPSHOT_ON, "snapshot-on", "TRIGGER", "Store a snapshot when this comes"},           \
     {TW_FLAG_SNAPSHOT_ON_CRASH, "snapshot-on-crash", NULL, "And when a producer dies"},            \

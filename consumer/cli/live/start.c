@@ -12,7 +12,6 @@ enum {
     FLAG_MAX_PER_DAY = TW_FLAG_AFTER_CONFIG,
     FLAG_ROTATE_SIZE,
     FLAG_ROTATE_EVERY,
-    FLAG_COMPRESS,
     FLAG_STORAGE,
 };
 
@@ -32,7 +31,7 @@ static const struct tw_usage usage = {
             {FLAG_MAX_PER_DAY, "max-per-day", "COUNT", "And after this many in 24 hours"},
             {FLAG_ROTATE_SIZE, "rotate-size", "SIZE", "Store everything, in parts of this size"},
             {FLAG_ROTATE_EVERY, "rotate-every", "DURATION", "Or in parts of this length"},
-            {FLAG_COMPRESS, "compress", "zstd|deflate", "Compress the traces"},
+            TW_COMPRESS_FLAG,
             {FLAG_STORAGE, "storage", "PLACE",
              "Keep buffers on 'disk', in 'memory' or, by default, in 'runtime'"},
             {0},
@@ -47,13 +46,6 @@ static uint32_t parse_part_kib(const struct tw_arguments *arguments) {
     if (kib == 0 || kib > UINT32_MAX)
         tw_usage_fail(&usage, "--rotate-size must be at least 1kb and less than 4096gb");
     return (uint32_t)kib;
-}
-
-static uint32_t parse_codec(const struct tw_arguments *arguments) {
-    static const char *const names[] = {"zstd", "deflate"};
-    static const uint32_t fields[] = {perfetto_TraceConfig_CompressionConfig_zstd_tag,
-                                      perfetto_TraceConfig_CompressionConfig_deflate_tag};
-    return fields[tw_arguments_choice(arguments, "--compress", names, TW_COUNT(names))];
 }
 
 static size_t parse_storage(const struct tw_arguments *arguments) {
@@ -82,9 +74,7 @@ static void apply(struct tw_config_request *request, int key,
         tw_wire_put_varint(rotation, ROTATION(period_ms),
                            tw_arguments_duration_ms(arguments, "--rotate-every"));
         break;
-    case FLAG_COMPRESS:
-        request->compression = parse_codec(arguments);
-        break;
+
     case FLAG_STORAGE:
         tw_wire_put_varint(&request->options, tracewire_SessionOptions_storage_tag,
                            parse_storage(arguments));

@@ -65,6 +65,7 @@ static const struct tw_usage usage = {
             {'o', "out", "FILE", "Write here, or to standard output for '-'"},
             TW_CONFIG_FLAGS,
             {'s', "size", "SIZE", "Stop when the file has reached SIZE"},
+            TW_COMPRESS_FLAG,
             {FLAG_STRICT, "strict", NULL, "Fail if data was lost or a data source never ran"},
             {'d', "background", NULL, "Print a process id, and record in the background"},
             {'D', "background-wait", NULL,
