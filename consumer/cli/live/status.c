@@ -126,24 +126,35 @@ static int64_t number_at(const json_t *object, const char *key) {
     return json_integer_value(json_object_get(object, key));
 }
 
-/* Lists each data source's name under its producer. */
-static bool link_sources(const json_t *status) {
+/* A map from each producer's id, as bytes, to the producer. NULL without memory. */
+static json_t *index_producers(const json_t *status) {
     json_auto_t *by_id = json_object();
     size_t i;
-    json_t *item;
-    json_array_foreach(json_object_get(status, "producers"), i, item) {
-        const int64_t id = number_at(item, "id");
-        if (json_object_setn_nocheck(by_id, (const char *)&id, sizeof id,
-                                     json_object_get(item, "data_sources")) < 0)
+    json_t *producer;
+    json_array_foreach(json_object_get(status, "producers"), i, producer) {
+        const int64_t id = number_at(producer, "id");
+        if (json_object_setn_nocheck(by_id, (const char *)&id, sizeof id, producer) < 0)
+            return NULL;
+    }
+    return json_incref(by_id);
+}
+
+static json_t *producer_of(const json_t *by_id, const json_t *source) {
+    const int64_t id = number_at(source, "producer_id");
+    return json_object_getn(by_id, (const char *)&id, sizeof id);
+}
+
+/* Lists each data source's name under its producer. */
+static bool link_sources(const json_t *status) {
+    json_auto_t *by_id = index_producers(status);
+    size_t i;
+    json_t *source;
+    json_array_foreach(json_object_get(status, "data_sources"), i, source) {
+        json_t *names = json_object_get(producer_of(by_id, source), "data_sources");
+        if (names && json_array_append(names, json_object_get(source, "name")) < 0)
             return false;
     }
-    json_array_foreach(json_object_get(status, "data_sources"), i, item) {
-        const int64_t id = number_at(item, "producer_id");
-        json_t *names = json_object_getn(by_id, (const char *)&id, sizeof id);
-        if (names && json_array_append(names, json_object_get(item, "name")) < 0)
-            return false;
-    }
-    return true;
+    return by_id != NULL;
 }
 
 static json_t *describe(struct tw_span state) {
@@ -190,13 +201,6 @@ static int print_producers(const json_t *producers) {
     return tw_table_print(&table);
 }
 
-static const json_t *find_producer(const json_t *producers, int64_t id) {
-    for (size_t i = 0; i < json_array_size(producers); i++)
-        if (number_at(json_array_get(producers, i), "id") == id)
-            return json_array_get(producers, i);
-    return NULL;
-}
-
 static void add_categories(struct tw_table *table, const json_t *producer, const json_t *details) {
     for (size_t i = 0; i < json_array_size(details); i++) {
         const json_t *category = json_array_get(details, i);
@@ -216,12 +220,12 @@ static int print_categories(const json_t *status) {
                                                {"TAGS", false},
                                                {"DESCRIPTION", false}};
     TW_AUTO_TABLE struct tw_table table = tw_table_of(columns, TW_COUNT(columns));
-    const json_t *producers = json_object_get(status, "producers");
+    json_auto_t *by_id = index_producers(status);
     size_t i, n_categories = 0;
     const json_t *source;
     json_array_foreach(json_object_get(status, "data_sources"), i, source) {
         const json_t *details = json_object_get(source, "category_details");
-        add_categories(&table, find_producer(producers, number_at(source, "producer_id")), details);
+        add_categories(&table, producer_of(by_id, source), details);
         n_categories += json_array_size(details);
     }
     if (n_categories == 0)
