@@ -31,6 +31,10 @@ static void explain_buffers(const perfetto_TraceConfig *config) {
                buffer->fill_policy == perfetto_TraceConfig_BufferConfig_FillPolicy_DISCARD
                    ? "which keeps the oldest data when it is full"
                    : "a ring, which keeps the newest data");
+        const uint32_t percent = config->tracewire.producer_share_percent;
+        if (percent > 0)
+            printf("  each process has a share of %s (%" PRIu32 "%%), which no other can take\n",
+                   tw_format_size(buffer->size_kb * TW_KIB * percent / 100).text, percent);
     }
 }
 
