@@ -10,7 +10,8 @@
 
 enum {
     TW_CONFIG_MAX_TEXT_BYTES = 4 * 1024 * 1024,
-    TW_CONFIG_MAX_BINARY_BYTES = TW_FRAME_MAX_PAYLOAD - 64, /* with room for the request around */
+    /* Leaves room for the request around it, and for the fields that a service adds. */
+    TW_CONFIG_MAX_BINARY_BYTES = TW_FRAME_MAX_PAYLOAD - 128,
     TW_CONFIG_MAX_DEPTH = 32,
 };
 

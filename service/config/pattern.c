@@ -7,15 +7,27 @@
 
 #include "common/text/text.h"
 
-/* regcomp() copies whatever a count repeats, so nested counts could stall the loop. */
+/* regcomp() runs on the loop, and must not stall it. It writes each count out, so its memory grows
+ * with the elements and with the square of the choices. An anchor makes it copy the choices that
+ * follow, and its time is exponential in the loops that can go round without taking a character. */
 enum {
     MAX_PATTERN_BYTES = 1024,
-    MAX_EXPANDED_SIZE = 2048,
-    MAX_DEPTH = 16
+    MAX_DEPTH = 16,
+    MAX_ELEMENTS = 1024,
+    MAX_CHOICES = 256,
+    MAX_ANCHORS = 4,
+    MAX_CHOICES_WITH_ANCHORS = 16,
+};
+
+/* Of a part of a pattern, with its counts written out. */
+struct cost {
+    size_t n_elements, n_choices, n_anchors;
+    bool can_be_empty;
 };
 
 struct tw_pattern {
     regex_t regex;
+    size_t n_elements;
 };
 
 struct respeller {
@@ -64,56 +76,124 @@ static void respell_set(struct respeller *state) {
     }
 }
 
-/* How many copies the quantifier that starts here makes. */
-static size_t copies_of(const char *quantifier) {
-    if (*quantifier != '{')
-        return *quantifier == '+' ? 2 : 1;
-    char *end;
-    const unsigned long least = strtoul(quantifier + 1, &end, 10);
-    const unsigned long most = *end == ',' ? strtoul(end + 1, NULL, 10) : 0;
-    return TW_MIN(TW_MAX(least, most), (unsigned long)MAX_EXPANDED_SIZE) + 1;
+static void add_cost(struct cost *total, struct cost part) {
+    total->n_elements += part.n_elements;
+    total->n_choices += part.n_choices;
+    total->n_anchors += part.n_anchors;
 }
 
-static size_t respell_group(struct respeller *state, unsigned depth);
+static void check_cost(struct respeller *state, struct cost cost) {
+    if (state->problem)
+        return;
+    if (cost.n_elements > MAX_ELEMENTS)
+        state->problem = "with its counts written out it has over 1024 elements";
+    else if (cost.n_choices > MAX_CHOICES)
+        state->problem = "with its counts written out it has over 256 choices";
+    else if (cost.n_anchors > MAX_ANCHORS)
+        state->problem = "it has over 4 anchors inside it";
+    else if (cost.n_anchors > 0 && cost.n_choices > MAX_CHOICES_WITH_ANCHORS)
+        state->problem = "it has an anchor inside it, and over 16 choices";
+}
 
-/* Returns the atom's expanded size. */
-static size_t respell_atom(struct respeller *state, unsigned depth) {
+struct range {
+    size_t least, most; /* of copies */
+    bool is_endless;
+};
+
+static size_t read_count(const char *text, char **end) {
+    const unsigned long count = strtoul(text, end, 10);
+    return TW_MIN(count, MAX_ELEMENTS + 1UL);
+}
+
+static struct range range_of(const char *quantifier) {
+    if (*quantifier != '{')
+        return (struct range){*quantifier == '+', *quantifier == '+' ? 2 : 1, *quantifier != '?'};
+    char *end;
+    const size_t least = read_count(quantifier + 1, &end);
+    if (*end != ',')
+        return (struct range){least, least, false};
+    if (!isdigit((unsigned char)end[1]))
+        return (struct range){least, least + 1, true};
+    const size_t most = read_count(end + 1, NULL);
+    return (struct range){least, TW_MAX(least, most), false};
+}
+
+static struct cost respell_quantifier(struct respeller *state, struct cost atom) {
+    const struct range range = range_of(state->at);
+    const char *last = *state->at == '{' ? strchrnul(state->at, '}') : state->at;
+    const size_t length = (size_t)(last - state->at) + (*last != '\0');
+    tw_bytes_printf(&state->out, "%.*s", (int)length, state->at);
+    state->at += length;
+    state->at += *state->at == '?'; /* laziness cannot change a whole match */
+    if (atom.can_be_empty && (range.is_endless || range.most > 1))
+        state->problem = "it repeats a part that can be empty";
+    else if (atom.n_anchors > 0 && range.most > 1) /* whose copies regcomp() gets wrong */
+        state->problem = "it repeats an anchor";
+    const size_t n_copies = TW_MAX(range.most, (size_t)1);
+    return (struct cost){.n_elements = atom.n_elements * n_copies,
+                         .n_choices = atom.n_choices * n_copies + range.most - range.least,
+                         .n_anchors = atom.n_anchors * n_copies,
+                         .can_be_empty = atom.can_be_empty || range.least == 0};
+}
+
+static struct cost respell_group(struct respeller *state, unsigned depth);
+
+static struct cost respell_atom(struct respeller *state, unsigned depth) {
     const char first = *state->at++;
-    if (first == '\\') {
+    const bool is_anchor = first == '^' || first == '$' ||
+                           (first == '\\' && tolower((unsigned char)*state->at) == 'b');
+    if (first == '\\')
         respell_escape(state, false);
-        return 1;
-    }
-    tw_bytes_printf(&state->out, "%c", first);
+    else
+        tw_bytes_printf(&state->out, "%c", first);
     if (first == '[')
         respell_set(state);
     if (first != '(')
-        return 1;
+        return (struct cost){.n_elements = 1, .n_anchors = is_anchor, .can_be_empty = is_anchor};
     if (strncmp(state->at, "?:", 2) == 0)
         state->at += 2;
     if (*state->at == '?')
         state->problem = "look-around and named groups are not supported";
-    const size_t size = respell_group(state, depth + 1);
+    if (depth == MAX_DEPTH)
+        state->problem = "its groups nest over 16 deep";
+    struct cost cost = respell_group(state, depth + 1);
     if (*state->at == ')')
         tw_bytes_printf(&state->out, "%c", *state->at++);
-    return size + 1;
+    cost.n_choices += cost.n_elements == 0; /* an empty group costs as much */
+    cost.n_elements++;
+    return cost;
 }
 
-static size_t respell_group(struct respeller *state, unsigned depth) {
-    size_t total = 0;
-    while (*state->at && *state->at != ')' && !state->problem) {
-        size_t size = depth < MAX_DEPTH ? respell_atom(state, depth) : MAX_EXPANDED_SIZE + 1;
-        while (*state->at && strchr("*+?{", *state->at) && size <= MAX_EXPANDED_SIZE) {
-            const char *last = *state->at == '{' ? strchrnul(state->at, '}') : state->at;
-            const size_t length = (size_t)(last - state->at) + (*last != '\0');
-            size = size * copies_of(state->at) + 1;
-            tw_bytes_printf(&state->out, "%.*s", (int)length, state->at);
-            state->at += length;
-            state->at += *state->at == '?'; /* laziness cannot change a whole match */
+/* Whole names are matched, so an outermost alternative needs no anchors at its ends. */
+static struct cost respell_alternative(struct respeller *state, unsigned depth) {
+    struct cost total = {.can_be_empty = true};
+    state->at += depth == 0 && *state->at == '^';
+    while (!strchr("|)", *state->at) && !state->problem) {
+        if (depth == 0 && *state->at == '$' && strchr("|", state->at[1])) {
+            state->at++;
+            break;
         }
-        total += size;
-        if (total > MAX_EXPANDED_SIZE)
-            state->problem = "it nests or repeats too much";
+        struct cost cost = respell_atom(state, depth);
+        while (*state->at && strchr("*+?{", *state->at) && !state->problem) {
+            cost = respell_quantifier(state, cost);
+            check_cost(state, cost);
+        }
+        add_cost(&total, cost);
+        total.can_be_empty &= cost.can_be_empty;
     }
+    return total;
+}
+
+static struct cost respell_group(struct respeller *state, unsigned depth) {
+    struct cost total = respell_alternative(state, depth);
+    while (*state->at == '|' && !state->problem) {
+        tw_bytes_printf(&state->out, "%c", *state->at++);
+        const struct cost cost = respell_alternative(state, depth);
+        add_cost(&total, cost);
+        total.n_choices++;
+        total.can_be_empty |= cost.can_be_empty;
+    }
+    check_cost(state, total);
     return total;
 }
 
@@ -132,11 +212,9 @@ int tw_pattern_new(struct tw_pattern **out, struct tw_span text, const char *fie
     if (!terminated || !pattern)
         return tw_error_no_memory(error);
 
-    char respelt[16 * MAX_PATTERN_BYTES];
+    char respelt[16 * MAX_PATTERN_BYTES] = "";
     struct respeller state = {.at = terminated, .out = tw_bytes_fixed(respelt, sizeof respelt)};
-    tw_bytes_printf(&state.out, "^(");
-    respell_group(&state, 0);
-    tw_bytes_printf(&state.out, ")$");
+    pattern->n_elements = respell_group(&state, 0).n_elements;
     if (state.problem || *state.at)
         return refuse(text, field, state.problem ? state.problem : "it has an unmatched )", error);
     if (state.out.failed)
@@ -152,8 +230,14 @@ int tw_pattern_new(struct tw_pattern **out, struct tw_span text, const char *fie
     return 0;
 }
 
+size_t tw_pattern_n_elements(const struct tw_pattern *pattern) {
+    return pattern->n_elements;
+}
+
 bool tw_pattern_matches(const struct tw_pattern *pattern, const char *name) {
-    return regexec(&pattern->regex, name, 0, NULL, 0) == 0;
+    /* Unlike regexec() this starts at the first byte without a ^, which is dear to compile. */
+    const regoff_t size = (regoff_t)strlen(name);
+    return re_match((regex_t *)&pattern->regex, name, size, 0, NULL) == size;
 }
 
 void tw_pattern_free(struct tw_pattern *pattern) {

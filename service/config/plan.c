@@ -2,7 +2,7 @@
 
 #include <errno.h>
 
-#include "common/ipc/frame.h"
+#include "common/config/config.h"
 #include "common/text/suggest.h"
 #include "common/text/text.h"
 #include "common/wire/reader.h"
@@ -10,8 +10,7 @@
 #include "service/config/rules.h"
 
 enum {
-    /* Leaves room for the fields that the service adds before passing a config on. */
-    MAX_CONFIG_BYTES = TW_FRAME_MAX_PAYLOAD - 128,
+    MAX_PATTERN_ELEMENTS = 16384,
     DEFAULT_TIMEOUT_MS = 5000,
     DEFAULT_WRITE_PERIOD_MS = 5000,
     MIN_WRITE_PERIOD_MS = 100,
@@ -24,7 +23,13 @@ static int compile(struct tw_plan *plan, struct tw_pattern **out, struct tw_span
         return tw_error_set(error, -E2BIG,
                             "the config has over %d regular expressions; join some with |",
                             TW_MAX_PATTERNS);
-    return tw_pattern_new(out, text, field, error);
+    const int rc = tw_pattern_new(out, text, field, error);
+    if (rc < 0 || (plan->n_pattern_elements += tw_pattern_n_elements(*out)) <= MAX_PATTERN_ELEMENTS)
+        return rc;
+    return tw_error_set(error, -E2BIG,
+                        "the config's regular expressions have over %d elements in all, with their "
+                        "counts written out; use * or + in place of a count",
+                        MAX_PATTERN_ELEMENTS);
 }
 
 static int load_wanted(struct tw_plan *plan, size_t index, struct tw_error *error) {
@@ -52,9 +57,9 @@ static int load_wanted(struct tw_plan *plan, size_t index, struct tw_error *erro
 }
 
 int tw_plan_load_filters(struct tw_plan *plan, struct tw_span config, struct tw_error *error) {
-    if (config.size > MAX_CONFIG_BYTES)
+    if (config.size > TW_CONFIG_MAX_BINARY_BYTES)
         return tw_error_set(error, -E2BIG, "the config has %zu bytes; shorten it to at most %d",
-                            config.size, MAX_CONFIG_BYTES);
+                            config.size, TW_CONFIG_MAX_BINARY_BYTES);
     tw_bytes_append(&plan->bytes, config.data, config.size);
     if (plan->bytes.failed)
         return tw_error_no_memory(error);

@@ -37,7 +37,7 @@ struct tw_plan {
     perfetto_TraceConfig config;          /* points into `bytes` */
     struct tw_wanted *wanted;             /* one per data source entry */
     struct tw_pattern **trigger_patterns; /* one per trigger; NULL accepts any producer */
-    size_t n_patterns;
+    size_t n_patterns, n_pattern_elements;
 
     enum tw_trigger_mode trigger_mode;
     uint32_t duration_ms; /* a trigger's time-out or delay stands here too */
