@@ -40,47 +40,53 @@ static const struct unit shown_durations[] = {
     {"ns", 1}, {"us", 1e3}, {"ms", 1e6}, {"s", 1e9}, {0},
 };
 
-static bool parse_quantity(const char *text, const struct unit *units, uint64_t *out) {
+/* Returns 0, -ERANGE from `limit` up, or -EINVAL. */
+static int parse_quantity(const char *text, const struct unit *units, double limit, uint64_t *out) {
     char *suffix;
     const double number = strtod(text, &suffix);
     const bool is_plain_decimal = suffix > text && suffix == text + strspn(text, "0123456789.");
     if (!is_plain_decimal)
-        return false;
+        return -EINVAL;
     suffix += strspn(suffix, " ");
     for (const struct unit *unit = units; unit->name; unit++) {
         const double value = number * unit->scale + 0.5;
-        if (strcasecmp(suffix, unit->name) == 0 && value < 0x1p63 && (value >= 1 || number == 0)) {
-            *out = (uint64_t)value;
-            return true;
-        }
+        if (strcasecmp(suffix, unit->name) != 0 || (value < 1 && number != 0))
+            continue;
+        if (value >= limit)
+            return -ERANGE;
+        *out = (uint64_t)value;
+        return 0;
     }
-    return false;
+    return -EINVAL;
 }
 
 int tw_parse_size(const char *text, uint64_t *bytes, struct tw_error *error) {
-    if (parse_quantity(text, typed_sizes, bytes))
+    const int rc = parse_quantity(text, typed_sizes, 0x1p63, bytes);
+    if (rc == 0)
         return 0;
-    return tw_error_set(error, -EINVAL,
-                        "'%s' is not a size; write a number and a unit, such as 512kb, 64mb or 1gb",
-                        tw_printable(tw_span_of_text(text)).text);
+    return tw_error_set(error, -EINVAL, "'%s' is %s", tw_printable(tw_span_of_text(text)).text,
+                        rc == -ERANGE
+                            ? "too large a size; give less than 2^63 bytes"
+                            : "not a size; write a number and a unit, such as 512kb, 64mb or 1gb");
 }
 
-static int parse_duration(const char *text, const struct unit *units, uint64_t *out,
+static int parse_duration(const char *text, const struct unit *units, double limit, uint64_t *out,
                           struct tw_error *error) {
-    if (parse_quantity(text, units, out))
+    const int rc = parse_quantity(text, units, limit, out);
+    if (rc == 0)
         return 0;
     return tw_error_set(
-        error, -EINVAL,
-        "'%s' is not a duration; write a number and a unit, such as 250ms, 10s, 5m or 1h",
-        tw_printable(tw_span_of_text(text)).text);
+        error, -EINVAL, "'%s' is %s", tw_printable(tw_span_of_text(text)).text,
+        rc == -ERANGE ? "too long a duration; give less than 292 years"
+                      : "not a duration; write a number and a unit, such as 250ms, 10s, 5m or 1h");
 }
 
 int tw_parse_duration(const char *text, uint64_t *ms, struct tw_error *error) {
-    return parse_duration(text, typed_durations, ms, error);
+    return parse_duration(text, typed_durations, 0x1p63 / 1e6, ms, error);
 }
 
 int tw_parse_duration_ns(const char *text, uint64_t *ns, struct tw_error *error) {
-    return parse_duration(text, typed_fine_durations, ns, error);
+    return parse_duration(text, typed_fine_durations, 0x1p63, ns, error);
 }
 
 /* Three significant digits, in the largest unit that fits. */

@@ -141,7 +141,8 @@ static int parse_limit(const char *flag, const char *text, uint32_t *limit,
 static int parse_count(const char *text, uint64_t *count, struct tw_error *error) {
     unsigned long value;
     if (!parse_number(text, 10, LONG_MAX, &value))
-        return tw_error_set(error, -EINVAL, "'%s' is not a count; write a number, such as 1000",
+        return tw_error_set(error, -EINVAL,
+                            "'%s' is not a count; write a number under 2^63, such as 1000",
                             QUOTED(text));
     *count = value;
     return 0;

@@ -74,6 +74,12 @@ TW_TEST(sizes_and_durations_need_a_unit) {
     const char *const refused[] = {"", "10", "-1s", "1,5s", "1e3s", "infs", "0.0001s", "10 apples"};
     for (size_t i = 0; i < TW_COUNT(refused); i++)
         ck_assert_msg(tw_parse_duration(refused[i], &value, NULL) == -EINVAL, "%s", refused[i]);
+    struct tw_error error;
+    ck_assert_int_eq(tw_parse_size("9000000000gb", &value, &error), -EINVAL);
+    TW_ASSERT_CONTAINS(error.text, "too large a size");
+    ck_assert_int_eq(tw_parse_duration("106751d", &value, &error), 0);
+    ck_assert_int_eq(tw_parse_duration("106752d", &value, &error), -EINVAL);
+    TW_ASSERT_CONTAINS(error.text, "too long a duration");
     ck_assert_str_eq(tw_text("%s", tw_format_size(1536 * 1024).text), "1.50 MiB");
     ck_assert_str_eq(tw_text("%s", tw_format_duration(12345).text), "12.3 us");
 }
