@@ -13,3 +13,17 @@ int tw_error_set(struct tw_error *error, int code, const char *format, ...) {
     error->code = code;
     return code;
 }
+
+const char *tw_remedy(int code, const char *usual) {
+    switch (-code) {
+    case EMFILE:
+        return "raise the limit on open files (ulimit -n)";
+    case ENFILE:
+        return "raise the system's limit on open files (sysctl fs.file-max)";
+    case ENOMEM:
+    case ENOBUFS:
+        return "free some memory";
+    default:
+        return usual;
+    }
+}
