@@ -1,4 +1,5 @@
 add_library(tw_service STATIC
+  buffers/buffer.c
   buffers/cut.c
   buffers/mapping.c
   buffers/packet.c

@@ -133,7 +133,7 @@ static int replay_record(struct replay *replay, struct tw_record *record, bool w
         return -ENOMEM;
     set_unread(record, record->stored_flags);
     tw_record_skip_to(record, from);
-    tw_sequence_insert(sequence, (struct tw_piece){record->position, record->chunk_id});
+    tw_sequence_insert(sequence, (struct tw_index_piece){record->position, record->chunk_id});
     return 0;
 }
 

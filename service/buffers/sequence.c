@@ -2,7 +2,8 @@
 
 #include <assert.h>
 #include <errno.h>
-#include <utlist.h>
+
+#include "common/base/random.h"
 
 /* An older generation may still have chunks in shared memory, so it stays open for a while. Once
  * this many more have been replaced, its chunks have long been committed. */
@@ -17,7 +18,7 @@ struct tw_origin {
     uint64_t producer_id;
     struct tw_sequence *writers;  /* the newest generation of each */
     struct tw_sequence *replaced; /* the others, oldest first */
-    size_t n_replaced;
+    uint64_t salt;                /* so that no choice of generations fills one bucket */
     UT_hash_handle hh;
 };
 
@@ -37,7 +38,7 @@ bool tw_sequence_reserve(struct tw_sequence *sequence) {
     if (sequence->first_piece + sequence->n_pieces < sequence->capacity)
         return true;
     const size_t capacity = sequence->n_pieces * 2 + 2;
-    struct tw_piece *pieces = calloc(capacity, sizeof *pieces);
+    struct tw_index_piece *pieces = calloc(capacity, sizeof *pieces);
     if (!pieces)
         return false;
     if (sequence->n_pieces)
@@ -49,15 +50,15 @@ bool tw_sequence_reserve(struct tw_sequence *sequence) {
     return true;
 }
 
-void tw_sequence_insert(struct tw_sequence *sequence, struct tw_piece piece) {
+void tw_sequence_insert(struct tw_sequence *sequence, struct tw_index_piece piece) {
     const size_t rank = tw_sequence_rank(sequence, piece.chunk_id + 1);
-    struct tw_piece *slot = tw_sequence_piece(sequence, rank);
+    struct tw_index_piece *slot = tw_sequence_piece(sequence, rank);
     memmove(slot + 1, slot, (sequence->n_pieces++ - rank) * sizeof *slot);
     *slot = piece;
 }
 
 void tw_sequence_remove(struct tw_sequence *sequence, size_t rank) {
-    struct tw_piece *slot = tw_sequence_piece(sequence, rank);
+    struct tw_index_piece *slot = tw_sequence_piece(sequence, rank);
     sequence->n_pieces--;
     if (rank == 0)
         sequence->first_piece++;
@@ -77,15 +78,18 @@ void tw_index_collect(struct tw_index *index, struct tw_sequence *sequence) {
         free_sequence(index, sequence);
 }
 
-static void close_replaced(struct tw_index *index, struct tw_origin *origin) {
-    struct tw_sequence *sequence = origin->replaced;
-    DL_DELETE(origin->replaced, sequence);
-    origin->n_replaced--;
+static void close_generation(struct tw_index *index, struct tw_sequence *sequence) {
     sequence->newer->older = sequence->older;
     if (sequence->older)
         sequence->older->newer = sequence->newer;
     sequence->origin = NULL;
     tw_index_collect(index, sequence);
+}
+
+static void close_replaced(struct tw_index *index, struct tw_origin *origin) {
+    struct tw_sequence *oldest = origin->replaced;
+    HASH_DELETE(by_writer, origin->replaced, oldest);
+    close_generation(index, oldest);
 }
 
 static void free_origin(struct tw_index *index, struct tw_origin *origin) {
@@ -118,6 +122,7 @@ static struct tw_origin *open_origin(struct tw_index *index, uint64_t producer_i
     if (origin || !(origin = calloc(1, sizeof *origin)))
         return origin;
     origin->producer_id = producer_id;
+    origin->salt = tw_random_fresh();
     HASH_ADD(hh, index->origins, producer_id, sizeof producer_id, origin);
     if (origin->hh.tbl)
         return origin;
@@ -166,11 +171,19 @@ static struct tw_sequence *add_sequence(struct tw_index *index, const struct tw_
     return NULL;
 }
 
-static void queue_replaced(struct tw_index *index, struct tw_sequence *sequence) {
+static uint64_t generation_key(const struct tw_origin *origin, uint16_t writer_id,
+                               uint32_t generation) {
+    return origin->salt ^ ((uint64_t)writer_id << 32 | generation);
+}
+
+static bool queue_replaced(struct tw_index *index, struct tw_sequence *sequence) {
     struct tw_origin *origin = sequence->origin;
-    DL_APPEND(origin->replaced, sequence);
-    if (++origin->n_replaced > MAX_REPLACED)
+    if (HASH_CNT(by_writer, origin->replaced) == MAX_REPLACED)
         close_replaced(index, origin);
+    sequence->generation_key = generation_key(origin, sequence->writer_id, sequence->generation);
+    HASH_ADD(by_writer, origin->replaced, generation_key, sizeof sequence->generation_key,
+             sequence);
+    return sequence->by_writer.tbl != NULL;
 }
 
 /* Puts a new sequence among its writer's generations, of which `newest` may be NULL. */
@@ -178,12 +191,13 @@ static bool link_generation(struct tw_index *index, struct tw_sequence *sequence
                             struct tw_sequence *newest) {
     struct tw_origin *origin = sequence->origin;
     if (newest && tw_id_precedes(sequence->generation, newest->generation)) {
+        if (!queue_replaced(index, sequence))
+            return false;
         sequence->newer = newest;
         sequence->older = newest->older;
         if (newest->older)
             newest->older->newer = sequence;
         newest->older = sequence;
-        queue_replaced(index, sequence);
         return true;
     }
     HASH_ADD(by_writer, origin->writers, writer_id, sizeof sequence->writer_id, sequence);
@@ -193,7 +207,8 @@ static bool link_generation(struct tw_index *index, struct tw_sequence *sequence
         HASH_DELETE(by_writer, origin->writers, newest);
         newest->newer = sequence;
         sequence->older = newest;
-        queue_replaced(index, newest);
+        if (!queue_replaced(index, newest))
+            close_generation(index, newest);
     }
     return true;
 }
@@ -222,10 +237,14 @@ static uint32_t take_sequence_id(struct tw_index *index) {
 
 struct tw_sequence *tw_index_open(struct tw_index *index, const struct tw_identity *producer,
                                   const struct tw_chunk *chunk) {
-    struct tw_sequence *newest = tw_index_by_writer(index, producer->producer_id, chunk->writer_id);
-    for (struct tw_sequence *known = newest; known; known = known->older)
-        if (known->generation == chunk->generation)
-            return known;
+    struct tw_sequence *known = tw_index_by_writer(index, producer->producer_id, chunk->writer_id);
+    if (known && known->generation != chunk->generation) {
+        const struct tw_origin *origin = known->origin;
+        const uint64_t key = generation_key(origin, chunk->writer_id, chunk->generation);
+        HASH_FIND(by_writer, origin->replaced, &key, sizeof key, known);
+    }
+    if (known)
+        return known;
 
     return add_open_sequence(index, &(struct tw_sequence){.id = take_sequence_id(index),
                                                           .writer_id = chunk->writer_id,

@@ -7,7 +7,7 @@
 #include "service/buffers/record.h"
 
 /* An unread record. */
-struct tw_piece {
+struct tw_index_piece {
     uint64_t position;
     uint32_t chunk_id;
 };
@@ -25,7 +25,7 @@ struct tw_sequence {
     struct tw_identity producer;
     struct tw_trailer trailer;
 
-    struct tw_piece *pieces; /* `n_pieces` of them, in order, from `first_piece` */
+    struct tw_index_piece *pieces; /* `n_pieces` of them, in order, from `first_piece` */
     size_t first_piece, n_pieces, capacity;
 
     bool has_cursor;         /* Perfetto's writers may start at any chunk id */
@@ -38,8 +38,9 @@ struct tw_sequence {
 
     struct tw_origin *origin;          /* NULL once closed: nothing more will come */
     struct tw_sequence *older, *newer; /* open generations of the same writer */
-    struct tw_sequence *prev, *next;   /* in its origin's queue, if `newer` is set */
-    UT_hash_handle by_id, by_writer;
+    uint64_t generation_key;
+    UT_hash_handle by_id;
+    UT_hash_handle by_writer; /* in its origin: by generation if `newer` is set */
 
     /* Only in a buffer with shares: */
     struct tw_holder *holder; /* while it has pieces */
@@ -97,7 +98,8 @@ static inline bool tw_sequence_is_owed(const struct tw_sequence *sequence) {
     return sequence->prev_owed != NULL;
 }
 
-static inline struct tw_piece *tw_sequence_piece(const struct tw_sequence *sequence, size_t rank) {
+static inline struct tw_index_piece *tw_sequence_piece(const struct tw_sequence *sequence,
+                                                       size_t rank) {
     return &sequence->pieces[sequence->first_piece + rank];
 }
 
@@ -114,6 +116,6 @@ size_t tw_sequence_rank(const struct tw_sequence *sequence, uint32_t chunk_id);
 bool tw_sequence_reserve(struct tw_sequence *sequence);
 
 /* Files the piece after any others of its chunk. */
-void tw_sequence_insert(struct tw_sequence *sequence, struct tw_piece piece);
+void tw_sequence_insert(struct tw_sequence *sequence, struct tw_index_piece piece);
 
 void tw_sequence_remove(struct tw_sequence *sequence, size_t rank);

@@ -4,9 +4,10 @@
 #include "service/buffers/fragment.h"
 #include "service/buffers/ring.h"
 
-/* Bounds the cost of filing a chunk that arrives after later ones. */
+/* These bound the cost of filing a chunk that arrives after later ones, and of a stray patch. */
 enum {
-    MAX_PIECES_OVERTAKEN = 16384
+    MAX_PIECES_OVERTAKEN = 16384,
+    MAX_GENERATIONS_PATCHED = 16,
 };
 
 /* The fragments of a chunk that the buffer does not have. */
@@ -87,7 +88,7 @@ static struct tw_record *allocate(struct tw_buffer *buffer, struct tw_sequence *
  * would miss it at the head. */
 static bool is_due_for_renewal(const struct tw_buffer *buffer, const struct tw_sequence *sequence,
                                size_t rank) {
-    const struct tw_piece *first = tw_sequence_piece(sequence, rank);
+    const struct tw_index_piece *first = tw_sequence_piece(sequence, rank);
     const bool awaits_pass =
         tw_ring_awaits_pass(buffer, first->position) || tw_sequence_is_owed(sequence);
     return buffer->stats.chunks_overwritten > 0 && !awaits_pass && !buffer->is_sealed &&
@@ -184,7 +185,7 @@ struct tw_stored tw_buffer_store(struct tw_buffer *buffer, const struct tw_ident
             record->data_sum = tw_checksum_copy(record->data, fresh);
         else
             memcpy(record->data, fresh.data, fresh.size);
-        tw_sequence_insert(sequence, (struct tw_piece){record->position, chunk->id});
+        tw_sequence_insert(sequence, (struct tw_index_piece){record->position, chunk->id});
         if (buffer->shares.bytes > 0)
             tw_holder_note_stored(buffer, sequence, producer, record);
         count_stored(buffer, sequence, record);
@@ -200,7 +201,7 @@ static struct tw_record *find_patch_target(const struct tw_buffer *buffer, uint6
                                            const perfetto_ChunkToPatch *request) {
     const struct tw_sequence *sequence =
         tw_index_by_writer(&buffer->index, producer_id, (uint16_t)request->writer_id);
-    for (; sequence; sequence = sequence->older) {
+    for (int i = 0; sequence && i < MAX_GENERATIONS_PATCHED; i++, sequence = sequence->older) {
         const size_t after = tw_sequence_rank(sequence, request->chunk_id + 1);
         if (after > 0 && tw_sequence_piece(sequence, after - 1)->chunk_id == request->chunk_id)
             return tw_ring_piece(buffer, sequence, after - 1);

@@ -203,6 +203,30 @@ TW_TEST(a_flood_of_registrations_does_not_cost_an_observer_its_session) {
     TW_ASSERT_CONTAINS(expect_unharmed(scene), "is missing events");
 }
 
+TW_TEST(patches_reach_a_writers_recent_generations_and_no_further) {
+    const struct scene scene = scene_with(PLAIN_CONFIG, -1);
+    struct producer *restless = producer_with_source("restless", NO_FLUSH);
+    struct writer *writer = producer_started_writer(restless);
+    const struct tw_span ids =
+        JOIN(number_field(1, writer->id), number_field(2, writer->buffer_id));
+    for (int generation = 0; generation < 17; generation++) {
+        writer_put(writer, tw_span_of_text("\x40\x01\x40\x01"));
+        link_call(restless->link, TW_RPC_UNREGISTER_TRACE_WRITER, ids);
+        link_call(restless->link, TW_RPC_REGISTER_TRACE_WRITER, ids);
+    }
+    for (uint32_t chunk_id = 0; chunk_id < 2; chunk_id++) {
+        const struct tw_span patch = JOIN(number_field(1, 4), text_field(2, "\x40\x02\x40\x02"));
+        link_call(
+            restless->link, TW_RPC_COMMIT_DATA,
+            bytes_field(2, JOIN(number_field(1, writer->buffer_id), number_field(2, writer->id),
+                                number_field(3, chunk_id), bytes_field(4, patch))));
+        const struct tw_span stats = bytes_in(consumer_stats(scene.consumer), 1);
+        ck_assert_uint_eq(number_in(stats, 5), chunk_id);
+        ck_assert_uint_eq(number_in(stats, 6), 1);
+    }
+    expect_unharmed(scene);
+}
+
 TW_TEST(descriptors_passed_for_nothing_do_not_pile_up) {
     const struct scene scene = scene_with(PLAIN_CONFIG, -1);
     for (int i = 0; i < 200; i++)

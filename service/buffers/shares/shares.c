@@ -100,11 +100,11 @@ void tw_shares_note_removed(struct tw_buffer *buffer, struct tw_sequence *sequen
 /* ---- Making room ---- */
 
 /* NULL if the writer's chunk ids are in no order. */
-static struct tw_piece *find_piece(const struct tw_sequence *sequence,
-                                   const struct tw_record *record) {
+static struct tw_index_piece *find_piece(const struct tw_sequence *sequence,
+                                         const struct tw_record *record) {
     for (size_t rank = tw_sequence_rank(sequence, record->chunk_id); rank < sequence->n_pieces;
          rank++) {
-        struct tw_piece *piece = tw_sequence_piece(sequence, rank);
+        struct tw_index_piece *piece = tw_sequence_piece(sequence, rank);
         if (piece->position == record->position)
             return piece;
         if (piece->chunk_id != record->chunk_id)
@@ -116,7 +116,7 @@ static struct tw_piece *find_piece(const struct tw_sequence *sequence,
 /* A crash in the middle leaves the record twice, and recovery takes the first. */
 static bool move_to_head(struct tw_buffer *buffer, struct tw_sequence *sequence,
                          struct tw_record *record) {
-    struct tw_piece *piece = find_piece(sequence, record);
+    struct tw_index_piece *piece = find_piece(sequence, record);
     struct tw_record *copy;
     if (!piece || tw_ring_room_needed(buffer, record->size) > free_bytes(buffer) ||
         !(copy = tw_ring_append(buffer, record->size)))
