@@ -1,8 +1,8 @@
 #include "service/clients/consumer.h"
 
-#include "service/access/policy.h"
-
 #include <errno.h>
+
+#include "service/access/policy.h"
 
 void tw_client_free_session(struct tw_client *consumer) {
     if (consumer->cloning)
