@@ -6,7 +6,7 @@
 #include "service/sessions/sessions.h"
 
 enum {
-    MAX_SHARE_LOSSES = 256
+    MAX_SHARE_LOSSES = 64 /* the statistics must fit in one frame */
 };
 
 /* A state as Perfetto's service names it, and numbers it in ConcurrentSessionEvent. */
