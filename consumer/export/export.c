@@ -2,7 +2,8 @@
 
 #include "consumer/export/details.h"
 #include "consumer/export/flows.h"
-#include "consumer/export/kernel.h"
+#include "consumer/export/markers.h"
+#include "consumer/export/tasks.h"
 
 /* A begin's tag is its slice's id, which counts from 1. Those of ends count from here. */
 #define END_TAGS (UINT64_C(1) << 63)
@@ -21,7 +22,7 @@ struct tw_export {
     struct tw_slicer slicer;
     struct tw_details details;
     struct tw_flow_steps flow_steps;
-    struct tw_export_kernel kernel;
+    struct tw_schedule schedule;
     struct tw_id_map frames;
     double *sums; /* of incremental counters, by the track's index */
     size_t sums_capacity;
@@ -49,7 +50,7 @@ static int put_slice(void *context, const struct tw_trace_slice *slice) {
     if (slice->end_tag >= END_TAGS)
         record.details[1] = tw_details_borrow(&export->details, slice->end_tag);
     export->totals.n_slices++;
-    int rc = export->format->put_slice(export->format, &record);
+    int rc = export->format->methods->put_slice(export->format, &record);
     const uint64_t tags[] = {slice->tag, slice->end_tag};
     for (size_t i = 0; i < TW_COUNT(tags) && rc == 0; i++) {
         if (record.details[i].size == 0)
@@ -75,7 +76,7 @@ static int put_counter(struct tw_export *export, const struct tw_trace_event *ev
         return 0;
     export->totals.n_counter_values++;
     const struct tw_counter_record record = {track, event->process, event->time_ns, value};
-    return export->format->put_counter(export->format, &record);
+    return export->format->methods->put_counter(export->format, &record);
 }
 
 static double counter_value(struct tw_span event) {
@@ -98,30 +99,26 @@ static int add_event(void *context, const struct tw_trace_event *event) {
 
 static int add_marker(struct tw_export *export, const struct tw_kernel_event *marker) {
     struct tw_trace_event event;
-    if (tw_export_kernel_convert(&export->kernel, marker, &event) < 0)
+    if (tw_marker_convert(export->model, marker, &event) < 0)
         return -ENOMEM;
     return event.type == TW_EVENT_TYPE_COUNTER ? put_counter(export, &event, marker->value)
                                                : add_event(export, &event);
 }
 
-static int put_turn(struct tw_export *export, struct tw_turn_record turn) {
-    uint64_t end_ns = turn.begin_ns + turn.duration_ns;
-    if (!tw_filter_keeps_category(export->filter, NULL) ||
-        !tw_filter_keeps_task(export->filter, turn.machine, turn.tid) ||
-        !tw_filter_clip(export->filter, &turn.begin_ns, &end_ns))
+static int put_turn(void *context, const struct tw_turn *turn) {
+    struct tw_export *export = context;
+    if (!tw_filter_keeps_category(export->filter, NULL))
         return 0;
-    turn.duration_ns = end_ns - turn.begin_ns;
     export->totals.n_turns++;
-    return export->format->put_turn ? export->format->put_turn(export->format, &turn) : 0;
+    return export->format->methods->put_turn
+               ? export->format->methods->put_turn(export->format, turn)
+               : 0;
 }
 
 static int add_kernel_event(void *context, const struct tw_kernel_event *event) {
     struct tw_export *export = context;
-    if (tw_kernel_event_is_marker(event))
-        return add_marker(export, event);
-    struct tw_turn_record turn;
-    const int rc = tw_export_kernel_follow(&export->kernel, event, &turn);
-    return rc > 0 ? put_turn(export, turn) : rc;
+    return tw_kernel_event_is_marker(event) ? add_marker(export, event)
+                                            : tw_schedule_add(&export->schedule, event);
 }
 
 /* Sets `*id` to 0 for no call at all. False when memory is short. */
@@ -149,7 +146,7 @@ static int add_sample(void *context, const struct tw_trace_sample *sample) {
     if (!number_call(export, sample->call, &frame_id))
         return -ENOMEM;
     export->totals.n_samples++;
-    return export->format->put_sample(export->format, sample, frame_id);
+    return export->format->methods->put_sample(export->format, sample, frame_id);
 }
 
 /* Callers join the end of the map as it is walked. */
@@ -157,7 +154,7 @@ static int put_frames(struct tw_export *export) {
     TW_ID_MAP_FOREACH(const struct frame, frame, &export->frames) {
         struct tw_frame_record record = {frame->id, .function = frame->call->function};
         const int rc = number_call(export, frame->call->caller, &record.caller_id)
-                           ? export->format->put_frame(export->format, &record)
+                           ? export->format->methods->put_frame(export->format, &record)
                            : -ENOMEM;
         if (rc < 0)
             return rc;
@@ -169,15 +166,16 @@ struct tw_export *tw_export_new(struct tw_trace_model *model, struct tw_format *
                                 const struct tw_trace_filter *filter) {
     struct tw_export *export = malloc(sizeof *export);
     if (export)
-        *export = (struct tw_export){.model = model,
-                                     .format = format,
-                                     .filter = filter,
-                                     .slicer = {.handle = put_slice,
-                                                .context = export,
-                                                .filter = filter,
-                                                .on_left_out = forget_details},
-                                     .flow_steps = {.format = format},
-                                     .kernel = {.model = model}};
+        *export = (struct tw_export){
+            .model = model,
+            .format = format,
+            .filter = filter,
+            .slicer = {.handle = put_slice,
+                       .context = export,
+                       .filter = filter,
+                       .on_left_out = forget_details},
+            .flow_steps = {.format = format},
+            .schedule = {.on_turn = put_turn, .context = export, .filter = filter}};
     return export;
 }
 
@@ -187,7 +185,7 @@ void tw_export_free(struct tw_export *export) {
     tw_slicer_deinit(&export->slicer);
     tw_details_deinit(&export->details);
     tw_flow_steps_deinit(&export->flow_steps);
-    tw_export_kernel_deinit(&export->kernel);
+    tw_schedule_deinit(&export->schedule);
     tw_id_map_deinit(&export->frames);
     free(export->sums);
     free(export);
@@ -202,17 +200,21 @@ struct tw_trace_visitor tw_export_visitor(struct tw_export *export) {
 }
 
 int tw_export_finish(struct tw_export *export) {
-    tw_export_kernel_name_threads(&export->kernel);
+    if (tw_schedule_finish(&export->schedule) < 0)
+        return -ENOMEM;
+    tw_tasks_name_threads(&export->schedule, export->model);
     TW_ID_MAP_FOREACH(struct tw_trace_track, track, &export->model->tracks)
         tw_track_inherit(track);
     int rc = tw_slicer_finish(&export->slicer);
     if (rc == 0)
         rc = tw_flow_steps_link(&export->flow_steps);
+    if (rc == 0 && export->totals.n_turns > 0 && export->format->methods->put_task)
+        rc = tw_tasks_put(&export->schedule, export->model, export->format);
     if (rc == 0)
-        rc = export->format->put_model(export->format, export->model);
+        rc = export->format->methods->put_model(export->format, export->model);
     if (rc == 0)
         rc = put_frames(export);
-    return rc < 0 ? rc : export->format->finish(export->format);
+    return rc < 0 ? rc : export->format->methods->finish(export->format);
 }
 
 struct tw_export_totals tw_export_totals(const struct tw_export *export) {

@@ -49,7 +49,7 @@ int tw_flow_steps_link(struct tw_flow_steps *steps) {
     for (int64_t flow = 0; rc == 0 && sqlite3_step(sorted) == SQLITE_ROW;) {
         memcpy(&to, sqlite3_column_blob(sorted, 2), sizeof to);
         if (from.track && flow == sqlite3_column_int64(sorted, 0))
-            rc = steps->format->put_flow(steps->format, &from, &to);
+            rc = steps->format->methods->put_flow(steps->format, &from, &to);
         flow = sqlite3_column_int64(sorted, 0);
         from = sqlite3_column_int(sorted, 1) ? (struct tw_flow_end){0} : to;
     }

@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "common/base/error.h"
+#include "consumer/report/totals/schedule.h"
 #include "consumer/trace/packets/samples.h"
 #include "consumer/trace/slices/slices.h"
 
@@ -28,45 +29,42 @@ struct tw_flow_end {
     const struct tw_trace_track *track;
 };
 
-/* A thread's turn on a CPU. */
-struct tw_turn_record {
-    uint64_t begin_ns, duration_ns;
-    uint32_t machine;
-    uint16_t cpu;
-    int32_t tid;
-    const struct tw_trace_name *name;
-    bool was_preempted;
-};
-
 struct tw_frame_record {
     uint64_t id;
     uint64_t caller_id; /* 0 for the outermost */
     const struct tw_trace_function *function;
 };
 
-/* The first member of each format. Its functions return 0, or a negative errno; `error` says why
- * unless that is -ENOMEM. */
+/* The first member of each format. */
 struct tw_format {
+    const struct tw_format_methods *methods;
+    struct tw_error error;
+};
+
+/* These return 0, or a negative errno; the format's `error` says why unless that is -ENOMEM. A
+ * format without scheduling has no put_turn() and no put_task(). */
+struct tw_format_methods {
     int (*put_slice)(struct tw_format *format, const struct tw_slice_record *record);
     int (*put_counter)(struct tw_format *format, const struct tw_counter_record *record);
-    int (*put_turn)(struct tw_format *format, const struct tw_turn_record *record); /* or NULL */
+    int (*put_turn)(struct tw_format *format, const struct tw_turn *turn);
     int (*put_sample)(struct tw_format *format, const struct tw_trace_sample *sample,
                       uint64_t frame_id);
     /* These follow all of those above, in this order. */
     int (*put_flow)(struct tw_format *format, const struct tw_flow_end *from,
                     const struct tw_flow_end *to);
+    int (*put_task)(struct tw_format *format, const struct tw_cpu_task *task,
+                    const struct tw_trace_thread *thread);
     int (*put_model)(struct tw_format *format, const struct tw_trace_model *model);
     int (*put_frame)(struct tw_format *format, const struct tw_frame_record *record);
     int (*finish)(struct tw_format *format);
     void (*release)(struct tw_format *format);
-    struct tw_error error;
 };
 
 #define TW_AUTO_FORMAT TW_AUTO(tw_format_drop)
 
 static inline void tw_format_drop(struct tw_format **slot) {
     if (*slot)
-        (*slot)->release(*slot);
+        (*slot)->methods->release(*slot);
 }
 
 /* Chrome's Trace Event format. NULL when memory is short. */

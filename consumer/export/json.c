@@ -380,20 +380,22 @@ static void release(struct tw_format *format) {
     free(json);
 }
 
+static const struct tw_format_methods methods = {
+    .put_slice = put_slice,
+    .put_counter = put_counter,
+    .put_sample = put_sample,
+    .put_flow = put_flow,
+    .put_model = put_model,
+    .put_frame = put_frame,
+    .finish = finish,
+    .release = release,
+};
+
 struct tw_format *tw_json_format_new(FILE *out) {
     struct json *json = malloc(sizeof *json);
     if (!json)
         return NULL;
-    *json = (struct json){.format = {.put_slice = put_slice,
-                                     .put_counter = put_counter,
-                                     .put_sample = put_sample,
-                                     .put_flow = put_flow,
-                                     .put_model = put_model,
-                                     .put_frame = put_frame,
-                                     .finish = finish,
-                                     .release = release},
-                          .file = out,
-                          .separator = "\n"};
+    *json = (struct json){.format = {.methods = &methods}, .file = out, .separator = "\n"};
     put(json, "{\"traceEvents\":[");
     return &json->format;
 }

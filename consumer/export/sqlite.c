@@ -24,10 +24,17 @@ static const char schema[] =
     "CREATE TABLE flow(slice_out INTEGER, slice_in INTEGER);"
     "CREATE TABLE counter(ts INTEGER, track_id INTEGER, value REAL);"
     "CREATE TABLE sched(ts INTEGER, dur INTEGER, cpu INTEGER, tid INTEGER, name TEXT,"
-    " was_preempted INTEGER, machine_id INTEGER);"
+    " was_preempted INTEGER, machine_id INTEGER, utid INTEGER);"
     "CREATE TABLE sample(ts INTEGER, utid INTEGER, frame_id INTEGER, trigger_name TEXT,"
     " weight INTEGER, unit TEXT, is_incomplete INTEGER);"
-    "CREATE TABLE frame(id INTEGER PRIMARY KEY, parent_id INTEGER, name TEXT, module TEXT);";
+    "CREATE TABLE frame(id INTEGER PRIMARY KEY, parent_id INTEGER, name TEXT, module TEXT);"
+    "CREATE TEMP TABLE task(id INTEGER PRIMARY KEY, utid INTEGER);";
+
+/* Until the end, a turn's `utid` holds the id of its task. */
+static const char last_steps[] =
+    "UPDATE sched SET utid = (SELECT utid FROM task WHERE id = sched.utid);"
+    "CREATE INDEX arg_by_slice ON arg(slice_id);"
+    "COMMIT";
 
 enum table {
     MACHINE,
@@ -41,6 +48,7 @@ enum table {
     SCHED,
     SAMPLE,
     FRAME,
+    TASK,
     N_TABLES
 };
 
@@ -53,9 +61,10 @@ static const char *const insertions[N_TABLES] = {
     [ARG] = "INSERT INTO arg VALUES (?, ?, ?)",
     [FLOW] = "INSERT INTO flow VALUES (?, ?)",
     [COUNTER] = "INSERT INTO counter VALUES (?, ?, ?)",
-    [SCHED] = "INSERT INTO sched VALUES (?, ?, ?, ?, ?, ?, ?)",
+    [SCHED] = "INSERT INTO sched VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
     [SAMPLE] = "INSERT INTO sample VALUES (?, ?, ?, ?, ?, ?, ?)",
     [FRAME] = "INSERT INTO frame VALUES (?, ?, ?, ?)",
+    [TASK] = "INSERT INTO task VALUES (?, ?)",
 };
 
 enum {
@@ -156,8 +165,8 @@ static int close_row(struct database *database) {
 
 /* ---- Tables ---- */
 
-static void put_argument(struct database *database, uint64_t slice_id,
-                         const struct tw_argument *argument) {
+static void insert_argument(struct database *database, uint64_t slice_id,
+                            const struct tw_argument *argument) {
     open_row(database, ARG);
     add_number(database, slice_id);
     add_text(database, tw_bytes_span(&database->key));
@@ -173,8 +182,8 @@ static void put_argument(struct database *database, uint64_t slice_id,
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): bounded by TW_MAX_ARGUMENT_DEPTH */
-static void put_arguments(struct database *database, uint64_t slice_id, struct tw_span encoded,
-                          bool is_array) {
+static void insert_arguments(struct database *database, uint64_t slice_id, struct tw_span encoded,
+                             bool is_array) {
     struct tw_bytes *key = &database->key;
     const size_t n_outer = key->size;
     struct tw_wire_reader reader = tw_wire_reader_of(encoded);
@@ -187,18 +196,19 @@ static void put_arguments(struct database *database, uint64_t slice_id, struct t
             tw_bytes_append(key, argument.name.data, argument.name.size);
         }
         if (argument.kind == TW_ARGUMENT_OBJECT || argument.kind == TW_ARGUMENT_ARRAY)
-            put_arguments(database, slice_id, argument.content, argument.kind == TW_ARGUMENT_ARRAY);
+            insert_arguments(database, slice_id, argument.content,
+                             argument.kind == TW_ARGUMENT_ARRAY);
         else
-            put_argument(database, slice_id, &argument);
+            insert_argument(database, slice_id, &argument);
     }
 }
 
-static int put_slice(struct tw_format *format, const struct tw_slice_record *record) {
+static int insert_slice(struct tw_format *format, const struct tw_slice_record *record) {
     struct database *database = database_of(format);
     const struct tw_trace_slice *slice = record->slice;
     const bool is_finished = slice->kind != TW_SLICE_UNFINISHED;
     for (size_t i = 0; i < TW_COUNT(record->details); i++)
-        put_arguments(database, slice->tag, record->details[i], false);
+        insert_arguments(database, slice->tag, record->details[i], false);
     open_row(database, SLICE);
     add_id(database, slice->tag);
     add_number(database, slice->begin_ns);
@@ -214,7 +224,7 @@ static int put_slice(struct tw_format *format, const struct tw_slice_record *rec
     return database->key.failed ? -ENOMEM : close_row(database);
 }
 
-static int put_counter(struct tw_format *format, const struct tw_counter_record *record) {
+static int insert_counter(struct tw_format *format, const struct tw_counter_record *record) {
     struct database *database = database_of(format);
     open_row(database, COUNTER);
     add_number(database, record->time_ns);
@@ -223,21 +233,31 @@ static int put_counter(struct tw_format *format, const struct tw_counter_record 
     return close_row(database);
 }
 
-static int put_turn(struct tw_format *format, const struct tw_turn_record *record) {
+static int insert_turn(struct tw_format *format, const struct tw_turn *turn) {
     struct database *database = database_of(format);
     open_row(database, SCHED);
-    add_number(database, record->begin_ns);
-    add_number(database, record->duration_ns);
-    add_number(database, record->cpu);
-    add_signed(database, record->tid);
-    add_name(database, record->name);
-    add_number(database, record->was_preempted);
-    add_number(database, record->machine);
+    add_number(database, turn->begin_ns);
+    add_number(database, turn->duration_ns);
+    add_number(database, turn->cpu);
+    add_signed(database, turn->task->tid);
+    add_name(database, turn->name);
+    add_number(database, turn->was_preempted);
+    add_number(database, turn->task->machine);
+    add_number(database, turn->task->index);
     return close_row(database);
 }
 
-static int put_sample(struct tw_format *format, const struct tw_trace_sample *sample,
-                      uint64_t frame_id) {
+static int insert_task(struct tw_format *format, const struct tw_cpu_task *task,
+                       const struct tw_trace_thread *thread) {
+    struct database *database = database_of(format);
+    open_row(database, TASK);
+    add_number(database, task->index);
+    add_id(database, ID_OF(thread));
+    return close_row(database);
+}
+
+static int insert_sample(struct tw_format *format, const struct tw_trace_sample *sample,
+                         uint64_t frame_id) {
     struct database *database = database_of(format);
     open_row(database, SAMPLE);
     add_number(database, sample->time_ns);
@@ -250,8 +270,8 @@ static int put_sample(struct tw_format *format, const struct tw_trace_sample *sa
     return close_row(database);
 }
 
-static int put_flow(struct tw_format *format, const struct tw_flow_end *from,
-                    const struct tw_flow_end *to) {
+static int insert_flow(struct tw_format *format, const struct tw_flow_end *from,
+                       const struct tw_flow_end *to) {
     struct database *database = database_of(format);
     open_row(database, FLOW);
     add_id(database, from->slice_id);
@@ -259,7 +279,7 @@ static int put_flow(struct tw_format *format, const struct tw_flow_end *from,
     return close_row(database);
 }
 
-static int put_model(struct tw_format *format, const struct tw_trace_model *model) {
+static int insert_model(struct tw_format *format, const struct tw_trace_model *model) {
     struct database *database = database_of(format);
     TW_ID_MAP_FOREACH(const struct tw_trace_machine, machine, &model->machines) {
         open_row(database, MACHINE);
@@ -295,7 +315,7 @@ static int put_model(struct tw_format *format, const struct tw_trace_model *mode
     return check(database);
 }
 
-static int put_frame(struct tw_format *format, const struct tw_frame_record *record) {
+static int insert_frame(struct tw_format *format, const struct tw_frame_record *record) {
     struct database *database = database_of(format);
     const struct tw_trace_name *name = record->function->name;
     open_row(database, FRAME);
@@ -310,8 +330,7 @@ static int put_frame(struct tw_format *format, const struct tw_frame_record *rec
 
 static int finish(struct tw_format *format) {
     struct database *database = database_of(format);
-    database->code = sqlite3_exec(
-        database->db, "CREATE INDEX arg_by_slice ON arg(slice_id); COMMIT", NULL, NULL, NULL);
+    database->code = sqlite3_exec(database->db, last_steps, NULL, NULL, NULL);
     int rc = check(database);
     uint8_t piece[COPY_BYTES];
     ssize_t size = 0;
@@ -348,20 +367,25 @@ static int open_nameless(struct database *database, const char *folder, struct t
     return tw_database_check(code, database->folder.text, error);
 }
 
+static const struct tw_format_methods methods = {
+    .put_slice = insert_slice,
+    .put_counter = insert_counter,
+    .put_turn = insert_turn,
+    .put_sample = insert_sample,
+    .put_flow = insert_flow,
+    .put_task = insert_task,
+    .put_model = insert_model,
+    .put_frame = insert_frame,
+    .finish = finish,
+    .release = release,
+};
+
 int tw_sqlite_format_new(struct tw_format **format, FILE *out, const char *folder,
                          struct tw_error *error) {
     struct database *database = malloc(sizeof *database);
     if (!database)
         return tw_error_no_memory(error);
-    *database = (struct database){.format = {.put_slice = put_slice,
-                                             .put_counter = put_counter,
-                                             .put_turn = put_turn,
-                                             .put_sample = put_sample,
-                                             .put_flow = put_flow,
-                                             .put_model = put_model,
-                                             .put_frame = put_frame,
-                                             .finish = finish,
-                                             .release = release},
+    *database = (struct database){.format = {.methods = &methods},
                                   .out = out,
                                   .folder = tw_printable(tw_span_of_text(folder))};
     const int rc = open_nameless(database, folder, error);

@@ -130,13 +130,58 @@ TW_TEST(perfetto_reads_the_json_back) {
 TW_TEST(kernel_events_give_turns_counters_and_thread_names) {
     build_markers();
     export_built("");
-    ck_assert_str_eq(rows("SELECT * FROM sched"), "50|250|0|71|task 71|0|0");
+    ck_assert_str_eq(rows("SELECT * FROM sched"), "50|250|0|71|task 71|0|0|1");
     ck_assert_str_eq(rows("SELECT ts, name, value FROM counter JOIN track ON id = track_id"),
                      "140|level|-2.5");
     ck_assert_str_eq(rows("SELECT pid, tid, t.name, depth FROM slice s JOIN thread t USING (utid)"
                           " JOIN process p ON p.upid = s.upid WHERE s.name = 'in|ner'"),
                      "70|71|task 71|1");
     ck_assert_str_eq(rows("SELECT value ->> '$.args.value' FROM event WHERE ph = 'C'"), "-2.5");
+}
+
+static void new_process(uint64_t at_ns, int pid) {
+    const size_t packet = open_packet(9);
+    IN(TW_PACKET_FTRACE_EVENTS) {
+        IN(2) {
+            put(1, at_ns);
+            IN(235) {
+                put(1, (uint64_t)pid);
+            }
+        }
+    }
+    tw_wire_end(&built, packet);
+}
+
+static void list_thread(uint64_t at_ns, int pid, int tid) {
+    const size_t packet = open_packet(9);
+    put(TW_PACKET_TIMESTAMP, at_ns);
+    IN(TW_PACKET_PROCESS_TREE) {
+        IN(2) {
+            put(1, (uint64_t)tid);
+            put(3, (uint64_t)pid);
+        }
+    }
+    tw_wire_end(&built, packet);
+}
+
+/* Thread 8 has a track, 21 is listed only after its turn and then loses its id to a new process,
+ * and 30 is never explained. */
+TW_TEST(every_turn_joins_its_thread) {
+    struct writer writer = start_writer(7, 8);
+    slice(&writer, 110, 10, "work");
+    kernel_event(100, 0, NULL, 8);
+    kernel_event(200, 8, NULL, 21);
+    kernel_event(300, 21, NULL, 30);
+    list_thread(350, 20, 21);
+    new_process(360, 21);
+    kernel_event(400, 30, NULL, 21);
+    kernel_event(500, 21, NULL, 0);
+    export_built("");
+    ck_assert_str_eq(rows("SELECT ts, pid, t.tid, t.name FROM sched JOIN thread t USING (utid)"
+                          " JOIN process USING (upid) ORDER BY ts"),
+                     "100|7|8|thread 8\n200|20|21|task 21\n300|0|30|task 30\n400|21|21|task 21");
+    ck_assert_str_eq(rows("SELECT sched.ts, slice.name FROM sched JOIN slice USING (utid)"),
+                     "100|work");
 }
 
 static void put_arguments(void) {

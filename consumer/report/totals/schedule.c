@@ -16,6 +16,7 @@ struct cpu {
     struct tw_id_entry entry;
     bool has_switched;
     struct tw_cpu_task *running; /* NULL if unknown */
+    const struct tw_trace_name *running_name;
     uint64_t since_ns;
 };
 
@@ -31,10 +32,18 @@ static struct tw_cpu_task *obtain_task(struct tw_schedule *schedule, uint32_t ma
     struct tw_cpu_task *task = calloc(1, sizeof *task);
     if (!task)
         return NULL;
+    task->index = schedule->last_task ? schedule->last_task->index + 1 : 0;
     task->machine = machine;
     task->tid = tid;
     *(schedule->last_task ? &schedule->last_task->next : &schedule->first_task) = task;
     return holder->task = schedule->last_task = task;
+}
+
+const struct tw_cpu_task *tw_schedule_find_task(const struct tw_schedule *schedule,
+                                                uint32_t machine, int32_t tid) {
+    const struct holder *holder =
+        tw_id_map_find(&schedule->tids, (struct tw_id){machine, (uint32_t)tid});
+    return holder ? holder->task : NULL;
 }
 
 static struct cpu *obtain_cpu(struct tw_schedule *schedule, const struct tw_kernel_event *event) {
@@ -85,8 +94,8 @@ static void count_wait(struct tw_schedule *schedule, struct tw_cpu_task *task,
     schedule->n_waits += schedule->n_waits < TW_LONGEST_WAITS;
 }
 
-static void end_turn(struct tw_schedule *schedule, const struct cpu *cpu,
-                     const struct tw_kernel_event *event) {
+static int end_turn(struct tw_schedule *schedule, const struct cpu *cpu,
+                    const struct tw_kernel_event *event) {
     struct tw_cpu_task *task = cpu->running;
     const bool is_whole =
         (event->other_tid < 0 || event->other_tid == task->tid) && event->time_ns >= cpu->since_ns;
@@ -94,15 +103,18 @@ static void end_turn(struct tw_schedule *schedule, const struct cpu *cpu,
           event->time_ns);
     uint64_t begin_ns = cpu->since_ns, end_ns = event->time_ns;
     if (!is_whole || !is_kept(schedule, task, &begin_ns, &end_ns))
-        return;
+        return 0;
     const uint64_t duration_ns = end_ns - begin_ns;
     if (task->tid == 0) {
         schedule->idle_ns += duration_ns;
-        return;
+        return 0;
     }
     schedule->busy_ns += duration_ns;
     task->cpu_ns += duration_ns;
     task->n_runs++;
+    const struct tw_turn turn = {task,        cpu->running_name, begin_ns,
+                                 duration_ns, event->cpu,        event->is_preempted};
+    return schedule->on_turn ? schedule->on_turn(schedule->context, &turn) : 0;
 }
 
 static int switch_to(struct tw_schedule *schedule, struct tw_cpu_task *task,
@@ -110,8 +122,7 @@ static int switch_to(struct tw_schedule *schedule, struct tw_cpu_task *task,
     struct cpu *cpu = obtain_cpu(schedule, event);
     if (!cpu)
         return -ENOMEM;
-    if (cpu->running)
-        end_turn(schedule, cpu, event);
+    const int rc = cpu->running ? end_turn(schedule, cpu, event) : 0;
     if (task->tid != 0 && is_known_to_wait(schedule, task) &&
         event->time_ns >= task->state_since_ns)
         count_wait(schedule, task, event);
@@ -119,8 +130,9 @@ static int switch_to(struct tw_schedule *schedule, struct tw_cpu_task *task,
     schedule->n_cpus += !cpu->has_switched;
     cpu->has_switched = true;
     cpu->running = task;
+    cpu->running_name = event->name;
     cpu->since_ns = event->time_ns;
-    return 0;
+    return rc;
 }
 
 static int note_gap(struct tw_schedule *schedule, const struct tw_kernel_event *event) {

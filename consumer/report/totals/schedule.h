@@ -22,6 +22,7 @@ enum tw_task_state {
 /* One thread, from its creation until its id is used again. */
 struct tw_cpu_task {
     struct tw_cpu_task *next; /* in the order of appearance */
+    size_t index;             /* in that order */
     uint32_t machine;
     int32_t tid;
     const struct tw_trace_name *name; /* the latest; NULL if unknown */
@@ -54,8 +55,20 @@ struct tw_wait {
     bool was_preempted;
 };
 
+/* A thread's time on a CPU, from one switch to the next. */
+struct tw_turn {
+    const struct tw_cpu_task *task;
+    const struct tw_trace_name *name; /* the one that it had at the first */
+    uint64_t begin_ns, duration_ns;
+    uint32_t cpu;
+    bool was_preempted;
+};
+
 /* Start from all zeros, and do not move it. */
 struct tw_schedule {
+    /* Optional. Takes each turn that is counted, and returns 0 or a negative errno to stop. */
+    int (*on_turn)(void *context, const struct tw_turn *turn);
+    void *context;
     const struct tw_trace_filter *filter; /* may be NULL; turns and waits are cut to its range */
     uint64_t busy_ns, idle_ns;            /* summed over the CPUs */
     size_t n_cpus;                        /* that switched */
@@ -73,12 +86,16 @@ struct tw_schedule {
     struct tw_id_map tids, cpus, machines;
 };
 
-/* Both return 0 or -ENOMEM. */
+/* Both return 0, -ENOMEM or the error of `on_turn`. */
 int tw_schedule_add(struct tw_schedule *schedule, const struct tw_kernel_event *event);
 
 int tw_schedule_finish(struct tw_schedule *schedule);
 
 void tw_schedule_deinit(struct tw_schedule *schedule);
+
+/* The last task to have had this id, or NULL. */
+const struct tw_cpu_task *tw_schedule_find_task(const struct tw_schedule *schedule,
+                                                uint32_t machine, int32_t tid);
 
 static inline const struct tw_trace_name *tw_task_process_name(const struct tw_cpu_task *task) {
     return task->leader->command ? task->leader->command : task->leader->name;

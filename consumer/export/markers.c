@@ -1,19 +1,11 @@
-#include "consumer/export/kernel.h"
+#include "consumer/export/markers.h"
+
+#include <errno.h>
 
 /* Markers have no tracks in the trace, so theirs are in scopes that nothing else uses. */
 #define THREAD_SCOPES (UINT64_C(3) << 62)
 #define ASYNC_SCOPES (UINT64_C(2) << 62)
 #define COUNTER_SCOPES (UINT64_C(1) << 62)
-
-struct cpu {
-    struct tw_id_entry entry;
-    struct tw_turn_record turn; /* its `tid` is 0 while the CPU is idle or unknown */
-};
-
-struct task {
-    struct tw_id_entry entry;
-    const struct tw_trace_name *name;
-};
 
 static struct tw_trace_track *thread_track(struct tw_trace_model *model,
                                            const struct tw_kernel_event *marker) {
@@ -56,8 +48,8 @@ static struct tw_trace_track *track_of(struct tw_trace_model *model,
     }
 }
 
-int tw_export_kernel_convert(struct tw_export_kernel *kernel, const struct tw_kernel_event *marker,
-                             struct tw_trace_event *event) {
+int tw_marker_convert(struct tw_trace_model *model, const struct tw_kernel_event *marker,
+                      struct tw_trace_event *event) {
     static const enum tw_event_type types[] = {
         [TW_KERNEL_MARK_BEGIN] = TW_EVENT_TYPE_BEGIN,
         [TW_KERNEL_MARK_END] = TW_EVENT_TYPE_END,
@@ -66,7 +58,7 @@ int tw_export_kernel_convert(struct tw_export_kernel *kernel, const struct tw_ke
         [TW_KERNEL_MARK_ASYNC_BEGIN] = TW_EVENT_TYPE_BEGIN,
         [TW_KERNEL_MARK_ASYNC_END] = TW_EVENT_TYPE_END,
     };
-    const struct tw_trace_track *track = track_of(kernel->model, marker);
+    const struct tw_trace_track *track = track_of(model, marker);
     if (!track)
         return -ENOMEM;
     *event = (struct tw_trace_event){.type = types[marker->kind],
@@ -76,54 +68,4 @@ int tw_export_kernel_convert(struct tw_export_kernel *kernel, const struct tw_ke
                                      .process = track->process,
                                      .thread = track->thread};
     return 0;
-}
-
-static int note_name(struct tw_export_kernel *kernel, const struct tw_kernel_event *event) {
-    struct task *task = tw_id_map_obtain(
-        &kernel->tasks, (struct tw_id){event->machine, (uint32_t)event->tid}, sizeof *task);
-    if (task)
-        task->name = event->name;
-    return task ? 0 : -ENOMEM;
-}
-
-int tw_export_kernel_follow(struct tw_export_kernel *kernel, const struct tw_kernel_event *event,
-                            struct tw_turn_record *turn) {
-    const bool is_gap = event->kind == TW_KERNEL_GAP;
-    if (!is_gap && event->kind != TW_KERNEL_PROCESS && event->name && note_name(kernel, event) < 0)
-        return -ENOMEM;
-    if (!is_gap && event->kind != TW_KERNEL_SWITCH)
-        return 0;
-    struct cpu *cpu =
-        tw_id_map_obtain(&kernel->cpus, (struct tw_id){event->machine, event->cpu}, sizeof *cpu);
-    if (!cpu)
-        return -ENOMEM;
-    if (is_gap) {
-        if (cpu->turn.begin_ns < event->until_ns)
-            cpu->turn.tid = 0;
-        return 0;
-    }
-    *turn = cpu->turn;
-    turn->duration_ns = event->time_ns - turn->begin_ns;
-    turn->was_preempted = event->is_preempted;
-    cpu->turn = (struct tw_turn_record){.begin_ns = event->time_ns,
-                                        .machine = event->machine,
-                                        .cpu = event->cpu,
-                                        .tid = event->tid,
-                                        .name = event->name};
-    return turn->tid != 0 && (event->other_tid < 0 || event->other_tid == turn->tid) &&
-           event->time_ns >= turn->begin_ns;
-}
-
-void tw_export_kernel_name_threads(const struct tw_export_kernel *kernel) {
-    TW_ID_MAP_FOREACH(struct tw_trace_thread, thread, &kernel->model->threads) {
-        const struct task *task = tw_id_map_find(
-            &kernel->tasks, (struct tw_id){thread->process->machine, (uint32_t)thread->tid});
-        if (task && !thread->listed_name)
-            thread->listed_name = task->name;
-    }
-}
-
-void tw_export_kernel_deinit(struct tw_export_kernel *kernel) {
-    tw_id_map_deinit(&kernel->cpus);
-    tw_id_map_deinit(&kernel->tasks);
 }
