@@ -1,12 +1,12 @@
 /* A SQLite database. Where Perfetto's tables have the same column, it has the same name and unit.
  */
 #include <fcntl.h>
-#include <inttypes.h>
 
 #include "common/system/path.h"
 #include "common/text/text.h"
 #include "consumer/export/details.h"
 #include "consumer/export/format.h"
+#include "consumer/export/sqlite/row.h"
 #include "consumer/trace/scratch/database.h"
 
 static const char schema[] =
@@ -78,12 +78,8 @@ struct database {
     int fd;
     sqlite3 *db;
     sqlite3_stmt *statements[N_TABLES];
-    struct tw_bytes utf8, key;
-
-    /* The row that is being filled, column by column. */
-    sqlite3_stmt *row;
-    int n_columns;
-    int code; /* the first failure, after which no row is inserted */
+    struct tw_row row;
+    struct tw_bytes key; /* of the argument being inserted */
 };
 
 static struct database *database_of(struct tw_format *format) {
@@ -91,93 +87,35 @@ static struct database *database_of(struct tw_format *format) {
 }
 
 static int check(struct database *database) {
-    return tw_database_check(database->code, database->folder.text, &database->format.error);
+    return tw_database_check(database->row.code, database->folder.text, &database->format.error);
 }
 
-/* ---- Rows ---- */
-
-static void open_row(struct database *database, enum table table) {
-    database->row = database->statements[table];
-    database->n_columns = 0;
-}
-
-static void add_null(struct database *database) {
-    sqlite3_bind_null(database->row, ++database->n_columns);
-}
-
-static void add_signed(struct database *database, int64_t value) {
-    sqlite3_bind_int64(database->row, ++database->n_columns, value);
-}
-
-static void add_number(struct database *database, uint64_t value) {
-    add_signed(database, (int64_t)value);
-}
-
-/* Ids count from 1, and 0 becomes NULL. */
-static void add_id(struct database *database, uint64_t id) {
-    if (id)
-        add_number(database, id);
-    else
-        add_null(database);
-}
-
-#define ID_OF(thing) ((thing) ? (thing)->index + 1 : 0)
-
-static void add_real(struct database *database, double value) {
-    sqlite3_bind_double(database->row, ++database->n_columns, value);
-}
-
-static bool is_ascii(struct tw_span text) {
-    for (size_t i = 0; i < text.size; i++)
-        if (text.data[i] == 0 || text.data[i] >= 0x80)
-            return false;
-    return text.size > 0;
-}
-
-/* `text` must last until the row is closed. */
-static void add_text(struct database *database, struct tw_span text) {
-    const bool is_ready = is_ascii(text);
-    if (!is_ready) {
-        tw_bytes_clear(&database->utf8);
-        tw_text_append_utf8(&database->utf8, text);
-        text = tw_bytes_span(&database->utf8);
-    }
-    const int code = sqlite3_bind_text64(
-        database->row, ++database->n_columns, (const char *)text.data, text.size,
-        is_ready ? SQLITE_STATIC : SQLITE_TRANSIENT, /* NOLINT(performance-no-int-to-ptr) */
-        SQLITE_UTF8);
-    if (database->code == SQLITE_OK)
-        database->code = database->utf8.failed ? SQLITE_NOMEM : code;
-}
-
-static void add_name(struct database *database, const struct tw_trace_name *name) {
-    if (name)
-        add_text(database, name->text);
-    else
-        add_null(database);
+static struct tw_row *open_row(struct database *database, enum table table) {
+    return tw_row_open(&database->row, database->statements[table]);
 }
 
 static int close_row(struct database *database) {
-    if (database->code == SQLITE_OK)
-        database->code = tw_database_insert(database->row);
+    tw_row_insert(&database->row);
     return check(database);
 }
+
+#define ID_OF(thing) ((thing) ? (thing)->index + 1 : 0)
 
 /* ---- Tables ---- */
 
 static void insert_argument(struct database *database, uint64_t slice_id,
                             const struct tw_argument *argument) {
-    open_row(database, ARG);
-    add_number(database, slice_id);
-    add_text(database, tw_bytes_span(&database->key));
+    struct tw_row *row = open_row(database, ARG);
+    tw_row_add_number(row, slice_id);
+    tw_row_add_text(row, tw_bytes_span(&database->key));
     if (argument->kind == TW_ARGUMENT_NULL)
-        add_null(database);
+        tw_row_add_null(row);
     else if (argument->kind == TW_ARGUMENT_TEXT)
-        add_text(database, argument->content);
+        tw_row_add_text(row, argument->content);
     else if (argument->kind == TW_ARGUMENT_REAL)
-        add_real(database, argument->real);
+        tw_row_add_real(row, argument->real);
     else
-        add_number(database, argument->bits);
+        tw_row_add_number(row, argument->bits);
     close_row(database);
 }
 
@@ -209,107 +147,107 @@ static int insert_slice(struct tw_format *format, const struct tw_slice_record *
     const bool is_finished = slice->kind != TW_SLICE_UNFINISHED;
     for (size_t i = 0; i < TW_COUNT(record->details); i++)
         insert_arguments(database, slice->tag, record->details[i], false);
-    open_row(database, SLICE);
-    add_id(database, slice->tag);
-    add_number(database, slice->begin_ns);
-    add_signed(database, is_finished ? (int64_t)slice->duration_ns : -1);
-    add_name(database, slice->name);
-    add_name(database, slice->category);
-    add_id(database, ID_OF(slice->track));
-    add_number(database, slice->depth);
-    add_id(database, slice->parent_tag);
-    add_number(database, slice->self_ns);
-    add_id(database, ID_OF(slice->process));
-    add_id(database, ID_OF(slice->track->thread));
+    struct tw_row *row = open_row(database, SLICE);
+    tw_row_add_id(row, slice->tag);
+    tw_row_add_number(row, slice->begin_ns);
+    tw_row_add_signed(row, is_finished ? (int64_t)slice->duration_ns : -1);
+    tw_row_add_name(row, slice->name);
+    tw_row_add_name(row, slice->category);
+    tw_row_add_id(row, ID_OF(slice->track));
+    tw_row_add_number(row, slice->depth);
+    tw_row_add_id(row, slice->parent_tag);
+    tw_row_add_number(row, slice->self_ns);
+    tw_row_add_id(row, ID_OF(slice->process));
+    tw_row_add_id(row, ID_OF(slice->track->thread));
     return database->key.failed ? -ENOMEM : close_row(database);
 }
 
 static int insert_counter(struct tw_format *format, const struct tw_counter_record *record) {
     struct database *database = database_of(format);
-    open_row(database, COUNTER);
-    add_number(database, record->time_ns);
-    add_id(database, ID_OF(record->track));
-    add_real(database, record->value);
+    struct tw_row *row = open_row(database, COUNTER);
+    tw_row_add_number(row, record->time_ns);
+    tw_row_add_id(row, ID_OF(record->track));
+    tw_row_add_real(row, record->value);
     return close_row(database);
 }
 
 static int insert_turn(struct tw_format *format, const struct tw_turn *turn) {
     struct database *database = database_of(format);
-    open_row(database, SCHED);
-    add_number(database, turn->begin_ns);
-    add_number(database, turn->duration_ns);
-    add_number(database, turn->cpu);
-    add_signed(database, turn->task->tid);
-    add_name(database, turn->name);
-    add_number(database, turn->was_preempted);
-    add_number(database, turn->task->machine);
-    add_number(database, turn->task->index);
+    struct tw_row *row = open_row(database, SCHED);
+    tw_row_add_number(row, turn->begin_ns);
+    tw_row_add_number(row, turn->duration_ns);
+    tw_row_add_number(row, turn->cpu);
+    tw_row_add_signed(row, turn->task->tid);
+    tw_row_add_name(row, turn->name);
+    tw_row_add_number(row, turn->was_preempted);
+    tw_row_add_number(row, turn->task->machine);
+    tw_row_add_number(row, turn->task->index);
     return close_row(database);
 }
 
 static int insert_task(struct tw_format *format, const struct tw_cpu_task *task,
                        const struct tw_trace_thread *thread) {
     struct database *database = database_of(format);
-    open_row(database, TASK);
-    add_number(database, task->index);
-    add_id(database, ID_OF(thread));
+    struct tw_row *row = open_row(database, TASK);
+    tw_row_add_number(row, task->index);
+    tw_row_add_id(row, ID_OF(thread));
     return close_row(database);
 }
 
 static int insert_sample(struct tw_format *format, const struct tw_trace_sample *sample,
                          uint64_t frame_id) {
     struct database *database = database_of(format);
-    open_row(database, SAMPLE);
-    add_number(database, sample->time_ns);
-    add_id(database, ID_OF(sample->thread));
-    add_id(database, frame_id);
-    add_name(database, sample->trigger->name);
-    add_number(database, sample->weight);
-    add_text(database, tw_span_of_text(tw_trigger_unit(sample->trigger)));
-    add_number(database, sample->is_incomplete);
+    struct tw_row *row = open_row(database, SAMPLE);
+    tw_row_add_number(row, sample->time_ns);
+    tw_row_add_id(row, ID_OF(sample->thread));
+    tw_row_add_id(row, frame_id);
+    tw_row_add_name(row, sample->trigger->name);
+    tw_row_add_number(row, sample->weight);
+    tw_row_add_text(row, tw_span_of_text(tw_trigger_unit(sample->trigger)));
+    tw_row_add_number(row, sample->is_incomplete);
     return close_row(database);
 }
 
 static int insert_flow(struct tw_format *format, const struct tw_flow_end *from,
                        const struct tw_flow_end *to) {
     struct database *database = database_of(format);
-    open_row(database, FLOW);
-    add_id(database, from->slice_id);
-    add_id(database, to->slice_id);
+    struct tw_row *row = open_row(database, FLOW);
+    tw_row_add_id(row, from->slice_id);
+    tw_row_add_id(row, to->slice_id);
     return close_row(database);
 }
 
 static int insert_model(struct tw_format *format, const struct tw_trace_model *model) {
     struct database *database = database_of(format);
     TW_ID_MAP_FOREACH(const struct tw_trace_machine, machine, &model->machines) {
-        open_row(database, MACHINE);
-        add_number(database, machine->id);
-        add_name(database, machine->name);
+        struct tw_row *row = open_row(database, MACHINE);
+        tw_row_add_number(row, machine->id);
+        tw_row_add_name(row, machine->name);
         close_row(database);
     }
     TW_ID_MAP_FOREACH(const struct tw_trace_process, process, &model->processes) {
-        open_row(database, PROCESS);
-        add_id(database, ID_OF(process));
-        add_signed(database, process->pid);
-        add_name(database, process->name);
-        add_number(database, process->machine);
+        struct tw_row *row = open_row(database, PROCESS);
+        tw_row_add_id(row, ID_OF(process));
+        tw_row_add_signed(row, process->pid);
+        tw_row_add_name(row, process->name);
+        tw_row_add_number(row, process->machine);
         close_row(database);
     }
     TW_ID_MAP_FOREACH(const struct tw_trace_thread, thread, &model->threads) {
-        open_row(database, THREAD);
-        add_id(database, ID_OF(thread));
-        add_signed(database, thread->tid);
-        add_name(database, tw_thread_known_name(thread));
-        add_id(database, ID_OF(thread->process));
+        struct tw_row *row = open_row(database, THREAD);
+        tw_row_add_id(row, ID_OF(thread));
+        tw_row_add_signed(row, thread->tid);
+        tw_row_add_name(row, tw_thread_known_name(thread));
+        tw_row_add_id(row, ID_OF(thread->process));
         close_row(database);
     }
     TW_ID_MAP_FOREACH(const struct tw_trace_track, track, &model->tracks) {
-        open_row(database, TRACK);
-        add_id(database, ID_OF(track));
-        add_name(database, track->name);
-        add_id(database, ID_OF(track->parent));
-        add_id(database, ID_OF(track->process));
-        add_id(database, ID_OF(track->thread));
+        struct tw_row *row = open_row(database, TRACK);
+        tw_row_add_id(row, ID_OF(track));
+        tw_row_add_name(row, track->name);
+        tw_row_add_id(row, ID_OF(track->parent));
+        tw_row_add_id(row, ID_OF(track->process));
+        tw_row_add_id(row, ID_OF(track->thread));
         close_row(database);
     }
     return check(database);
@@ -318,11 +256,11 @@ static int insert_model(struct tw_format *format, const struct tw_trace_model *m
 static int insert_frame(struct tw_format *format, const struct tw_frame_record *record) {
     struct database *database = database_of(format);
     const struct tw_trace_name *name = record->function->name;
-    open_row(database, FRAME);
-    add_id(database, record->id);
-    add_id(database, record->caller_id);
-    add_name(database, tw_name_text(name).size > 0 ? name : NULL);
-    add_name(database, record->function->module->path);
+    struct tw_row *row = open_row(database, FRAME);
+    tw_row_add_id(row, record->id);
+    tw_row_add_id(row, record->caller_id);
+    tw_row_add_name(row, tw_name_text(name).size > 0 ? name : NULL);
+    tw_row_add_name(row, record->function->module->path);
     return close_row(database);
 }
 
@@ -330,7 +268,7 @@ static int insert_frame(struct tw_format *format, const struct tw_frame_record *
 
 static int finish(struct tw_format *format) {
     struct database *database = database_of(format);
-    database->code = sqlite3_exec(database->db, last_steps, NULL, NULL, NULL);
+    database->row.code = sqlite3_exec(database->db, last_steps, NULL, NULL, NULL);
     int rc = check(database);
     uint8_t piece[COPY_BYTES];
     ssize_t size = 0;
@@ -345,7 +283,7 @@ static void release(struct tw_format *format) {
         sqlite3_finalize(database->statements[i]);
     sqlite3_close(database->db);
     tw_close_slot(&database->fd);
-    tw_bytes_deinit(&database->utf8);
+    tw_row_deinit(&database->row);
     tw_bytes_deinit(&database->key);
     free(database);
 }

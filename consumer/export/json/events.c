@@ -1,12 +1,9 @@
-/* Chrome's Trace Event format, one event to a line. It is written by hand because a tree for each
- * event would take most of the time, and because jansson's doubles cannot hold nanoseconds. */
-#include <float.h>
+/* Chrome's Trace Event format, one event to a line. */
 #include <inttypes.h>
 #include <math.h>
 
-#include "common/text/text.h"
-#include "consumer/export/details.h"
 #include "consumer/export/format.h"
+#include "consumer/export/json/emit.h"
 
 enum {
     FORMAT_VERSION = 1,
@@ -23,7 +20,6 @@ struct json {
     struct tw_format format;
     FILE *file;
     struct tw_bytes out;
-    struct tw_bytes utf8;
     struct tw_id_map machines; /* other than the host */
     const char *separator;     /* what goes before the next event or frame */
     uint64_t n_flows;
@@ -32,148 +28,6 @@ struct json {
 static struct json *json_of(struct tw_format *format) {
     return TW_CONTAINER_OF(format, struct json, format);
 }
-
-/* ---- Values ---- */
-
-static inline void put(struct json *json, const char *text) {
-    tw_bytes_append(&json->out, text, strlen(text));
-}
-
-static void put_digits(struct json *json, uint64_t number, size_t min_digits) {
-    char digits[20];
-    size_t count = 0;
-    for (; number > 0 || count < min_digits; number /= 10)
-        digits[sizeof digits - ++count] = (char)('0' + number % 10);
-    tw_bytes_append(&json->out, digits + sizeof digits - count, count);
-}
-
-static uint64_t put_sign(struct json *json, int64_t number) {
-    if (number >= 0)
-        return (uint64_t)number;
-    put(json, "-");
-    return -(uint64_t)number;
-}
-
-static void put_integer(struct json *json, int64_t number) {
-    put_digits(json, put_sign(json, number), 1);
-}
-
-static void put_microseconds(struct json *json, uint64_t ns) {
-    ns = put_sign(json, (int64_t)ns);
-    put_digits(json, ns / 1000, 1);
-    put(json, ".");
-    put_digits(json, ns % 1000, 3);
-}
-
-/* So that 0.1 is not written 0.10000000000000001, and every value still reads back exactly. */
-static void put_finite(struct json *json, double value) {
-    char text[32];
-    snprintf(text, sizeof text, "%.*g", DBL_DIG, value);
-    if (strtod(text, NULL) != value)
-        snprintf(text, sizeof text, "%.*g", DBL_DECIMAL_DIG, value);
-    put(json, text);
-}
-
-/* JSON has no number for what is not finite. */
-static void put_real(struct json *json, double value) {
-    if (isnan(value))
-        put(json, "\"NaN\"");
-    else if (isinf(value))
-        put(json, value < 0 ? "\"-Infinity\"" : "\"Infinity\"");
-    else
-        put_finite(json, value);
-}
-
-/* Also escapes what would end a script element, or drive a terminal. */
-static bool is_plain(uint8_t byte) {
-    return byte >= ' ' && byte < 0x7f && byte != '"' && byte != '\\' && byte != '<';
-}
-
-static void put_escaped(struct json *json, struct tw_span raw) {
-    tw_bytes_clear(&json->utf8);
-    tw_text_append_utf8(&json->utf8, raw);
-    json->out.failed |= json->utf8.failed;
-    for (size_t i = 0; i < json->utf8.size && !json->out.failed; i++) {
-        const uint8_t *at = json->utf8.data + i;
-        if (at[0] == 0xc2 && at[1] < 0xa0)
-            tw_bytes_printf(&json->out, "\\u%04x", json->utf8.data[++i]);
-        else if (*at == '"' || *at == '\\')
-            tw_bytes_printf(&json->out, "\\%c", *at);
-        else if (*at < 0x80 && !is_plain(*at))
-            tw_bytes_printf(&json->out, "\\u%04x", *at);
-        else
-            tw_bytes_append(&json->out, at, 1);
-    }
-}
-
-static void put_characters(struct json *json, struct tw_span raw) {
-    for (size_t i = 0; i < raw.size; i++) {
-        if (!is_plain(raw.data[i])) {
-            put_escaped(json, raw);
-            return;
-        }
-    }
-    tw_bytes_append(&json->out, raw.data, raw.size);
-}
-
-static void put_string(struct json *json, struct tw_span raw) {
-    put(json, "\"");
-    put_characters(json, raw);
-    put(json, "\"");
-}
-
-static void put_arguments(struct json *json, struct tw_span encoded, bool has_keys,
-                          const char **separator);
-
-/* NOLINTBEGIN(misc-no-recursion): bounded by TW_MAX_ARGUMENT_DEPTH */
-static void put_value(struct json *json, const struct tw_argument *argument) {
-    const bool is_object = argument->kind == TW_ARGUMENT_OBJECT;
-    switch (argument->kind) {
-    case TW_ARGUMENT_NULL:
-        put(json, "null");
-        break;
-    case TW_ARGUMENT_BOOL:
-        put(json, argument->bits ? "true" : "false");
-        break;
-    case TW_ARGUMENT_INT:
-        put_integer(json, (int64_t)argument->bits);
-        break;
-    case TW_ARGUMENT_UINT:
-        put_digits(json, argument->bits, 1);
-        break;
-    case TW_ARGUMENT_POINTER:
-        tw_bytes_printf(&json->out, "\"0x%" PRIx64 "\"", argument->bits);
-        break;
-    case TW_ARGUMENT_REAL:
-        put_real(json, argument->real);
-        break;
-    case TW_ARGUMENT_TEXT:
-        put_string(json, argument->content);
-        break;
-    case TW_ARGUMENT_OBJECT:
-    case TW_ARGUMENT_ARRAY:
-        put(json, is_object ? "{" : "[");
-        put_arguments(json, argument->content, is_object, &(const char *){""});
-        put(json, is_object ? "}" : "]");
-        break;
-    }
-}
-
-static void put_arguments(struct json *json, struct tw_span encoded, bool has_keys,
-                          const char **separator) {
-    struct tw_wire_reader reader = tw_wire_reader_of(encoded);
-    for (struct tw_argument argument; tw_argument_next(&reader, &argument); *separator = ",") {
-        put(json, *separator);
-        if (has_keys) {
-            put_string(json, argument.name);
-            put(json, ":");
-        }
-        put_value(json, &argument);
-    }
-}
-/* NOLINTEND(misc-no-recursion) */
-
-/* ---- Events ---- */
 
 /* The format knows of no machines, so each gets a range of pids. */
 static int64_t pid_of(struct json *json, const struct tw_trace_process *process) {
@@ -188,7 +42,7 @@ static int64_t pid_of(struct json *json, const struct tw_trace_process *process)
 }
 
 static void open_item(struct json *json) {
-    put(json, json->separator);
+    tw_emit(&json->out, json->separator);
     json->separator = ",\n";
 }
 
@@ -197,17 +51,17 @@ static void open_event(struct json *json, const char *phase, struct tw_span name
                        const struct tw_trace_process *process,
                        const struct tw_trace_thread *thread) {
     open_item(json);
-    put(json, "{\"ph\":\"");
-    put(json, phase);
-    put(json, "\",\"name\":");
-    put_string(json, name);
-    put(json, ",\"ts\":");
-    put_microseconds(json, time_ns);
+    tw_emit(&json->out, "{\"ph\":\"");
+    tw_emit(&json->out, phase);
+    tw_emit(&json->out, "\",\"name\":");
+    tw_emit_string(&json->out, name);
+    tw_emit(&json->out, ",\"ts\":");
+    tw_emit_microseconds(&json->out, time_ns);
     const int64_t pid = pid_of(json, process);
-    put(json, ",\"pid\":");
-    put_integer(json, pid);
-    put(json, ",\"tid\":");
-    put_integer(json, thread ? pid - process->pid + thread->tid : pid);
+    tw_emit(&json->out, ",\"pid\":");
+    tw_emit_integer(&json->out, pid);
+    tw_emit(&json->out, ",\"tid\":");
+    tw_emit_integer(&json->out, thread ? pid - process->pid + thread->tid : pid);
 }
 
 static int flush(struct json *json) {
@@ -219,7 +73,7 @@ static int flush(struct json *json) {
 }
 
 static int close_item(struct json *json) {
-    put(json, "}");
+    tw_emit(&json->out, "}");
     return json->out.size < FLUSH_BYTES && !json->out.failed ? 0 : flush(json);
 }
 
@@ -232,16 +86,16 @@ static void open_slice_event(struct json *json, const char *phase,
     const struct tw_trace_slice *slice = record->slice;
     const struct tw_trace_track *track = slice->track;
     open_event(json, phase, tw_name_text(slice->name), time_ns, slice->process, track->thread);
-    put(json, ",\"cat\":");
-    put_string(json, tw_name_text(slice->category));
+    tw_emit(&json->out, ",\"cat\":");
+    tw_emit_string(&json->out, tw_name_text(slice->category));
     if (is_on_thread(track))
         return;
-    put(json, ",\"id2\":{\"local\":\"");
-    put_digits(json, track->index + 1, 1);
+    tw_emit(&json->out, ",\"id2\":{\"local\":\"");
+    tw_emit_digits(&json->out, track->index + 1, 1);
     /* Its parent is written after it, so under one id a viewer would nest them the wrong way. */
     if (record->begins_with_parent)
         tw_bytes_printf(&json->out, ".%zu", slice->depth);
-    put(json, "\"}");
+    tw_emit(&json->out, "\"}");
 }
 
 static int put_slice(struct tw_format *format, const struct tw_slice_record *record) {
@@ -254,18 +108,18 @@ static int put_slice(struct tw_format *format, const struct tw_slice_record *rec
     const char *phase = phases[slice->kind][is_on_thread(slice->track)];
     open_slice_event(json, phase, record, slice->begin_ns);
     if (*phase == 'X') {
-        put(json, ",\"dur\":");
-        put_microseconds(json, slice->duration_ns);
+        tw_emit(&json->out, ",\"dur\":");
+        tw_emit_microseconds(&json->out, slice->duration_ns);
     } else if (*phase == 'i') {
-        put(json, ",\"s\":\"t\"");
+        tw_emit(&json->out, ",\"s\":\"t\"");
     }
     const char *separator = ",\"args\":{";
     for (size_t i = 0; i < TW_COUNT(record->details); i++)
-        put_arguments(json, record->details[i], true, &separator);
+        tw_emit_arguments(&json->out, record->details[i], true, &separator);
     if (strcmp(separator, ",") == 0)
-        put(json, "}");
+        tw_emit(&json->out, "}");
     if (*phase == 'b' && slice->kind != TW_SLICE_UNFINISHED) {
-        put(json, "}");
+        tw_emit(&json->out, "}");
         open_slice_event(json, "e", record, slice->begin_ns + slice->duration_ns);
     }
     return close_item(json);
@@ -280,9 +134,9 @@ static int put_counter(struct tw_format *format, const struct tw_counter_record 
                track->thread);
     if (track->thread) /* counters are a process's, so this keeps those of its threads apart */
         tw_bytes_printf(&json->out, ",\"id\":\"%" PRId32 "\"", track->thread->tid);
-    put(json, ",\"args\":{\"value\":");
-    put_real(json, record->value);
-    put(json, "}");
+    tw_emit(&json->out, ",\"args\":{\"value\":");
+    tw_emit_real(&json->out, record->value);
+    tw_emit(&json->out, "}");
     return close_item(json);
 }
 
@@ -300,8 +154,8 @@ static int put_sample(struct tw_format *format, const struct tw_trace_sample *sa
 static int put_flow_end(struct json *json, const char *phase, const struct tw_flow_end *end) {
     const struct tw_trace_thread *thread = end->track->thread;
     open_event(json, phase, tw_span_of_text("flow"), end->time_ns, thread->process, thread);
-    put(json, ",\"cat\":\"flow\",\"bp\":\"e\",\"id\":");
-    put_digits(json, json->n_flows, 1);
+    tw_emit(&json->out, ",\"cat\":\"flow\",\"bp\":\"e\",\"id\":");
+    tw_emit_digits(&json->out, json->n_flows, 1);
     return close_item(json);
 }
 
@@ -323,13 +177,13 @@ static int put_name(struct json *json, const struct tw_trace_process *process,
         return 0;
     open_event(json, "M", tw_span_of_text(thread ? "thread_name" : "process_name"), 0, process,
                thread);
-    put(json, ",\"args\":{\"name\":\"");
+    tw_emit(&json->out, ",\"args\":{\"name\":\"");
     if (machine.size > 0) {
-        put_characters(json, machine);
-        put(json, ": ");
+        tw_emit_characters(&json->out, machine);
+        tw_emit(&json->out, ": ");
     }
-    put_characters(json, name->text);
-    put(json, "\"}");
+    tw_emit_characters(&json->out, name->text);
+    tw_emit(&json->out, "\"}");
     return close_item(json);
 }
 
@@ -345,7 +199,7 @@ static int put_model(struct tw_format *format, const struct tw_trace_model *mode
     TW_ID_MAP_FOREACH(const struct tw_trace_thread, thread, &model->threads)
         if (rc == 0)
             rc = put_name(json, thread->process, thread, (struct tw_span){0});
-    put(json, "\n],\"stackFrames\":{");
+    tw_emit(&json->out, "\n],\"stackFrames\":{");
     json->separator = "\n";
     return rc;
 }
@@ -356,9 +210,9 @@ static int put_frame(struct tw_format *format, const struct tw_frame_record *rec
     const struct tw_span module = tw_name_text(record->function->module->path);
     open_item(json);
     tw_bytes_printf(&json->out, "\"%" PRIu64 "\":{\"name\":", record->id);
-    put_string(json, name.size > 0 ? name : module);
-    put(json, ",\"category\":");
-    put_string(json, module);
+    tw_emit_string(&json->out, name.size > 0 ? name : module);
+    tw_emit(&json->out, ",\"category\":");
+    tw_emit_string(&json->out, module);
     if (record->caller_id)
         tw_bytes_printf(&json->out, ",\"parent\":\"%" PRIu64 "\"", record->caller_id);
     return close_item(json);
@@ -375,7 +229,6 @@ static int finish(struct tw_format *format) {
 static void release(struct tw_format *format) {
     struct json *json = json_of(format);
     tw_bytes_deinit(&json->out);
-    tw_bytes_deinit(&json->utf8);
     tw_id_map_deinit(&json->machines);
     free(json);
 }
@@ -396,6 +249,6 @@ struct tw_format *tw_json_format_new(FILE *out) {
     if (!json)
         return NULL;
     *json = (struct json){.format = {.methods = &methods}, .file = out, .separator = "\n"};
-    put(json, "{\"traceEvents\":[");
+    tw_emit(&json->out, "{\"traceEvents\":[");
     return &json->format;
 }
