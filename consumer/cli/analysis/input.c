@@ -12,9 +12,9 @@ struct tw_input tw_input_open(const char *path) {
                                                   : open(path, O_RDONLY | O_CLOEXEC),
                                    .name = is_piped ? "standard input" : path};
     if (input.fd < 0) {
-        const char *why = strerror(errno);
-        tw_fail("cannot open %s: %s; give the path of a trace that you may read",
-                tw_printable(tw_span_of_text(input.name)).text, why);
+        const int code = -errno;
+        tw_fail("cannot open %s: %s; %s", tw_printable(tw_span_of_text(input.name)).text,
+                strerror(-code), tw_remedy(code, "give the path of a trace that you may read"));
     }
     return input;
 }

@@ -153,7 +153,7 @@ static int insert_slice(struct tw_format *format, const struct tw_slice_record *
     tw_row_add_signed(row, is_finished ? (int64_t)slice->duration_ns : -1);
     tw_row_add_name(row, slice->name);
     tw_row_add_name(row, slice->category);
-    tw_row_add_id(row, ID_OF(slice->track));
+    tw_row_add_id(row, slice->track->index + 1);
     tw_row_add_number(row, slice->depth);
     tw_row_add_id(row, slice->parent_tag);
     tw_row_add_number(row, slice->self_ns);
@@ -295,9 +295,9 @@ static int open_nameless(struct database *database, const char *folder, struct t
     struct tw_path path = tw_path_of("%s%s/.tracewire-XXXXXX", *folder == '/' ? "" : "./", folder);
     database->fd = mkostemp(path.text, O_CLOEXEC);
     if (database->fd < 0)
-        return tw_error_set(error, -errno,
-                            "cannot make a file in %s: %s; choose another path with -o",
-                            database->folder.text, strerror(errno));
+        return tw_error_set(error, -errno, "cannot make a file in %s: %s; %s",
+                            database->folder.text, strerror(errno),
+                            tw_remedy(-errno, "choose another path with -o"));
     int code = tw_database_open(&database->db, path.text, schema);
     unlink(path.text);
     for (size_t i = 0; i < N_TABLES && code == SQLITE_OK; i++)

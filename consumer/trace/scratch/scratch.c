@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 
+#include "common/system/folders.h"
 #include "common/system/path.h"
 #include "common/system/write.h"
 #include "common/text/text.h"
@@ -14,8 +15,8 @@ enum {
 };
 
 const char *tw_scratch_folder(void) {
-    const char *chosen = getenv("TMPDIR");
-    return chosen && chosen[0] ? chosen : P_tmpdir;
+    const char *chosen = tw_nonempty_variable("TMPDIR");
+    return chosen ? chosen : P_tmpdir;
 }
 
 int tw_scratch_open(struct tw_error *error) {
@@ -23,8 +24,9 @@ int tw_scratch_open(struct tw_error *error) {
     struct tw_path path = tw_path_of("%s/tracewire-XXXXXX", folder);
     const int fd = mkostemp(path.text, O_CLOEXEC);
     if (fd < 0)
-        return tw_error_set(error, -errno, "cannot make a file in %s: %s; set TMPDIR to another",
-                            tw_printable(tw_span_of_text(folder)).text, strerror(errno));
+        return tw_error_set(error, -errno, "cannot make a file in %s: %s; %s",
+                            tw_printable(tw_span_of_text(folder)).text, strerror(errno),
+                            tw_remedy(-errno, "set TMPDIR to another"));
     unlink(path.text);
     return fd;
 }
@@ -68,7 +70,7 @@ int tw_scratch_copy(int fd, const char *name, struct tw_error *error) {
         rc = -errno;
     if (rc == 0)
         return tw_take_fd(&copy);
-    return tw_error_set(error, rc,
-                        "cannot copy %s to a temporary file: %s; set TMPDIR to a folder with room",
-                        tw_printable(tw_span_of_text(name)).text, strerror(-rc));
+    return tw_error_set(error, rc, "cannot copy %s to a temporary file: %s; %s",
+                        tw_printable(tw_span_of_text(name)).text, strerror(-rc),
+                        tw_remedy(rc, "set TMPDIR to a folder with room"));
 }
