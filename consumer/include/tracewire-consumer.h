@@ -314,6 +314,13 @@ int tw_consumer_store_snapshot(struct tw_consumer *consumer,
                                const struct tw_consumer_target *target, tw_consumer_callback *done,
                                void *user);
 
+/* The same for a trigger that came elsewhere, at this CLOCK_BOOTTIME of the daemon's machine: the
+ * copy reaches back from then by the config's flight_recorder.before_ms. 0 keeps all. */
+int tw_consumer_store_snapshot_around(struct tw_consumer *consumer,
+                                      const struct tw_consumer_target *target,
+                                      uint64_t trigger_boot_time_ns, tw_consumer_callback *done,
+                                      void *user);
+
 /* Ends the session and stores its trace. If that cannot be stored, fails with -EREMOTEIO, and the
  * ended session becomes this consumer's to read; it stays with the daemon unless it is freed. So
  * this fails with -EBUSY if the consumer has a session. */

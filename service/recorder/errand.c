@@ -115,13 +115,16 @@ int tw_errand_start(struct tw_errand *errand, struct tw_span name, struct tw_spa
     return 0;
 }
 
-int tw_errand_snapshot(struct tw_errand *errand, struct tw_session *session,
+int tw_errand_snapshot(struct tw_errand *errand, struct tw_session *session, uint64_t trigger_ns,
                        struct tw_error *error) {
     if (session->state != TW_SESSION_STARTED)
         return tw_error_set(error, -EINVAL,
                             "the session is not recording, so there is nothing to take a snapshot "
                             "of; 'tracewire status' shows its state");
-    return tw_snapshot_begin(session, &(struct tw_snapshot_request){0}, &errand->stand_in, error);
+    const struct tw_snapshot_request request = {
+        .trigger_ns = trigger_ns,
+        .before_ms = trigger_ns ? session->plan.config.tracewire.flight_recorder.before_ms : 0};
+    return tw_snapshot_begin(session, &request, &errand->stand_in, error);
 }
 
 /* A detached session has nobody to read it, and so is stored like an owned one. */

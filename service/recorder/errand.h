@@ -27,7 +27,8 @@ void tw_errand_init(struct tw_errand *errand, struct tw_client *caller, tw_erran
 int tw_errand_start(struct tw_errand *errand, struct tw_span name, struct tw_span config,
                     struct tw_error *error);
 
-int tw_errand_snapshot(struct tw_errand *errand, struct tw_session *session,
+/* `trigger_ns` is as in a SessionRequest. */
+int tw_errand_snapshot(struct tw_errand *errand, struct tw_session *session, uint64_t trigger_ns,
                        struct tw_error *error);
 
 int tw_errand_stop(struct tw_errand *errand, struct tw_session *session, struct tw_error *error);

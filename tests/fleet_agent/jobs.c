@@ -333,6 +333,37 @@ TW_TEST(a_trigger_is_raised_by_an_agent_that_was_down_for_it) {
     finish(host);
 }
 
+/* Its agent is away at the trigger, so counting back from the snapshot would lose the late events.
+ */
+TW_TEST(an_incident_reaches_back_from_its_trigger_on_every_host) {
+    enum {
+        PAST_THE_MARGIN_MS = 1200
+    };
+    start_fleet();
+    struct tw_host *first = join("first", ""), *other = join("other", "");
+    tw_run_ok("tracewire fleet start job --nats %s -b 1mb --snapshot-on slow --before 1ms --spread",
+              nats->urls);
+    stop_agent(other);
+    emit(other, "early=20");
+    TW_WAIT_UNTIL(!strstr(tw_run_ok("%s tracewire status", other->env), "recorder_actor"));
+    const uint64_t emitted_ms = tw_monotonic_ms();
+    TW_WAIT_UNTIL(tw_monotonic_ms() > emitted_ms + PAST_THE_MARGIN_MS);
+
+    tw_run_ok("%s tracewire trigger slow", first->env);
+    TW_WAIT_UNTIL(tw_has_printed(first->agent, "delivered"));
+    emit(other, "late=7");
+    start_agent(other, "");
+    tw_run_ok("tracewire fleet pull job --nats %s --per-host -o spread", nats->urls);
+    const struct tw_reported spread = tw_run_report("spread/other.pftrace");
+    ck_assert_uint_eq(tw_reported_count(spread, "early"), 0);
+    ck_assert_uint_eq(tw_reported_count(spread, "late"), 7);
+
+    tw_run_ok("tracewire fleet trigger job --nats %s --per-host -o asked", nats->urls);
+    ck_assert_uint_eq(tw_reported_count(tw_run_report("asked/other.pftrace"), "early"), 20);
+    stop_agent(other);
+    finish(first);
+}
+
 TW_TEST(two_agents_with_one_name_are_told) {
     start_fleet();
     struct tw_host *host = join("a", "--announce-every 20ms");

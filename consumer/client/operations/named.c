@@ -10,8 +10,9 @@
 
 /* ---- Any session, by name or id ---- */
 
+/* Adds the target to `arguments`. */
 static void copy_target(struct tw_operation *request, const struct tw_consumer_target *given,
-                        uint32_t timeout_ms) {
+                        tracewire_SessionRequest arguments) {
     struct tw_consumer_target target;
     const int rc = tw_options_import(&target, sizeof target, given);
     if (rc < 0 || !target.name == !target.id) {
@@ -19,9 +20,9 @@ static void copy_target(struct tw_operation *request, const struct tw_consumer_t
                      "bad target; set `size`, and one of `name` and `id`");
         return;
     }
-    tracewire_SessionRequest arguments = {.name = tw_span_of_text(target.name)};
+    arguments.name = tw_span_of_text(target.name);
     TW_SET(arguments, id, target.id);
-    TW_SET(arguments, timeout_ms, timeout_ms);
+
     tw_operation_copy_arguments(request, TW_MESSAGE(tracewire_SessionRequest, &arguments));
 }
 
@@ -52,7 +53,8 @@ int tw_consumer_flush_session(struct tw_consumer *consumer, const struct tw_cons
                               uint32_t timeout_ms, tw_consumer_callback *done, void *user) {
     struct tw_operation request = {
         .begin = begin_flush_session, .done = done, .user = user, .holds_queue = true};
-    copy_target(&request, target, timeout_ms);
+    copy_target(&request, target,
+                (tracewire_SessionRequest){.has_timeout_ms = true, .timeout_ms = timeout_ms});
     return tw_operation_submit(consumer, &request);
 }
 
@@ -66,7 +68,7 @@ int tw_consumer_get_session_stats(struct tw_consumer *consumer,
                                   const struct tw_consumer_target *target,
                                   tw_consumer_callback *done, void *user) {
     struct tw_operation request = {.begin = begin_get_session_stats, .done = done, .user = user};
-    copy_target(&request, target, 0);
+    copy_target(&request, target, (tracewire_SessionRequest){0});
     return tw_operation_submit(consumer, &request);
 }
 
@@ -120,13 +122,22 @@ static void begin_store_snapshot(struct tw_operation *operation) {
                              TW_MESSAGE(tracewire_SessionRequest, &scratch), on_owned_answered);
 }
 
+int tw_consumer_store_snapshot_around(struct tw_consumer *consumer,
+                                      const struct tw_consumer_target *target,
+                                      uint64_t trigger_boot_time_ns, tw_consumer_callback *done,
+                                      void *user) {
+    struct tw_operation request = {
+        .begin = begin_store_snapshot, .done = done, .user = user, .holds_queue = true};
+    copy_target(
+        &request, target,
+        (tracewire_SessionRequest){.has_trigger_ns = true, .trigger_ns = trigger_boot_time_ns});
+    return tw_operation_submit(consumer, &request);
+}
+
 int tw_consumer_store_snapshot(struct tw_consumer *consumer,
                                const struct tw_consumer_target *target, tw_consumer_callback *done,
                                void *user) {
-    struct tw_operation request = {
-        .begin = begin_store_snapshot, .done = done, .user = user, .holds_queue = true};
-    copy_target(&request, target, 0);
-    return tw_operation_submit(consumer, &request);
+    return tw_consumer_store_snapshot_around(consumer, target, 0, done, user);
 }
 
 static void on_owned_stopped(void *context, enum tw_reply_kind kind, struct tw_span reply) {
@@ -154,6 +165,6 @@ int tw_consumer_stop_session(struct tw_consumer *consumer, const struct tw_consu
                                    .user = user,
                                    .needs_no_session = true,
                                    .holds_queue = true};
-    copy_target(&request, target, 0);
+    copy_target(&request, target, (tracewire_SessionRequest){0});
     return tw_operation_submit(consumer, &request);
 }

@@ -35,6 +35,12 @@ static int check(struct tw_daemon *daemon, int rc, struct tw_error *error) {
                         tw_consumer_last_result(daemon->consumer)->message);
 }
 
+/* From the catalog's wall clock. 0 for any time before this boot. */
+static uint64_t since_boot_ns(int64_t wall_ns) {
+    const int64_t boot_ns = (int64_t)(tw_clock_ns(CLOCK_REALTIME) - tw_clock_ns(CLOCK_BOOTTIME));
+    return wall_ns > boot_ns ? (uint64_t)wall_ns - (uint64_t)boot_ns : 0;
+}
+
 static bool is_live(const tracewire_CatalogSession *entry) {
     return entry->is_resumable || tw_span_is(entry->state, "configured") ||
            tw_span_is(entry->state, "recording") || tw_span_is(entry->state, "stopping");
@@ -55,10 +61,10 @@ int tw_daemon_find(struct tw_daemon *daemon, const char *name, struct tw_daemon_
         tw_wire_find(answer_of(daemon), tracewire_ListSessionsResponse_sessions_tag).bytes;
     if (!tw_message_decode(TW_MESSAGE(tracewire_CatalogSession, &entry), encoded))
         return tw_error_set(error, -EPROTO, "the daemon's list of sessions is malformed");
-    const int64_t boot_ns = (int64_t)(tw_clock_ns(CLOCK_REALTIME) - tw_clock_ns(CLOCK_BOOTTIME));
+
     *session = (struct tw_daemon_session){.id = entry.id,
                                           .is_live = is_live(&entry),
-                                          .is_of_this_boot = entry.created_ns >= boot_ns,
+                                          .is_of_this_boot = since_boot_ns(entry.created_ns) > 0,
                                           .n_traces = entry.traces,
                                           .n_traces_ever = entry.traces + entry.removed_traces,
                                           .trace_bytes = entry.trace_bytes,
@@ -91,6 +97,7 @@ int tw_daemon_next_triggered(struct tw_daemon *daemon, int64_t session_id, int64
             continue;
         trace->id = entry.id;
         trace->bytes = entry.bytes;
+        trace->stored_boot_ns = since_boot_ns(entry.created_ns);
         snprintf(trace->trigger, sizeof trace->trigger, "%.*s", TW_SPAN_FORMAT(entry.trigger));
     }
     return 0;
@@ -117,13 +124,15 @@ int tw_daemon_stop(struct tw_daemon *daemon, const char *name, struct tw_error *
     return rc == -ENOENT ? 0 : rc;
 }
 
-int tw_daemon_snapshot(struct tw_daemon *daemon, const char *name, struct tw_daemon_trace *trace,
-                       struct tw_error *error) {
+int tw_daemon_snapshot(struct tw_daemon *daemon, const char *name, uint64_t trigger_boot_ns,
+                       struct tw_daemon_trace *trace, struct tw_error *error) {
     const struct tw_consumer_target target = {.size = sizeof target, .name = name};
     int rc = ensure_connection(daemon, error);
     if (rc == 0)
-        rc =
-            check(daemon, tw_consumer_store_snapshot(daemon->consumer, &target, NULL, NULL), error);
+        rc = check(daemon,
+                   tw_consumer_store_snapshot_around(daemon->consumer, &target, trigger_boot_ns,
+                                                     NULL, NULL),
+                   error);
     if (rc < 0)
         return rc;
     tracewire_OwnedSessionResponse response = {0};

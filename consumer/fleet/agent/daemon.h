@@ -33,6 +33,7 @@ struct tw_daemon_trace {
     int64_t session_id;
     int64_t id; /* 0 for none */
     uint64_t bytes;
+    uint64_t stored_boot_ns; /* by the wall clock; 0 if that was before this boot */
     char trigger[128];
 };
 
@@ -46,8 +47,9 @@ int tw_daemon_start(struct tw_daemon *daemon, const char *name, struct tw_span c
 /* Succeeds too if the session is over already. */
 int tw_daemon_stop(struct tw_daemon *daemon, const char *name, struct tw_error *error);
 
-int tw_daemon_snapshot(struct tw_daemon *daemon, const char *name, struct tw_daemon_trace *trace,
-                       struct tw_error *error);
+/* `trigger_boot_ns` is as for tw_consumer_store_snapshot_around(). */
+int tw_daemon_snapshot(struct tw_daemon *daemon, const char *name, uint64_t trigger_boot_ns,
+                       struct tw_daemon_trace *trace, struct tw_error *error);
 
 /* Keeps retention away. An upload pins again, so a failure here only leaves a gap. */
 bool tw_daemon_pin(struct tw_daemon *daemon, int64_t session_id, int64_t trace_id);

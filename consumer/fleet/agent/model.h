@@ -87,6 +87,11 @@ void tw_task_put_off(struct tw_agent *agent, struct tw_task *task, const struct 
 /* Adds a measurement if the servers are there and the host has not been rebooted since. */
 bool tw_task_measure_clock(struct tw_agent *agent, struct tw_task *task);
 
+/* There must be one. */
+static inline const tracewire_FleetTask_Clock *tw_task_latest_clock(const struct tw_task *task) {
+    return &task->saved.clocks[task->saved.clocks_count - 1];
+}
+
 /* By the task's latest measurement, which must be of this boot. Negative if that is to come. */
 int64_t tw_task_ms_since_start(const struct tw_task *task);
 
@@ -94,7 +99,7 @@ void tw_task_advance(struct tw_agent *agent, struct tw_task *task);
 
 void tw_task_report(struct tw_agent *agent, struct tw_task *task);
 
-/* recording.c and standing.c: the steps before SENDING. */
+/* recording.c, standing.c and snapshot.c: the steps before SENDING. */
 
 void tw_recording_advance(struct tw_agent *agent, struct tw_task *task);
 

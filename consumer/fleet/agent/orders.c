@@ -94,6 +94,19 @@ static struct tw_task *find_raised(const struct tw_agent *agent, const struct ar
     return NULL;
 }
 
+/* Of the order, which any host may have written, it keeps only when the trigger came. That cannot
+ * be later than the order itself. */
+static int add_snapshot(struct tw_agent *agent, const struct arrival *arrival,
+                        const char *capture) {
+    tracewire_FleetOrder brief = {0};
+    TW_SET(brief, start_ns, TW_MIN(arrival->order->start_ns, arrival->record->fleet_ns));
+    TW_AUTO_BYTES struct tw_bytes encoded = {0};
+    tw_message_encode(&encoded, TW_MESSAGE(tracewire_FleetOrder, &brief));
+    tracewire_FleetTask saved = task_for(arrival, TW_KIND(SNAPSHOT), capture);
+    saved.order = tw_bytes_span(&encoded);
+    return !encoded.failed && tw_ledger_add(&agent->ledger, &saved) ? 0 : -ENOMEM;
+}
+
 static int on_trigger(struct tw_agent *agent, const struct arrival *arrival) {
     struct tw_task *standing = tw_ledger_find(&agent->ledger, arrival->job.text);
     struct tw_task *raised = find_raised(agent, arrival);
@@ -108,10 +121,9 @@ static int on_trigger(struct tw_agent *agent, const struct arrival *arrival) {
     if (raised) {
         snprintf(raised->saved.capture, sizeof raised->saved.capture, "%s", id.text);
         tw_task_enter(agent, raised, TW_STEP(SENDING));
-    } else if (standing->saved.step == TW_STEP(RUNNING) && !arrival->is_history) {
-        const tracewire_FleetTask saved = task_for(arrival, TW_KIND(SNAPSHOT), id.text);
-        if (!tw_ledger_add(&agent->ledger, &saved))
-            return -ENOMEM;
+    } else if (standing->saved.step == TW_STEP(RUNNING) && !arrival->is_history &&
+               add_snapshot(agent, arrival, id.text) < 0) {
+        return -ENOMEM;
     }
     standing->saved.incident_ns = arrival->record->fleet_ns;
     return 0;

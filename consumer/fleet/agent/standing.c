@@ -1,16 +1,18 @@
-/* A standing recorder, and the snapshots that incidents take of it. The daemon's flight recorder
- * answers local triggers by itself, even while the agent is down or cut off; the agent finds those
- * snapshots in the catalog and raises them with the fleet. */
+/* A standing recorder. The daemon's flight recorder answers local triggers by itself, even while
+ * the agent is down or cut off; the agent finds those snapshots in the catalog, and makes tasks of
+ * them. */
 #include <stdio.h>
 
 #include "common/base/checksum.h"
-#include "common/text/units.h"
+#include "common/wire/reader.h"
 #include "consumer/fleet/agent/model.h"
+#include "consumer/fleet/incident.h"
 #include "consumer/fleet/selector.h"
+#include "proto/tracewire/config.pb.h"
 
 enum {
     TRIGGER_WATCH_MS = 250,
-    NOTABLE_DELAY_MS = 2000,
+    STORING_MS = 1000, /* allowed for flushing and writing a snapshot */
 };
 
 static bool is_selected(const struct tw_agent *agent, const struct tw_task *task) {
@@ -18,6 +20,20 @@ static bool is_selected(const struct tw_agent *agent, const struct tw_task *task
     const tracewire_FleetSelector *selector = &task->order.selector;
     return tw_selector_matches(selector, options->bus.host, options->labels, options->n_labels) &&
            tw_selector_draws(selector, task->saved.job, options->bus.host);
+}
+
+/* The catalog has only the time of storing, so this errs on the early side. 0 if it is unknown, or
+ * if the job's snapshots are of whole rings. */
+static uint64_t trigger_boot_ns(const struct tw_task *standing,
+                                const struct tw_daemon_trace *trace) {
+    const struct tw_span recorder = tw_config_recorder(standing->order.trace_config);
+    if (!tw_wire_find(recorder, tracewire_SessionOptions_FlightRecorder_before_ms_tag).value)
+        return 0;
+    const uint32_t after_ms =
+        (uint32_t)tw_wire_find(recorder, tracewire_SessionOptions_FlightRecorder_after_ms_tag)
+            .value;
+    const uint64_t delay_ns = ((uint64_t)after_ms + STORING_MS) * TW_NS_PER_MS;
+    return trace->stored_boot_ns - TW_MIN(delay_ns, trace->stored_boot_ns);
 }
 
 /* Returns 1 if it found one, and may have more. */
@@ -35,6 +51,7 @@ static int adopt_triggered(struct tw_agent *agent, struct tw_task *standing,
     saved.order = (struct tw_span){0};
     saved.trace_id = trace.id;
     saved.trace_bytes = trace.bytes;
+    saved.trigger_boot_ns = trigger_boot_ns(standing, &trace);
     memcpy(saved.trigger, trace.trigger, sizeof saved.trigger);
     if (strcmp(saved.boot_id, agent->boot_id) == 0)
         saved.clocks_count = 0;
@@ -177,58 +194,4 @@ void tw_standing_advance(struct tw_agent *agent, struct tw_task *task) {
         tw_task_show(task, TW_PHASE(FAILED));
         tw_task_put_off(agent, task, &error);
     }
-}
-
-static void take_snapshot(struct tw_agent *agent, struct tw_task *task) {
-    struct tw_daemon_trace trace;
-    struct tw_error error;
-    const int rc =
-        tw_daemon_snapshot(&agent->daemon, tw_task_session_name(agent, task).text, &trace, &error);
-    if (rc == -EAGAIN) {
-        tw_task_show(task, TW_PHASE(ACCEPTED));
-        tw_task_put_off(agent, task, &error);
-    } else if (rc < 0) {
-        tw_task_end(agent, task, TW_PHASE(FAILED), error.text);
-    } else {
-        tw_daemon_pin(&agent->daemon, trace.session_id, trace.id);
-        task->saved.session_id = trace.session_id;
-        task->saved.trace_id = trace.id;
-        memcpy(task->saved.boot_id, agent->boot_id, sizeof agent->boot_id);
-        const int64_t late_ms =
-            tw_task_measure_clock(agent, task) ? tw_task_ms_since_start(task) : 0;
-        if (late_ms >= NOTABLE_DELAY_MS)
-            tw_task_note(task, "the snapshot was stored %s after the trigger",
-                         tw_format_duration((uint64_t)late_ms * TW_NS_PER_MS).text);
-        tw_task_enter(agent, task, TW_STEP(SENDING));
-    }
-}
-
-static void raise_incident(struct tw_agent *agent, struct tw_task *task) {
-    tracewire_FleetOrder order = {.job = tw_span_of_text(task->saved.job),
-                                  .trigger = tw_span_of_text(task->saved.trigger)};
-    TW_SET(order, kind, tracewire_FleetOrder_Kind_TRIGGER);
-    const struct tw_bus_address address =
-        tw_bus_address_of(TW_TOPIC_INCIDENT, agent->options.bus.host, NULL);
-    struct tw_error error;
-    if (agent->is_online &&
-        tw_agent_bus_worked(agent,
-                            tw_bus_publish(agent->bus, address,
-                                           TW_MESSAGE(tracewire_FleetOrder, &order), NULL, &error),
-                            &error)) {
-        tw_task_enter(agent, task, TW_STEP(RAISED));
-        agent->read_due_ms = 0;
-    } else {
-        tw_task_put_off(agent, task, &agent->outage);
-    }
-}
-
-void tw_snapshot_advance(struct tw_agent *agent, struct tw_task *task) {
-    if (task->saved.outcome != 0)
-        tw_task_end(agent, task, task->saved.outcome, NULL);
-    else if (task->saved.step == TW_STEP(RAISING))
-        raise_incident(agent, task);
-    else if (task->saved.step == TW_STEP(RAISED))
-        task->due_ms = TW_NEVER;
-    else
-        take_snapshot(agent, task);
 }

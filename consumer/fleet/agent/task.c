@@ -97,7 +97,7 @@ bool tw_task_measure_clock(struct tw_agent *agent, struct tw_task *task) {
 }
 
 int64_t tw_task_ms_since_start(const struct tw_task *task) {
-    const tracewire_FleetTask_Clock *clock = &task->saved.clocks[task->saved.clocks_count - 1];
+    const tracewire_FleetTask_Clock *clock = tw_task_latest_clock(task);
     const uint64_t now_ns = clock->fleet_ns + (tw_clock_ns(CLOCK_BOOTTIME) - clock->boot_ns);
     return (int64_t)(now_ns - task->saved.start_ns) / (int64_t)TW_NS_PER_MS;
 }

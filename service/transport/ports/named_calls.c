@@ -65,8 +65,9 @@ static int begin_errand(struct tw_named_calls *calls, const struct tw_call *call
     struct tw_session *session = find_session(calls, call->method, &request, error);
     if (!session)
         return error->code;
-    return call->method == TW_RPC_STOP_SESSION ? tw_errand_stop(&calls->errand, session, error)
-                                               : tw_errand_snapshot(&calls->errand, session, error);
+    return call->method == TW_RPC_STOP_SESSION
+               ? tw_errand_stop(&calls->errand, session, error)
+               : tw_errand_snapshot(&calls->errand, session, request.trigger_ns, error);
 }
 
 bool tw_named_calls_handle(struct tw_named_calls *calls, const struct tw_call *call) {
