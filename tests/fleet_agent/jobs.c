@@ -210,6 +210,51 @@ TW_TEST(a_new_jobs_stream_is_obeyed_and_ends_the_recorders_that_it_lacks) {
     finish(host);
 }
 
+static const char *prune(const char *max_age) {
+    tw_run_ok("tracewire fleet init --nats %s --max-age %s", nats->urls, max_age);
+    return TW_ASSERT_STATUS(tw_run("tracewire fleet prune --nats %s", nats->urls), 0).err;
+}
+
+TW_TEST(pruning_keeps_what_matters_and_ends_the_recorders_whose_stop_it_took) {
+    start_fleet();
+    struct tw_host *host = join("a", "");
+    order(ORDER(START), "old");
+    await_phase(host, "old", PHASE(RECORDING));
+    stop_agent(host);
+    order(ORDER(STOP), "old");
+    order_at("over", 1);
+    const uint64_t first_kept = order(ORDER(START), "kept");
+    order_at("over-too", 1);
+    TW_ASSERT_CONTAINS(prune("1h"), "Dropped 0 of 5");
+    TW_WAIT_UNTIL(strstr(prune("100ms"), "'kept' keeps the rest"));
+    struct tw_bus_stream_state jobs;
+    ck_assert_int_eq(tw_bus_stream_state(bus, TW_STREAM_JOBS, &jobs, NULL), 0);
+    ck_assert_uint_eq(jobs.first_sequence, first_kept);
+    ck_assert_uint_eq(jobs.n_records, 2);
+
+    TW_ASSERT_CONTAINS(prune("1h"), "Dropped 0 of 2");
+    start_agent(host, "");
+    await_phase(host, "old", PHASE(STOPPED));
+    await_phase(host, "kept", PHASE(RECORDING));
+    order(ORDER(STOP), "kept");
+    await_phase(host, "kept", PHASE(STOPPED));
+    finish(host);
+}
+
+TW_TEST(a_prune_that_was_cut_short_is_named_and_mended) {
+    start_fleet();
+    TW_AUTO_JSON json_t *info = NULL;
+    ck_assert_int_eq(tw_bus_ask(bus, "INFO", TW_STREAM_JOBS, NULL, &info, NULL), 0);
+    json_t *config = json_object_get(info, "config");
+    json_object_set_new(config, "max_msg_size", json_integer(1));
+    ck_assert_int_eq(tw_bus_ask(bus, "UPDATE", TW_STREAM_JOBS, json_incref(config), NULL, NULL), 0);
+    const char *start = tw_text("tracewire fleet start job --nats %s", nats->urls);
+    TW_ASSERT_CONTAINS(TW_ASSERT_STATUS(tw_run("%s", start), 1).err, "tracewire fleet prune");
+    TW_ASSERT_CONTAINS(prune("1h"), "Dropped 0 of 0");
+    tw_run_ok("%s", start);
+    tw_bus_free(bus);
+}
+
 TW_TEST(an_agent_waits_for_the_servers_and_keeps_its_job_meanwhile) {
     start_fleet();
     struct tw_host *host = join("a", "");

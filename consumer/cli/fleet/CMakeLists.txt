@@ -11,6 +11,7 @@ target_sources(tracewire PRIVATE
   init.c
   jobs.c
   link.c
+  prune.c
   pull.c
   record.c
   start.c

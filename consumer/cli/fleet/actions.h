@@ -14,6 +14,7 @@ int tw_fleet_command_init(int argc, char **argv);
 
 int tw_fleet_command_jobs(int argc, char **argv);
 
+int tw_fleet_command_prune(int argc, char **argv);
 int tw_fleet_command_pull(int argc, char **argv);
 
 int tw_fleet_command_record(int argc, char **argv);

@@ -14,6 +14,7 @@ static const struct tw_action actions[] = {
     {"pull", tw_fleet_command_pull, "Fetch the traces of a recording or an incident"},
     {"cancel", tw_fleet_command_cancel, "Make the hosts give up a job or an incident"},
     {"forget", tw_fleet_command_forget, "Stop expecting hosts that are gone for good"},
+    {"prune", tw_fleet_command_prune, "Drop the orders of jobs whose traces have expired"},
     {"agent", tw_fleet_command_agent, "Join this host's daemon to a fleet"},
     {"init", tw_fleet_command_init, "Make the fleet's streams, or change their limits"},
     {0},

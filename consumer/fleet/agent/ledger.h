@@ -24,7 +24,7 @@ struct tw_task {
     uint32_t phase;    /* what the fleet should know: a FleetReport.Phase, or 0 for nothing */
     bool is_reported;  /* and it does */
     bool is_forgotten; /* to be removed */
-    bool is_orphan;    /* its order has not been found again in a stream that was made anew */
+    bool is_orphan;    /* its order has not been found again in a stream made anew or pruned */
     uint64_t n_traces_seen;
     uint32_t n_failures;
     char obstacle[1024]; /* what holds it up for now */

@@ -202,6 +202,11 @@ int tw_orders_check_stream(struct tw_agent *agent, struct tw_error *error) {
                 tw_task_enter(agent, task, TW_STEP(RAISING));
         }
         agent->read_due_ms = 0;
+    } else if (state.first_sequence > saved->cursor + 1) {
+        /* Orders were pruned unread. Every job that is known here began before those, so it has
+         * ended. */
+        for (struct tw_task *task = agent->ledger.tasks; task; task = task->next)
+            task->is_orphan = task->saved.kind == TW_KIND(STANDING);
     }
     if (state.last_sequence > saved->cursor)
         agent->read_due_ms = 0;

@@ -8,7 +8,8 @@
  *   -EPROTO        TLS failed                     -ENOTSUP    the server has no JetStream
  *   -ENOENT        the stream does not exist      -ENOSPC     the stream is full
  *   -EMSGSIZE      the record is too large        -ECANCELED  tw_bus_interrupt() was called
- *   -EINVAL        bad options                    -EIO        any other refusal */
+ *   -EINVAL        bad options                    -EIO        any other refusal
+ *   -EBUSY         the stream is being pruned */
 #pragma once
 
 #include "common/base/error.h"

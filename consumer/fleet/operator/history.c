@@ -37,6 +37,7 @@ static bool interpret(struct tw_history *history, struct tw_job *job,
                       const struct tw_bus_record *record) {
     const tracewire_FleetOrder_Kind kind = job->order.kind;
     struct tw_job *known = find_by_id(history, job->order.job);
+    job->sequence = record->sequence;
     job->issued_ns = record->fleet_ns;
     if (!job->order.has_kind)
         return false;
@@ -94,9 +95,10 @@ static int take_order(struct tw_history *history, struct tw_bus_record *record,
 
 int tw_history_read(struct tw_history *history, struct tw_operator *self, struct tw_error *error) {
     TW_AUTO_RECORD struct tw_bus_record record = {0};
-    uint64_t cursor = 0;
+
     int rc;
-    while ((rc = tw_bus_read_stream(self->bus, TW_STREAM_JOBS, &cursor, &record, error)) > 0)
+    while ((rc = tw_bus_read_stream(self->bus, TW_STREAM_JOBS, &history->last_sequence, &record,
+                                    error)) > 0)
         if (take_order(history, &record, error) < 0)
             return error->code;
     return rc;
@@ -129,6 +131,15 @@ int tw_history_find_incident(const struct tw_history *history, const struct tw_j
     tw_error_set(error, -ENOENT, "'%s' has had no incident; 'tracewire fleet trigger %s' makes one",
                  name.text, name.text);
     return -ENOENT;
+}
+
+/* An incident need not be asked, as its standing job came before it and ended after it. */
+const struct tw_job *tw_history_oldest_since(const struct tw_history *history, uint64_t since_ns) {
+    for (const struct tw_job *job = history->jobs; job; job = job->hh.next)
+        if (tw_job_is_standing(job) || TW_MAX(job->issued_ns, job->stopped_ns) > since_ns ||
+            (job->kind == TW_JOB_RECORDING && tw_job_end_ns(job) > since_ns))
+            return job;
+    return NULL;
 }
 
 uint64_t tw_job_end_ns(const struct tw_job *job) {

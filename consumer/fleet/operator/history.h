@@ -13,6 +13,7 @@ enum tw_job_kind {
 struct tw_job {
     struct tw_bus_name id;
     enum tw_job_kind kind;
+    uint64_t sequence; /* of the order that began it */
     uint64_t issued_ns;
     uint64_t stopped_ns; /* 0 unless it was stopped or cancelled */
     bool is_cancelled;
@@ -26,7 +27,8 @@ struct tw_job {
 
 struct tw_history {
     struct tw_job *jobs;
-    uint64_t n_unreadable; /* operators' orders, as from a later version */
+    uint64_t last_sequence; /* that was read */
+    uint64_t n_unreadable;  /* operators' orders, as from a later version */
 };
 
 #define TW_AUTO_HISTORY TW_AUTO(tw_history_deinit)
@@ -42,6 +44,9 @@ int tw_history_find(const struct tw_history *history, const char *text, const st
 /* The latest incident of a standing job. Fails with -ENOENT. */
 int tw_history_find_incident(const struct tw_history *history, const struct tw_job *standing,
                              const struct tw_job **incident, struct tw_error *error);
+
+/* The oldest job that is running or ended after `since_ns`, or NULL. */
+const struct tw_job *tw_history_oldest_since(const struct tw_history *history, uint64_t since_ns);
 
 static inline bool tw_job_is_standing(const struct tw_job *job) {
     return job->kind == TW_JOB_STANDING && !job->stopped_ns;

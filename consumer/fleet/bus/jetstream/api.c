@@ -71,6 +71,11 @@ static int explain(const json_t *refusal, const char *stream, struct tw_error *e
                             "cannot place the stream %s (%s); start more servers, or ask for fewer "
                             "replicas or bytes",
                             stream, why.text);
+    case JSStreamMessageExceedsMaximumErr:
+        return tw_error_set(error, -EBUSY,
+                            "the stream %s is being pruned, or limits the size of records; try "
+                            "again, and if this lasts run `tracewire fleet prune`",
+                            stream);
     case JSStreamStoreFailedErr:
         if (!strstr(why.text, "maximum") && !strstr(why.text, "space"))
             return -EAGAIN;

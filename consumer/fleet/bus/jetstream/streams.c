@@ -142,9 +142,38 @@ int tw_bus_stream_state(struct tw_bus *bus, enum tw_bus_stream stream,
         .first_sequence = tw_bus_json_count(counts, "first_seq"),
         .last_sequence = tw_bus_json_count(counts, "last_seq"),
         .created_ns = tw_bus_parse_time(tw_bus_json_text(info, "created")),
+        .max_age_ns = tw_bus_json_count(json_object_get(info, "config"), "max_age"),
         .n_replicas = (uint32_t)tw_bus_json_count(json_object_get(info, "config"), "num_replicas"),
     };
     snprintf(state->leader, sizeof state->leader, "%s",
              tw_bus_json_text(json_object_get(info, "cluster"), "leader"));
     return 0;
+}
+
+/* -1 is no limit. */
+static int limit_jobs(struct tw_bus *bus, json_t *config, json_int_t max_record_bytes,
+                      json_int_t max_records, struct tw_error *error) {
+    if (json_object_set_new(config, "max_msg_size", json_integer(max_record_bytes)) < 0 ||
+        json_object_set_new(config, "max_msgs", json_integer(max_records)) < 0)
+        return tw_error_no_memory(error);
+    return tw_bus_ask(bus, "UPDATE", TW_STREAM_JOBS, json_incref(config), NULL, error);
+}
+
+/* The stream refuses purges, but lowering its limit on records drops the oldest. It is closed to
+ * new ones first, by a limit on their size, since each would push out one more than was counted. */
+int tw_bus_drop_jobs_before(struct tw_bus *bus, uint64_t sequence, struct tw_error *error) {
+    TW_AUTO_JSON json_t *info = NULL;
+    int rc = tw_bus_ask(bus, "INFO", TW_STREAM_JOBS, NULL, &info, error);
+    if (rc < 0)
+        return rc;
+    json_t *config = json_object_get(info, "config");
+    struct tw_bus_stream_state closed = {0};
+    rc = limit_jobs(bus, config, 1, -1, error);
+    if (rc == 0)
+        rc = tw_bus_stream_state(bus, TW_STREAM_JOBS, &closed, error);
+    const uint64_t n_kept = closed.last_sequence - sequence + 1;
+    if (rc == 0 && sequence > closed.first_sequence && sequence <= closed.last_sequence)
+        rc = limit_jobs(bus, config, 1, (json_int_t)n_kept, error);
+    const int reopened = limit_jobs(bus, config, -1, -1, rc < 0 ? NULL : error);
+    return rc < 0 ? rc : reopened;
 }
