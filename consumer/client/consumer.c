@@ -32,7 +32,8 @@ static void connect_private(struct tw_consumer *consumer, const char *producer_s
     }
     const int fd = tw_embed_connect_consumer(consumer->private_service);
     if (fd < 0)
-        tw_link_fail(&consumer->link, fd, "cannot reach the private service: %s", strerror(-fd));
+        tw_link_fail(&consumer->link, fd, "cannot reach the private service: %s; %s", strerror(-fd),
+                     tw_remedy(fd, "try again"));
     else
         tw_link_adopt(&consumer->link, fd);
 }

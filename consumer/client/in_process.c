@@ -17,7 +17,8 @@ int tw_in_process_join(struct tw_consumer *consumer, struct tw_error *error) {
     const int init_rc = tw_init(NULL);
     const int fd = tw_embed_connect_producer(consumer->private_service);
     if (fd < 0)
-        return tw_error_set(error, fd, "cannot reach the private service: %s", strerror(-fd));
+        return tw_error_set(error, fd, "cannot reach the private service: %s; %s", strerror(-fd),
+                            tw_remedy(fd, "try again"));
     consumer->producer_fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
     const int rc = tw_connect(fd);
     if (rc == -ENOSPC)
@@ -29,8 +30,8 @@ int tw_in_process_join(struct tw_consumer *consumer, struct tw_error *error) {
                             "tw_init failed: %s; check PERFETTO_PRODUCER_SOCK_NAME and the "
                             "process's limits",
                             strerror(-init_rc));
-    return rc < 0
-               ? tw_error_set(error, rc, "cannot connect this process to the private service: %s",
-                              strerror(-rc))
-               : 0;
+    return rc < 0 ? tw_error_set(error, rc,
+                                 "cannot connect this process to the private service: %s; %s",
+                                 strerror(-rc), tw_remedy(rc, "try again"))
+                  : 0;
 }

@@ -105,7 +105,8 @@ void tw_operation_copy_fd(struct tw_operation *request, const int *fd) {
     request->has_fd = true;
     request->fd = fcntl(*fd, F_DUPFD_CLOEXEC, 0);
     if (request->fd < 0)
-        tw_error_set(&request->error, -errno, "cannot duplicate `output_fd`: %s", strerror(errno));
+        tw_error_set(&request->error, -errno, "cannot duplicate `output_fd`: %s; %s",
+                     strerror(errno), tw_remedy(-errno, "give an open descriptor"));
 }
 
 void tw_operation_copy_arguments(struct tw_operation *request, struct tw_message arguments) {

@@ -109,8 +109,9 @@ static int await_own_sources(struct tw_consumer *consumer, struct tw_error *erro
 
 static int fail_to_write(const char *path, struct tw_error *error) {
     const int code = -errno;
-    return tw_error_set(error, code, "cannot write '%s': %s; choose another path",
-                        tw_printable(tw_span_of_text(path)).text, strerror(-code));
+    return tw_error_set(error, code, "cannot write '%s': %s; %s",
+                        tw_printable(tw_span_of_text(path)).text, strerror(-code),
+                        tw_remedy(code, "choose another path"));
 }
 
 /* An earlier trace is emptied only once the service has accepted the config. */
@@ -148,7 +149,7 @@ static int start(const char *path, const char *config_text, struct tw_error *err
     if (rc < 0)
         return tw_error_set(error, rc, "cannot record: %s; %s", strerror(-rc),
                             rc == -EBADF ? "open /dev/null on whichever of 0, 1 and 2 is closed"
-                                         : "raise the process's limits");
+                                         : tw_remedy(rc, "raise the process's limits"));
     if (await_own_sources(consumer, error) < 0 ||
         start_session(consumer, path, tw_bytes_span(&config), error) < 0) {
         tw_consumer_free(consumer);

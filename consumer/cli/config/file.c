@@ -20,8 +20,8 @@ int tw_config_file_load(const char *path, bool is_text, struct tw_bytes *binary,
     TW_AUTO_BYTES struct tw_bytes content = {0};
     int rc = read_file(path, &content);
     if (rc < 0)
-        return tw_error_set(error, rc, "cannot read the config %s: %s; check its path",
-                            tw_shown(name).text, strerror(-rc));
+        return tw_error_set(error, rc, "cannot read the config %s: %s; %s", tw_shown(name).text,
+                            strerror(-rc), tw_remedy(rc, "check its path"));
     TW_AUTO_BYTES struct tw_bytes warnings = {0};
     rc = (is_text ? tw_config_load_text : tw_config_load)(tw_bytes_span(&content), name, binary,
                                                           &warnings, error);

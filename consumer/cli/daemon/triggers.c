@@ -125,7 +125,8 @@ static const char *remedy_for(int code) {
     case EACCES:
         return "ask for access to that socket";
     default:
-        return "check that it is a daemon's producer socket, and see the daemon's log";
+        return tw_remedy(code,
+                         "check that it is a daemon's producer socket, and see the daemon's log");
     }
 }
 

@@ -79,11 +79,12 @@ pid_t tw_held_command_release(struct tw_held_command *held, struct tw_error *err
     int failure;
     send(held->gate_fd, "", 1, MSG_NOSIGNAL);
     if (TEMP_FAILURE_RETRY(read(held->gate_fd, &failure, sizeof failure)) == sizeof failure)
-        return tw_error_set(error, -failure, "cannot run '%s': %s; %s", tw_shown(held->name).text,
-                            strerror(failure),
-                            failure == ENOENT
-                                ? "check its name, and write ./NAME for a program here"
-                                : "it must be an executable, or a script that starts with #!");
+        return tw_error_set(
+            error, -failure, "cannot run '%s': %s; %s", tw_shown(held->name).text,
+            strerror(failure),
+            failure == ENOENT
+                ? "check its name, and write ./NAME for a program here"
+                : tw_remedy(-failure, "it must be an executable, or a script that starts with #!"));
     const pid_t pid = held->pid;
     close(held->gate_fd);
     *held = (struct tw_held_command){0};

@@ -30,6 +30,7 @@ int tw_process_watch(pid_t pid, struct tw_error *error) {
     if (failure == ESRCH)
         return tw_error_set(error, -ESRCH, "there is no process %d; find its id with 'pgrep NAME'",
                             pid);
-    return tw_error_set(error, -failure, "cannot watch process %d: pidfd_open: %s", pid,
-                        strerror(failure));
+    return tw_error_set(error, -failure, "cannot watch process %d: pidfd_open: %s; %s", pid,
+                        strerror(failure),
+                        tw_remedy(-failure, "it takes Linux 5.3, and no seccomp rule against it"));
 }

@@ -37,7 +37,7 @@ static const char *remedy_for(int code) {
     case EPIPE:
         return "the program that was reading it has ended";
     default:
-        return "choose another path with -o";
+        return tw_remedy(code, "choose another path with -o");
     }
 }
 

@@ -79,8 +79,8 @@ static int bring_agent(struct tw_recording *recording, struct tw_error *error) {
     const pid_t pid = recording->watched_pid;
     TW_AUTO_CLOSE int service_fd = tw_agent_connect(recording->private_socket);
     if (service_fd < 0)
-        return tw_error_set(error, service_fd, "cannot make a connection for the agent: %s",
-                            strerror(-service_fd));
+        return tw_error_set(error, service_fd, "cannot make a connection for the agent: %s; %s",
+                            strerror(-service_fd), tw_remedy(service_fd, "try again"));
     int rc = tw_agent_hand_over(pid, service_fd, error);
     if (rc != -ECONNREFUSED)
         return rc;
