@@ -46,10 +46,7 @@ json_t *tw_entry_time_json(bool is_reached, int64_t ns) {
 
 json_t *tw_entry_json(const tracewire_CatalogSession *session) {
     const bool is_remote = session->owner_name.size > 0;
-    const struct {
-        const char *key;
-        json_t *value;
-    } members[] = {
+    const struct tw_json_member members[] = {
         {"id", json_integer(session->id)},
         {"name", tw_json_text(session->name)},
         {"state", tw_json_text(session->state)},
@@ -71,9 +68,5 @@ json_t *tw_entry_json(const tracewire_CatalogSession *session) {
         {"trace_bytes", tw_json_count(session->trace_bytes)},
         {"error", tw_json_text_or_null(session->error)},
     };
-    json_auto_t *object = json_object();
-    bool is_whole = true;
-    for (size_t i = 0; i < TW_COUNT(members); i++)
-        is_whole &= json_object_set_new(object, members[i].key, members[i].value) == 0;
-    return is_whole ? json_incref(object) : NULL;
+    return TW_JSON_OBJECT(members);
 }

@@ -1,5 +1,7 @@
 #include "consumer/cli/fleet/link.h"
 
+#include "common/system/folders.h"
+
 static const char **option_for(struct tw_bus_options *options, int key) {
     switch (key) {
     case TW_FLAG_NATS:
@@ -35,8 +37,7 @@ bool tw_fleet_link_apply(struct tw_bus_options *options, int key,
 }
 
 static const char *given_or(const char *given, const char *variable) {
-    const char *value = getenv(variable);
-    return given || !value || !value[0] ? given : value;
+    return given ? given : tw_nonempty_variable(variable);
 }
 
 void tw_fleet_link_check(struct tw_bus_options *options, const struct tw_usage *usage) {

@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <sys/xattr.h>
 
+#include "common/system/folders.h"
 #include "consumer/cli/support/installed.h"
 #include "consumer/cli/support/message.h"
 
@@ -80,9 +81,9 @@ int tw_preload_set_environment(void) {
     struct tw_error error;
     if (tw_agent_find(path, &error) < 0)
         return error.code;
-    const char *others = getenv("LD_PRELOAD");
+    const char *others = tw_nonempty_variable("LD_PRELOAD");
     TW_AUTO_FREE char *all = NULL;
-    if (asprintf(&all, "%s%s%s", others ? others : "", others && others[0] ? ":" : "", path) < 0 ||
+    if (asprintf(&all, "%s%s%s", others ? others : "", others ? ":" : "", path) < 0 ||
         setenv("LD_PRELOAD", all, true) < 0 || setenv("TRACEWIRE_AGENT", "1", true) < 0)
         return -ENOMEM;
     return 0;

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/ioctl.h>
 
+#include "common/system/folders.h"
 #include "common/text/text.h"
 
 #define ERASE_TO_END_OF_LINE "\033[K"
@@ -56,8 +57,8 @@ static bool takes_escapes(int fd) {
 }
 
 bool tw_can_show_color(void) {
-    const char *refusal = getenv("NO_COLOR");
-    return takes_escapes(STDOUT_FILENO) && !(refusal && refusal[0]);
+
+    return takes_escapes(STDOUT_FILENO) && !tw_nonempty_variable("NO_COLOR");
 }
 
 bool tw_can_show_progress(void) {

@@ -9,6 +9,7 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
+#include "common/system/folders.h"
 #include "common/text/text.h"
 
 enum {
@@ -24,9 +25,8 @@ enum {
 /* The variable is shell text, as GIT_SSH_COMMAND is; the route's parts are only ever arguments.
  * Ctrl-C reaches the whole process group, and the link must outlive it to bring the trace home. */
 static void put_script(struct tw_bytes *script) {
-    const char *command = secure_getenv(TW_SSH_VARIABLE);
-    tw_bytes_printf(script, "trap '' INT TERM; exec env %s \"$@\"",
-                    command && command[0] ? command : "ssh");
+    const char *command = tw_nonempty_variable(TW_SSH_VARIABLE);
+    tw_bytes_printf(script, "trap '' INT TERM; exec env %s \"$@\"", command ? command : "ssh");
 }
 
 /* Returns 0 or a positive errno, as posix_spawn() does. */
