@@ -216,6 +216,7 @@ static void forget_index(struct tw_buffer *buffer) {
 
 int tw_buffer_rewind(struct tw_buffer *buffer, struct tw_span bookmarks) {
     forget_index(buffer);
+    buffer->read_through = 0;
     const int rc = rebuild(buffer, bookmarks, false);
     if (rc < 0) { /* better empty than with records that no sequence knows */
         forget_index(buffer);

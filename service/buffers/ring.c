@@ -133,6 +133,9 @@ static void give_back_memory(struct tw_buffer *buffer) {
 void tw_buffer_confirm(struct tw_buffer *buffer) {
     buffer->safely_visited = buffer->visited;
     buffer->header->chunks_at_risk = buffer->header->bytes_at_risk = 0;
+    if (buffer->read_through / buffer->capacity > buffer->tail / buffer->capacity)
+        buffer->stats.padding_bytes_cleared = buffer->stats.padding_bytes_written;
+    buffer->tail = TW_MAX(buffer->tail, buffer->read_through);
     while (buffer->tail < buffer->head &&
            tw_ring_record(buffer, buffer->tail)->flags & TW_RECORD_DEAD)
         drop_oldest(buffer);

@@ -33,6 +33,7 @@ struct tw_buffer {
     uint64_t pass_number, pass_position, pass_end;
     uint64_t visited;        /* the furthest that any pass has come */
     uint64_t safely_visited; /* the same, at the last confirmation */
+    uint64_t read_through;   /* a pass has found every record before this position dead */
 
     perfetto_BufferStats stats;
     uint64_t invalid_packets;
