@@ -3,6 +3,7 @@
 
 #include "common/wire/reader.h"
 #include "common/wire/writer.h"
+#include "producer/probes/ftrace/decode/columns.h"
 #include "producer/probes/ftrace/decode/syscalls.h"
 #include "tests/ftrace_decode/recording.h"
 
@@ -52,6 +53,30 @@ TW_TEST(a_row_has_the_name_that_its_task_had_then) {
         tw_decode(TW_SESSION(TW_OPTIONS(.compact_sched = true), switched, waking), 0);
     TW_ASSERT_CONTAINS(text, "{'' 'b' 'renamed' 1:(1000) 3:(0) 6:(0) 4:(120) 2:(256) ");
     TW_ASSERT_CONTAINS(text, " 8:(8 8 8 1032 8) 11:(1 1 2 1 1) ");
+}
+
+/* Long enough for columns to be packed in blocks, with and without a number of several bytes. */
+TW_TEST(every_row_of_a_long_run_keeps_its_numbers) {
+    boot();
+    const char *tids = "", *names = "", *priorities = "", *cpus = "", *times = "";
+    for (int i = 0; i < 55; i++) {
+        const int tid = i == 40 ? 8 + TW_FTRACE_RECENT_TASKS : 8;
+        const int priority = i == 20 ? 128 : i == 35 ? -1 : 127 - i;
+        tw_kernel_event(switched, 1, 7, "a;7;120;1;a;7;120");
+        tw_kernel_event(waking, (uint32_t)i * 9, 7,
+                        tw_text("%s;%d;%d;%d", i == 30 ? "c" : "b", tid, priority, i % 3));
+        tids = tw_text("%s %d", tids, tid);
+        names = tw_text("%s %d", names, i == 30 ? 2 : 1);
+        priorities = tw_text("%s %d", priorities, priority);
+        cpus = tw_text("%s %d", cpus, i % 3);
+        times = tw_text("%s %d", times, i == 0 ? 1001 : 1 + i * 9);
+        if (i == 27)
+            tw_kernel_page(1028 + 9 * 27 * 28 / 2);
+    }
+    TW_ASSERT_CONTAINS(
+        tw_decode(TW_SESSION(TW_OPTIONS(.compact_sched = true), switched, waking), 0),
+        tw_text(" 7:(%s) 8:(%s) 11:(%s) 10:(%s) 9:(%s) ", times + 1, tids + 1, names + 1,
+                priorities + 1, cpus + 1));
 }
 
 TW_TEST(events_and_losses_before_the_start_are_left_out) {

@@ -22,15 +22,21 @@ enum {
     INTERNED_KERNEL_SYMBOL = 26
 };
 
-/* The fields of CompactSched. */
-static const uint32_t switch_fields[TW_FTRACE_N_COLUMNS] = {
-    [TW_FTRACE_COLUMN_TIME] = 1,     [TW_FTRACE_COLUMN_DETAIL] = 2, [TW_FTRACE_COLUMN_TID] = 3,
-    [TW_FTRACE_COLUMN_PRIORITY] = 4, [TW_FTRACE_COLUMN_NAME] = 6,
+static const struct tw_ftrace_column_fields switch_fields = {
+    .times = 1,
+    .numbers = {[TW_FTRACE_COLUMN_DETAIL] = 2,
+                [TW_FTRACE_COLUMN_TID] = 3,
+                [TW_FTRACE_COLUMN_PRIORITY] = 4,
+                [TW_FTRACE_COLUMN_NAME] = 6},
 };
 
-static const uint32_t waking_fields[TW_FTRACE_N_COLUMNS] = {
-    [TW_FTRACE_COLUMN_TIME] = 7,      [TW_FTRACE_COLUMN_TID] = 8,   [TW_FTRACE_COLUMN_DETAIL] = 9,
-    [TW_FTRACE_COLUMN_PRIORITY] = 10, [TW_FTRACE_COLUMN_NAME] = 11, [TW_FTRACE_COLUMN_FLAGS] = 12,
+static const struct tw_ftrace_column_fields waking_fields = {
+    .times = 7,
+    .numbers = {[TW_FTRACE_COLUMN_TID] = 8,
+                [TW_FTRACE_COLUMN_DETAIL] = 9,
+                [TW_FTRACE_COLUMN_PRIORITY] = 10,
+                [TW_FTRACE_COLUMN_NAME] = 11,
+                [TW_FTRACE_COLUMN_FLAGS] = 12},
 };
 
 void tw_ftrace_bundle_deinit(struct tw_ftrace_bundle *bundle) {
@@ -60,15 +66,6 @@ uint64_t tw_ftrace_bundle_function_id(struct tw_ftrace_bundle *bundle,
     return id;
 }
 
-static void put_columns(struct tw_bytes *out, const struct tw_ftrace_columns *columns,
-                        const uint32_t fields[TW_FTRACE_N_COLUMNS]) {
-    for (size_t i = 0; i < TW_FTRACE_N_COLUMNS; i++) {
-        const size_t size = (size_t)(columns->ends[i] - columns->packed[i]);
-        if (size > 0)
-            tw_wire_put_bytes(out, fields[i], tw_span_of(columns->packed[i], size));
-    }
-}
-
 static void put_compact_sched(struct tw_ftrace_bundle *bundle) {
     struct tw_bytes *out = &bundle->fields;
     const size_t compact = tw_wire_begin(out, BUNDLE_COMPACT_SCHED);
@@ -77,8 +74,8 @@ static void put_compact_sched(struct tw_ftrace_bundle *bundle) {
         const size_t length = strnlen(name, sizeof bundle->names.keys[i]);
         tw_wire_put_bytes(out, COMPACT_NAME, tw_span_of(name, length));
     }
-    put_columns(out, &bundle->switches, switch_fields);
-    put_columns(out, &bundle->wakings, waking_fields);
+    tw_ftrace_columns_put(out, &bundle->switches, &switch_fields);
+    tw_ftrace_columns_put(out, &bundle->wakings, &waking_fields);
     tw_wire_end(out, compact);
 }
 

@@ -1,8 +1,9 @@
 /* The switches or the wakings of one bundle, in the compact form. This is the hot path: an event
- * about a task that the bundle has seen takes no call, no hash and no second pass. */
+ * about a task that the bundle has seen takes no call and no hash. Its numbers are stored as they
+ * are, and packed a column at a time when the bundle is written. */
 #pragma once
 
-#include "common/wire/varint.h"
+#include "common/base/bytes.h"
 #include "producer/probes/ftrace/decode/interner.h"
 #include "producer/probes/ftrace/decode/plan.h"
 
@@ -10,17 +11,16 @@ enum {
     TW_FTRACE_MAX_ROWS = 2048,
     TW_FTRACE_RECENT_TASKS = 128,
 
-    /* The extra cache line keeps the ends of equally long columns out of one cache set. */
-    TW_FTRACE_COLUMN_BYTES = TW_FTRACE_MAX_ROWS * TW_VARINT_MAX_BYTES + 64,
+    /* The extra cache line keeps the numbers of a row out of one cache set. */
+    TW_FTRACE_COLUMN_ROOM = TW_FTRACE_MAX_ROWS + 16,
 };
 
 enum tw_ftrace_column {
-    TW_FTRACE_COLUMN_TIME,
     TW_FTRACE_COLUMN_TID,
     TW_FTRACE_COLUMN_NAME,
     TW_FTRACE_COLUMN_PRIORITY,
     TW_FTRACE_COLUMN_DETAIL,
-    TW_FTRACE_COLUMN_FLAGS, /* of wakings only */
+    TW_FTRACE_COLUMN_FLAGS, /* written for wakings only */
     TW_FTRACE_N_COLUMNS
 };
 
@@ -31,54 +31,67 @@ struct tw_ftrace_recent_task {
 };
 
 struct tw_ftrace_columns {
-    uint64_t last_ns;
-    uint8_t *ends[TW_FTRACE_N_COLUMNS];
+    size_t n_rows;
     struct tw_ftrace_recent_task recent[TW_FTRACE_RECENT_TASKS];
-    uint8_t packed[TW_FTRACE_N_COLUMNS][TW_FTRACE_COLUMN_BYTES];
+    uint64_t times_ns[TW_FTRACE_COLUMN_ROOM];
+    int32_t numbers[TW_FTRACE_N_COLUMNS][TW_FTRACE_COLUMN_ROOM];
 };
 
-/* Also makes them ready for their first use. */
-static inline void tw_ftrace_columns_clear(struct tw_ftrace_columns *columns) {
-    columns->last_ns = 0;
-    memset(columns->recent, 0, sizeof columns->recent);
-    for (size_t i = 0; i < TW_FTRACE_N_COLUMNS; i++)
-        columns->ends[i] = columns->packed[i];
-}
+/* The fields of CompactSched that the columns become. One of 0 is left out. */
+struct tw_ftrace_column_fields {
+    uint32_t times, numbers[TW_FTRACE_N_COLUMNS];
+};
 
-static inline void tw_ftrace_columns_put(struct tw_ftrace_columns *columns,
-                                         enum tw_ftrace_column column, int64_t value) {
-    columns->ends[column] = tw_varint_write(columns->ends[column], (uint64_t)value);
-}
+void tw_ftrace_columns_clear(struct tw_ftrace_columns *columns);
+
+void tw_ftrace_columns_put(struct tw_bytes *out, const struct tw_ftrace_columns *columns,
+                           const struct tw_ftrace_column_fields *fields);
 
 static inline int32_t tw_ftrace_int32(const uint8_t *at) {
     return (int32_t)tw_ftrace_load(at, sizeof(int32_t));
 }
 
-/* Returns whether the row's task, by this name, may be new to these columns. */
-static inline bool tw_ftrace_columns_add(struct tw_ftrace_columns *columns,
-                                         struct tw_ftrace_interner *names,
-                                         const struct tw_ftrace_plan *plan,
-                                         struct tw_ftrace_record record) {
-    /* Stray bytes after a name's terminator only repeat it in the table. */
-    const struct tw_span text = tw_ftrace_array(&plan->keys[TW_FTRACE_KEY_NAME], &record);
-    const struct tw_ftrace_interned name = tw_ftrace_interned_name(text);
-    const int32_t tid = tw_ftrace_int32(record.data + plan->row.tid_at);
-    struct tw_ftrace_recent_task *task = &columns->recent[(uint32_t)tid % TW_FTRACE_RECENT_TASKS];
-    const bool is_new =
-        task->name_number == 0 || task->tid != tid || !tw_ftrace_interned_equal(task->name, name);
-    if (TW_UNLIKELY(is_new))
-        *task = (struct tw_ftrace_recent_task){name, tid, tw_ftrace_intern(names, name) + 1};
-
-    tw_ftrace_columns_put(columns, TW_FTRACE_COLUMN_NAME, task->name_number - 1);
-    tw_ftrace_columns_put(columns, TW_FTRACE_COLUMN_TID, tid);
-    tw_ftrace_columns_put(columns, TW_FTRACE_COLUMN_TIME,
-                          (int64_t)(record.time_ns - columns->last_ns));
-    columns->last_ns = record.time_ns;
-    tw_ftrace_columns_put(columns, TW_FTRACE_COLUMN_PRIORITY,
-                          tw_ftrace_int32(record.data + plan->row.priority_at));
-    tw_ftrace_columns_put(columns, TW_FTRACE_COLUMN_DETAIL,
-                          tw_ftrace_int32(record.data + plan->row.detail_at));
-    if (plan->role == TW_FTRACE_WAKING)
-        tw_ftrace_columns_put(columns, TW_FTRACE_COLUMN_FLAGS, record.data[plan->flags.offset]);
-    return is_new;
+static inline struct tw_ftrace_recent_task *tw_ftrace_recent_slot(struct tw_ftrace_columns *columns,
+                                                                  int32_t tid) {
+    return &columns->recent[(uint32_t)tid % TW_FTRACE_RECENT_TASKS];
 }
+
+static inline bool tw_ftrace_recent_is(const struct tw_ftrace_recent_task *task, int32_t tid,
+                                       struct tw_ftrace_interned name) {
+    return task->name_number != 0 && task->tid == tid && tw_ftrace_interned_equal(task->name, name);
+}
+
+static inline void tw_ftrace_columns_append(struct tw_ftrace_columns *columns,
+                                            const struct tw_ftrace_row *row,
+                                            const struct tw_ftrace_recent_task *task,
+                                            struct tw_ftrace_record record) {
+    const int32_t priority = tw_ftrace_int32(record.data + row->priority_at);
+    const int32_t detail = tw_ftrace_int32(record.data + row->detail_at);
+    const int32_t flags = record.data[row->flags_at];
+    const size_t at = columns->n_rows++;
+    columns->times_ns[at] = record.time_ns;
+    columns->numbers[TW_FTRACE_COLUMN_TID][at] = task->tid;
+    columns->numbers[TW_FTRACE_COLUMN_NAME][at] = (int32_t)task->name_number - 1;
+    columns->numbers[TW_FTRACE_COLUMN_PRIORITY][at] = priority;
+    columns->numbers[TW_FTRACE_COLUMN_DETAIL][at] = detail;
+    columns->numbers[TW_FTRACE_COLUMN_FLAGS][at] = flags;
+}
+
+/* Adds a whole record about a task that the columns have met by that name, and no other. */
+static inline bool tw_ftrace_columns_add_known(struct tw_ftrace_columns *columns,
+                                               const struct tw_ftrace_row *row,
+                                               struct tw_ftrace_record record) {
+    if (TW_UNLIKELY(record.size < row->whole_bytes))
+        return false;
+    const int32_t tid = tw_ftrace_int32(record.data + row->tid_at);
+    const struct tw_ftrace_recent_task *task = tw_ftrace_recent_slot(columns, tid);
+    const struct tw_span name = tw_span_of(record.data + row->name_at, TW_FTRACE_NAME_BYTES);
+    if (TW_UNLIKELY(!tw_ftrace_recent_is(task, tid, tw_ftrace_interned_name(name))))
+        return false;
+    tw_ftrace_columns_append(columns, row, task, record);
+    return true;
+}
+
+/* Returns whether the row's task, by this name, may be new to these columns. */
+bool tw_ftrace_columns_add(struct tw_ftrace_columns *columns, struct tw_ftrace_interner *names,
+                           const struct tw_ftrace_plan *plan, struct tw_ftrace_record record);

@@ -16,6 +16,7 @@ struct tw_ftrace_decoder {
     struct tw_ftrace_decoder_options options; /* without what it pointed to: that is below */
     struct tw_bytes print_filter;
     struct tw_bytes tids, syscalls; /* sorted, of uint32_t */
+    uint16_t switch_id, waking_id;
     bool is_compact, has_use_for_symbols;
 
     struct tw_ftrace_decoder_stats stats;
@@ -93,10 +94,15 @@ int tw_ftrace_decoder_select(struct tw_ftrace_decoder *decoder, int event_id) {
     decoder->is_selected[event_id] = true;
     decoder->has_use_for_symbols |= plan->has_use_for_symbols;
 
+    if (plan->role == TW_FTRACE_WAKING)
+        decoder->waking_id = (uint16_t)event_id;
+
     /* The compact form leaves the running thread to be inferred, which takes every switch. */
-    if (plan->role == TW_FTRACE_SWITCH)
+    if (plan->role == TW_FTRACE_SWITCH) {
+        decoder->switch_id = (uint16_t)event_id;
         decoder->is_compact =
             decoder->options.compact_sched && plan->row.is_possible && decoder->tids.size == 0;
+    }
     return 0;
 }
 
@@ -144,10 +150,9 @@ static bool passes_filters(const struct tw_ftrace_decoder *decoder,
     return true;
 }
 
-/* Returns whether it was added. Apart from the loop, to leave that its registers. */
-__attribute__((noinline)) static bool add_event(struct tw_ftrace_decoder *decoder, bool is_selected,
-                                                const struct tw_ftrace_plan *plan,
-                                                struct tw_ftrace_record record) {
+/* Returns whether it was added. */
+static bool add_event(struct tw_ftrace_decoder *decoder, bool is_selected,
+                      const struct tw_ftrace_plan *plan, struct tw_ftrace_record record) {
     if (!concerns_session(decoder, plan, &record))
         return false;
     tw_ftrace_tasks_meet(&decoder->tasks, plan, record);
@@ -165,13 +170,51 @@ static void add_row(struct tw_ftrace_decoder *decoder, const struct tw_ftrace_pl
     struct tw_ftrace_bundle *bundle = &decoder->bundle;
     struct tw_ftrace_columns *columns =
         plan->role == TW_FTRACE_SWITCH ? &bundle->switches : &bundle->wakings;
-    if (TW_UNLIKELY(tw_ftrace_columns_add(columns, &bundle->names, plan, record)))
+    if (tw_ftrace_columns_add(columns, &bundle->names, plan, record))
         tw_ftrace_tasks_meet(&decoder->tasks, plan, record);
 }
 
-/* False if the record is too short for its event. */
+static bool is_row(const struct tw_ftrace_decoder *decoder, const struct tw_ftrace_plan *plan,
+                   size_t id) {
+    return plan->row.is_possible && decoder->is_compact && decoder->is_selected[id];
+}
+
+/* One that no record is long enough for, if that event is not written as a row. */
+static struct tw_ftrace_row row_of(const struct tw_ftrace_decoder *decoder, size_t id,
+                                   enum tw_ftrace_role role) {
+    const struct tw_ftrace_plan *plan = tw_ftrace_formats_plan(decoder->formats, id);
+    return plan && plan->role == role && is_row(decoder, plan, id)
+               ? plan->row
+               : (struct tw_ftrace_row){.whole_bytes = UINT32_MAX};
+}
+
+/* Nearly all the time goes here: on the switches and wakings of tasks that the bundle knows. Stops
+ * before any other record, and before one that would fill the bundle. */
+__attribute__((noinline)) static void add_known_rows(struct tw_ftrace_decoder *decoder,
+                                                     struct tw_ftrace_page *page) {
+    struct tw_ftrace_bundle *bundle = &decoder->bundle;
+    const size_t switch_id = decoder->switch_id, waking_id = decoder->waking_id;
+    const struct tw_ftrace_row switches = row_of(decoder, switch_id, TW_FTRACE_SWITCH);
+    const struct tw_ftrace_row wakings = row_of(decoder, waking_id, TW_FTRACE_WAKING);
+    struct tw_ftrace_page rest = *page;
+    size_t n_events = bundle->n_events;
+    for (struct tw_ftrace_record record;
+         n_events < TW_FTRACE_MAX_ROWS - 1 && tw_ftrace_page_peek(&rest, &record); n_events++) {
+        const size_t id = tw_ftrace_load(record.data, TW_FTRACE_ID_BYTES);
+        if (id == switch_id ? !tw_ftrace_columns_add_known(&bundle->switches, &switches, record)
+                            : id != waking_id ||
+                                  !tw_ftrace_columns_add_known(&bundle->wakings, &wakings, record))
+            break;
+        tw_ftrace_page_pass(&rest, record);
+    }
+    bundle->last_ns = rest.time_ns;
+    bundle->n_events = n_events;
+    *page = rest;
+}
+
+/* A row takes along those that follow it. False if the record is too short for its event. */
 static bool decode_record(struct tw_ftrace_decoder *decoder, uint32_t cpu,
-                          struct tw_ftrace_record record) {
+                          struct tw_ftrace_record record, struct tw_ftrace_page *rest) {
     if (TW_UNLIKELY(record.size < TW_FTRACE_ID_BYTES))
         return false;
     const size_t id = tw_ftrace_load(record.data, TW_FTRACE_ID_BYTES);
@@ -181,7 +224,8 @@ static bool decode_record(struct tw_ftrace_decoder *decoder, uint32_t cpu,
     if (TW_UNLIKELY(record.size < plan->min_bytes))
         return false;
 
-    if (TW_LIKELY(plan->row.is_possible && decoder->is_compact && decoder->is_selected[id]))
+    const bool as_row = is_row(decoder, plan, id);
+    if (as_row)
         add_row(decoder, plan, record);
     else if (!add_event(decoder, decoder->is_selected[id], plan, record))
         return true;
@@ -189,6 +233,8 @@ static bool decode_record(struct tw_ftrace_decoder *decoder, uint32_t cpu,
     decoder->bundle.last_ns = record.time_ns;
     if (TW_UNLIKELY(tw_ftrace_bundle_is_full(&decoder->bundle)))
         write_bundle(decoder, cpu);
+    else if (as_row)
+        add_known_rows(decoder, rest);
     return true;
 }
 
@@ -199,7 +245,7 @@ static void decode_page(struct tw_ftrace_decoder *decoder, uint32_t cpu, struct 
 
     bool is_sound = true;
     for (struct tw_ftrace_record record; is_sound && tw_ftrace_page_next(&page, &record);)
-        is_sound = decode_record(decoder, cpu, record);
+        is_sound = decode_record(decoder, cpu, record, &page);
     if (!is_sound || page.is_malformed) {
         decoder->stats.n_malformed_pages++;
         mark_loss(decoder, cpu);

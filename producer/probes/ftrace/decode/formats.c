@@ -131,6 +131,12 @@ static bool find_int32(const struct tw_ftrace_field *field, uint32_t *at) {
 
 static void plan_row(struct tw_ftrace_plan *plan) {
     struct tw_ftrace_row *row = &plan->row;
+    const struct tw_ftrace_field *name = &plan->keys[TW_FTRACE_KEY_NAME];
+    const bool is_fixed = name->storage == TW_FTRACE_INLINE && name->size >= TW_FTRACE_NAME_BYTES;
+    row->name_at = name->offset;
+    row->flags_at = plan->flags.offset;
+    row->whole_bytes =
+        is_fixed ? TW_MAX(plan->min_bytes, name->offset + TW_FTRACE_NAME_BYTES) : UINT32_MAX;
     row->is_possible = (plan->role == TW_FTRACE_SWITCH || plan->role == TW_FTRACE_WAKING) &&
                        plan->flags.storage == TW_FTRACE_SCALAR && plan->flags.size == 1 &&
                        find_int32(&plan->keys[TW_FTRACE_KEY_TID], &row->tid_at) &&

@@ -95,6 +95,27 @@ static inline const uint8_t *tw_ftrace_page_take(struct tw_ftrace_page *page, ui
     return page->at - size;
 }
 
+/* The next entry, if it is a record of the short kind, which has at least four bytes. */
+static inline bool tw_ftrace_page_peek(const struct tw_ftrace_page *page,
+                                       struct tw_ftrace_record *record) {
+    struct tw_ftrace_entry entry;
+    const size_t room = (size_t)(page->end - page->at);
+    if (room < sizeof entry)
+        return false;
+    memcpy(&entry, page->at, sizeof entry);
+    *record = (struct tw_ftrace_record){page->time_ns + entry.delta_ns, page->at + sizeof entry,
+                                        entry.type * 4U};
+    return entry.type != TW_FTRACE_LONG_RECORD && entry.type < TW_FTRACE_PADDING &&
+           sizeof entry + record->size <= room;
+}
+
+/* Moves past the record that was peeked at. */
+static inline void tw_ftrace_page_pass(struct tw_ftrace_page *page,
+                                       struct tw_ftrace_record record) {
+    page->at = record.data + record.size;
+    page->time_ns = record.time_ns;
+}
+
 /* False at the end of the page, and at its first fault. */
 static inline bool tw_ftrace_page_next(struct tw_ftrace_page *page,
                                        struct tw_ftrace_record *record) {

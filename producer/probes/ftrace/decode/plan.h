@@ -58,10 +58,15 @@ enum tw_ftrace_key {
     TW_FTRACE_N_KEYS
 };
 
-/* Where a switch or a waking has the 32-bit numbers of its compact form. */
+enum {
+    TW_FTRACE_NAME_BYTES = 16 /* the kernel's TASK_COMM_LEN */
+};
+
+/* Where a switch or a waking has the parts of its compact form. */
 struct tw_ftrace_row {
     bool is_possible;
-    uint32_t tid_at, priority_at, detail_at;
+    uint32_t tid_at, priority_at, detail_at, flags_at, name_at;
+    uint32_t whole_bytes; /* a record this long has all of those; none is, if the name can move */
 };
 
 struct tw_ftrace_plan {
