@@ -13,6 +13,7 @@
 enum {
     SHORTEST_POLL_MS = 100,
     STEP_MS = 5,
+    FIRST_STEP_MS = 50, /* whoever waits for the start may then let a process end at once */
     QUIRK_DISABLE_ON_DEMAND = 2,
 };
 
@@ -61,10 +62,13 @@ static void visit_next(struct process_stats *stats) {
         tw_names_meet(stats->names, &task);
 }
 
-static void walk(struct process_stats *stats, uint64_t deadline_ms) {
+/* In CPU time, so that a step goes as far on a busy machine. */
+static void walk(struct process_stats *stats, uint64_t budget_ms) {
+    const uint64_t began_ns = tw_clock_ns(CLOCK_THREAD_CPUTIME_ID);
     if (!is_walking(stats))
         begin_walk(stats, uv_now(stats->timer.loop));
-    while (is_walking(stats) && tw_monotonic_ms() < deadline_ms)
+    while (is_walking(stats) &&
+           (tw_clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns) / TW_NS_PER_MS < budget_ms)
         visit_next(stats);
     tw_names_send(stats->names);
     tw_memory_send(stats->memory);
@@ -72,7 +76,7 @@ static void walk(struct process_stats *stats, uint64_t deadline_ms) {
 
 static void step(uv_timer_t *timer) {
     struct process_stats *const stats = timer->data;
-    walk(stats, tw_monotonic_ms() + STEP_MS);
+    walk(stats, STEP_MS);
     uv_update_time(timer->loop);
     const uint64_t now_ms = uv_now(timer->loop);
     /* A timer of 0 ms would run again before the loop looks at anything else. */
@@ -137,6 +141,7 @@ static int start(struct tw_probe *probe, struct tw_error *error) {
 
     uv_timer_init(probe->loop, &stats->timer);
     probe->state = stats->timer.data = stats;
+    walk(stats, FIRST_STEP_MS);
     step(&stats->timer);
     return 0;
 }
