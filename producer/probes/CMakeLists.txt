@@ -2,6 +2,7 @@
 add_library(tw_probes STATIC host/host.c)
 target_link_libraries(tw_probes PUBLIC tw_sdk tw_common PkgConfig::libuv Threads::Threads)
 add_subdirectory(ftrace)
+add_subdirectory(kernel)
 add_subdirectory(procfs)
 if(TRACEWIRE_PROFILER)
   pkg_check_modules(libdw REQUIRED IMPORTED_TARGET GLOBAL libdw)

@@ -3,7 +3,7 @@
 
 #include "common/wire/reader.h"
 #include "common/wire/writer.h"
-#include "producer/probes/ftrace/decode/columns.h"
+#include "producer/probes/ftrace/decode/bundle/columns.h"
 #include "producer/probes/ftrace/decode/syscalls.h"
 #include "tests/ftrace_decode/recording.h"
 

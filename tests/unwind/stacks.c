@@ -2,7 +2,7 @@
 #include <fcntl.h>
 
 #include "common/base/random.h"
-#include "producer/probes/stacks/unwind/expression.h"
+#include "producer/probes/stacks/unwind/cfi/expression.h"
 #include "tests/unwind/rig.h"
 
 static const struct {

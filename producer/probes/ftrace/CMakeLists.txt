@@ -8,7 +8,6 @@ target_sources(tw_probes PRIVATE
   request/selection.c
   tracefs/cpu.c
   tracefs/instance.c
-  tracefs/tracefs.c
 )
 target_link_libraries(tw_probes PRIVATE tw_config)
 add_subdirectory(decode)

@@ -1,1 +1,1 @@
-target_sources(tw_probes PRIVATE symbols.c)
+target_sources(tw_probes PRIVATE scan.c symbols.c tracefs.c)

@@ -6,8 +6,8 @@
 
 #include "common/text/suggest.h"
 #include "common/text/text.h"
-#include "producer/probes/ftrace/tracefs/tracefs.h"
-#include "producer/probes/procfs/scan.h"
+#include "producer/probes/kernel/scan.h"
+#include "producer/probes/kernel/tracefs.h"
 
 #define PMU_FOLDER "/sys/bus/event_source/devices"
 

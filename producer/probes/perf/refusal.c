@@ -11,7 +11,7 @@
 #include <sys/syscall.h>
 
 #include "common/text/text.h"
-#include "producer/probes/procfs/scan.h"
+#include "producer/probes/kernel/scan.h"
 
 #define GRANT "give tracewire-probes CAP_PERFMON"
 

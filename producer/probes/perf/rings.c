@@ -4,8 +4,8 @@
 #include <stdio.h>
 #include <sys/mman.h>
 
+#include "producer/probes/kernel/scan.h"
 #include "producer/probes/perf/refusal.h"
-#include "producer/probes/procfs/scan.h"
 
 enum {
     MAX_RECORD_BYTES = UINT16_MAX + 1,

@@ -9,7 +9,6 @@ target_sources(tw_probes PRIVATE
   system/sys_stats.c
   system/system_info.c
   batch.c
-  scan.c
   settings.c
 )
 target_link_libraries(tw_probes PUBLIC tw_config)

@@ -5,7 +5,7 @@
 #include "common/wire/trace_fields.h"
 #include "common/wire/writer.h"
 #include "producer/probes/ftrace/decode/decoder.h"
-#include "producer/probes/ftrace/decode/page.h"
+#include "producer/probes/ftrace/decode/format/page.h"
 #include "producer/probes/ftrace/decode/tasks.h"
 #include "tests/fuzz/fuzz.h"
 

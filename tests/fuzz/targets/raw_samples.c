@@ -14,7 +14,7 @@
 #include "producer/probes/resolve/filter.h"
 #include "producer/probes/resolve/threads.h"
 #include "producer/probes/stacks/symbols/locate.h"
-#include "producer/probes/stacks/unwind/machine.h"
+#include "producer/probes/stacks/unwind/cfi/machine.h"
 #include "tests/fuzz/fuzz.h"
 
 #define LIBRARY "/library.so"

@@ -11,7 +11,8 @@ list(JOIN syscalls "\n" syscalls)
 file(CONFIGURE OUTPUT syscall_names.inc CONTENT "${syscalls}\n")
 
 target_sources(tw_probes PRIVATE
-  addresses.c bundle.c columns.c decoder.c event.c formats.c print_filter.c syscalls.c tasks.c typed.c)
+  bundle/addresses.c bundle/bundle.c bundle/columns.c bundle/event.c
+  format/formats.c format/typed.c
+  decoder.c print_filter.c syscalls.c tasks.c)
 target_include_directories(tw_probes PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(tw_probes PRIVATE PkgConfig::libtraceevent PkgConfig::nettle)
-add_subdirectory(../../kernel kernel)

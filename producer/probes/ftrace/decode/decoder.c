@@ -1,8 +1,8 @@
 #include "producer/probes/ftrace/decode/decoder.h"
 
-#include "producer/probes/ftrace/decode/bundle.h"
-#include "producer/probes/ftrace/decode/event.h"
-#include "producer/probes/ftrace/decode/formats.h"
+#include "producer/probes/ftrace/decode/bundle/bundle.h"
+#include "producer/probes/ftrace/decode/bundle/event.h"
+#include "producer/probes/ftrace/decode/format/formats.h"
 #include "producer/probes/ftrace/decode/print_filter.h"
 #include "producer/probes/ftrace/decode/tasks.h"
 

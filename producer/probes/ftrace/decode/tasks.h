@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/base/bytes.h"
-#include "producer/probes/ftrace/decode/plan.h"
+#include "producer/probes/ftrace/decode/format/plan.h"
 
 enum {
     TW_FTRACE_MAX_TIDS = 1 << 22, /* the kernel's PID_MAX_LIMIT */

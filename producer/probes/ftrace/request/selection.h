@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/text/text.h"
-#include "producer/probes/ftrace/tracefs/tracefs.h"
+#include "producer/probes/kernel/tracefs.h"
 
 #define TW_MARKER_EVENT "ftrace/print"
 

@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <sys/uio.h>
 
-#include "producer/probes/ftrace/tracefs/tracefs.h"
+#include "producer/probes/kernel/tracefs.h"
 
 int tw_cpu_count(int instance_fd) {
     struct dirent **entries;

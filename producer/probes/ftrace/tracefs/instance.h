@@ -6,7 +6,7 @@
  * stale. */
 #pragma once
 
-#include "producer/probes/ftrace/tracefs/tracefs.h"
+#include "producer/probes/kernel/tracefs.h"
 
 struct tw_tracefs_instance {
     char *path;

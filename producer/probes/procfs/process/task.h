@@ -3,7 +3,7 @@
 
 #include <dirent.h>
 
-#include "producer/probes/procfs/scan.h"
+#include "producer/probes/kernel/scan.h"
 
 struct tw_task_stat {
     char name[64]; /* kernel workers have longer names than other tasks */

@@ -5,7 +5,7 @@
 #include <limits.h>
 #include <stdio.h>
 
-#include "producer/probes/procfs/scan.h"
+#include "producer/probes/kernel/scan.h"
 
 static int compare_paths(const void *a, const void *b) {
     return strverscmp(*(char *const *)a, *(char *const *)b);

@@ -2,8 +2,8 @@
 #include <ctype.h>
 
 #include "common/wire/writer.h"
+#include "producer/probes/kernel/scan.h"
 #include "producer/probes/procfs/procfs.h"
-#include "producer/probes/procfs/scan.h"
 #include "producer/probes/procfs/system/counters.h"
 
 enum {

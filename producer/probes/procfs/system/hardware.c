@@ -6,7 +6,7 @@
 #include <stdio.h>
 
 #include "common/wire/writer.h"
-#include "producer/probes/procfs/scan.h"
+#include "producer/probes/kernel/scan.h"
 
 enum {
     INFO_CPU = 1,

@@ -3,7 +3,7 @@
  * that CPU since the last, so that idle time is charged to nobody. */
 #include <sys/sysinfo.h>
 
-#include "producer/probes/ftrace/tracefs/tracefs.h"
+#include "producer/probes/kernel/tracefs.h"
 #include "producer/probes/sampler/lazy/events.h"
 #include "producer/probes/sampler/lazy/lazy.h"
 

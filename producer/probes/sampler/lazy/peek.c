@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <sys/uio.h>
 
-#include "producer/probes/procfs/scan.h"
+#include "producer/probes/kernel/scan.h"
 
 enum {
 #if defined(__x86_64__)

@@ -7,7 +7,7 @@
 
 #include "common/base/hash.h"
 #include "producer/probes/kernel/symbols.h"
-#include "producer/probes/stacks/symbols/image.h"
+#include "producer/probes/stacks/symbols/elf/image.h"
 #include "producer/probes/stacks/symbols/jit.h"
 #include "producer/probes/stacks/symbols/locate.h"
 

@@ -2,7 +2,7 @@
  * that was in a stack, its frame and its rule. An image lives while it is held. */
 #pragma once
 
-#include "producer/probes/stacks/unwind/rule.h"
+#include "producer/probes/stacks/unwind/cfi/rule.h"
 #include "producer/probes/stacks/unwind/unwinder.h"
 
 struct tw_images;

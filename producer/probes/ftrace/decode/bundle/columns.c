@@ -1,4 +1,4 @@
-#include "producer/probes/ftrace/decode/columns.h"
+#include "producer/probes/ftrace/decode/bundle/columns.h"
 
 #include "common/wire/writer.h"
 

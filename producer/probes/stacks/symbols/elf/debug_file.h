@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/sampling/plan.h"
-#include "producer/probes/stacks/symbols/elf_file.h"
+#include "producer/probes/stacks/symbols/elf/elf_file.h"
 
 struct tw_debug_search {
     const struct tw_sample_plan *plan;

@@ -1,10 +1,10 @@
-#include "producer/probes/ftrace/decode/event.h"
+#include "producer/probes/ftrace/decode/bundle/event.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 
 #include "common/wire/writer.h"
-#include "producer/probes/ftrace/decode/formats.h"
+#include "producer/probes/ftrace/decode/format/formats.h"
 
 enum {
     BUNDLE_EVENT = 2

@@ -4,8 +4,8 @@
 #pragma once
 
 #include "common/base/bytes.h"
-#include "producer/probes/ftrace/decode/interner.h"
-#include "producer/probes/ftrace/decode/plan.h"
+#include "producer/probes/ftrace/decode/bundle/interner.h"
+#include "producer/probes/ftrace/decode/format/plan.h"
 
 enum {
     TW_FTRACE_MAX_ROWS = 2048,

@@ -3,7 +3,7 @@
 
 #include <elfutils/libdw.h>
 
-#include "producer/probes/stacks/unwind/machine.h"
+#include "producer/probes/stacks/unwind/cfi/machine.h"
 
 /* Returns 0, -EFAULT if it reads outside the copied stack, or -EINVAL if it is malformed or has an
  * operation that is not known here. Branches are not, so it always ends. */

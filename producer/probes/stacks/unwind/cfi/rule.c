@@ -1,9 +1,9 @@
-#include "producer/probes/stacks/unwind/rule.h"
+#include "producer/probes/stacks/unwind/cfi/rule.h"
 
 #include <dwarf.h>
 #include <errno.h>
 
-#include "producer/probes/stacks/unwind/expression.h"
+#include "producer/probes/stacks/unwind/cfi/expression.h"
 
 static const uint64_t max_frame_bytes = 1024 * TW_MIB;
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/base/bytes.h"
-#include "producer/probes/ftrace/decode/plan.h"
+#include "producer/probes/ftrace/decode/format/plan.h"
 
 /* Every record starts with the id of its event, in 16 bits. */
 enum {

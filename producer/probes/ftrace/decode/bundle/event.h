@@ -1,7 +1,7 @@
 /* Writes a record as an FtraceEvent, typed or generic as its plan says. */
 #pragma once
 
-#include "producer/probes/ftrace/decode/bundle.h"
+#include "producer/probes/ftrace/decode/bundle/bundle.h"
 
 struct tw_ftrace_event_writer {
     struct tw_ftrace_bundle *bundle;

@@ -1,7 +1,7 @@
 /* The kernel events that have a message of their own in the trace format. */
 #pragma once
 
-#include "producer/probes/ftrace/decode/plan.h"
+#include "producer/probes/ftrace/decode/format/plan.h"
 
 /* Kernels differ, so any of these may be missing. Of two with one number, the first found counts.
  */

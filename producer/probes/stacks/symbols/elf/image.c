@@ -1,8 +1,8 @@
-#include "producer/probes/stacks/symbols/image.h"
+#include "producer/probes/stacks/symbols/elf/image.h"
 
 #include <fcntl.h>
 
-#include "producer/probes/stacks/symbols/functions.h"
+#include "producer/probes/stacks/symbols/elf/functions.h"
 
 enum {
     MAX_SEGMENTS = 64,

@@ -1,7 +1,7 @@
 /* What is worked out once for each type of event: where its fields lie, and what each becomes. */
 #pragma once
 
-#include "producer/probes/ftrace/decode/page.h"
+#include "producer/probes/ftrace/decode/format/page.h"
 
 /* How a field is stored. */
 enum tw_ftrace_storage {

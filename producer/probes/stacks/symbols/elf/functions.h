@@ -2,7 +2,7 @@
  * would take more than `max_bytes`. */
 #pragma once
 
-#include "producer/probes/stacks/symbols/elf_file.h"
+#include "producer/probes/stacks/symbols/elf/elf_file.h"
 #include "producer/probes/stacks/symbols/table.h"
 
 /* From the section ".symtab" or ".dynsym", if there is one. The caller sorts. */

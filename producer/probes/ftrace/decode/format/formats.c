@@ -1,10 +1,10 @@
-#include "producer/probes/ftrace/decode/formats.h"
+#include "producer/probes/ftrace/decode/format/formats.h"
 
 #include <endian.h>
 #include <event-parse.h>
 
 #include "producer/probes/ftrace/decode/decoder.h"
-#include "producer/probes/ftrace/decode/typed.h"
+#include "producer/probes/ftrace/decode/format/typed.h"
 
 #define MAX_PAGE_BYTES (16 * TW_MIB)
 

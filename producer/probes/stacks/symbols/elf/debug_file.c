@@ -1,4 +1,4 @@
-#include "producer/probes/stacks/symbols/debug_file.h"
+#include "producer/probes/stacks/symbols/elf/debug_file.h"
 
 #include <dlfcn.h>
 #include <elfutils/libdwelf.h>

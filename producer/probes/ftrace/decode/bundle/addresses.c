@@ -1,4 +1,4 @@
-#include "producer/probes/ftrace/decode/addresses.h"
+#include "producer/probes/ftrace/decode/bundle/addresses.h"
 
 void tw_ftrace_addresses_init(struct tw_ftrace_addresses *addresses, uint32_t word_bytes) {
     *addresses = (struct tw_ftrace_addresses){.word_bytes = word_bytes};

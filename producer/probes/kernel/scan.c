@@ -1,4 +1,4 @@
-#include "producer/probes/procfs/scan.h"
+#include "producer/probes/kernel/scan.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -4,7 +4,7 @@
 
 #include <elfutils/libdw.h>
 
-#include "producer/probes/stacks/unwind/machine.h"
+#include "producer/probes/stacks/unwind/cfi/machine.h"
 
 /* Where a value is to be had. */
 struct tw_location {

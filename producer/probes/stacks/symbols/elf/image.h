@@ -4,7 +4,7 @@
 
 #include <elfutils/libdw.h>
 
-#include "producer/probes/stacks/symbols/debug_file.h"
+#include "producer/probes/stacks/symbols/elf/debug_file.h"
 #include "producer/probes/stacks/symbols/table.h"
 
 enum tw_image_part {

@@ -1,4 +1,4 @@
-#include "producer/probes/stacks/symbols/elf_file.h"
+#include "producer/probes/stacks/symbols/elf/elf_file.h"
 
 #include <elfutils/libdwelf.h>
 

@@ -1,4 +1,4 @@
-#include "producer/probes/stacks/symbols/functions.h"
+#include "producer/probes/stacks/symbols/elf/functions.h"
 
 enum {
     MAX_NAME_BYTES = 4095,

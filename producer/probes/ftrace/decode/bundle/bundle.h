@@ -5,8 +5,8 @@
 #pragma once
 
 #include "common/base/bytes.h"
-#include "producer/probes/ftrace/decode/addresses.h"
-#include "producer/probes/ftrace/decode/columns.h"
+#include "producer/probes/ftrace/decode/bundle/addresses.h"
+#include "producer/probes/ftrace/decode/bundle/columns.h"
 #include "producer/probes/ftrace/decode/decoder.h"
 
 enum {

@@ -1,4 +1,4 @@
-#include "producer/probes/ftrace/decode/bundle.h"
+#include "producer/probes/ftrace/decode/bundle/bundle.h"
 
 #include <inttypes.h>
 #include <stdio.h>

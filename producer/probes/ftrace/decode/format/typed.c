@@ -1,4 +1,4 @@
-#include "producer/probes/ftrace/decode/typed.h"
+#include "producer/probes/ftrace/decode/format/typed.h"
 
 #define FIELD(name, number, content)                                                               \
     { #name, number, TW_FTRACE_##content, TW_FTRACE_KEY_NONE }

@@ -1,4 +1,4 @@
-#include "producer/probes/ftrace/tracefs/tracefs.h"
+#include "producer/probes/kernel/tracefs.h"
 
 #include <fcntl.h>
 #include <mntent.h>

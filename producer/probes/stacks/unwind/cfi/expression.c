@@ -1,4 +1,4 @@
-#include "producer/probes/stacks/unwind/expression.h"
+#include "producer/probes/stacks/unwind/cfi/expression.h"
 
 #include <dwarf.h>
 #include <errno.h>
