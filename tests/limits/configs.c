@@ -18,6 +18,10 @@ static const struct tw_bound bounds[] = {
     {{"max_backlog_kb", "Under 4 GiB"},
      4194303,
      {CHECK_WITH("tracewire { max_backlog_kb: $n }"), 1, "at most 4194303"}},
+    {{"producer_share_percent", "25"},
+     25,
+     {CHECK(SOURCE "buffers { size_kb: 512 } tracewire { producer_share_percent: $n }"), 1,
+      "at most 25"}},
     {{"Data sources", "1,024"},
      1024,
      {CHECK(BUFFER "$(repeat \"" SOURCE "\")"), 1, "data sources; use at most 1024"}},
@@ -71,12 +75,19 @@ TW_TEST_ROWS(a_config_is_taken_at_a_limit_and_refused_past_it, TW_COUNT(bounds))
     tw_assert_bound(bounds[row]);
 }
 
+/* nanopb grows a list by one entry at a time, and ASan's realloc() always copies. */
+#ifdef __SANITIZE_ADDRESS__
+#define CROWD "2000"
+#else
+#define CROWD "60000"
+#endif
+
 static const struct tw_refusal excesses[] = {
     {"yes '# comment' | tracewire config check -", 1, "4 MiB"},
     {"truncate -s 60M sparse && tracewire config encode sparse", 1, "4 MiB"},
     {"tracewire start a -c /dev/zero", 1, "4 MiB"},
     {"yes 'buffers {}' | head -n 300000 | tracewire config check -", 1, "in binary form"},
-    {"yes 'data_sources {}' | head -n 60000 | tracewire config check -", 1, "at most 1024"},
+    {"yes 'data_sources {}' | head -n " CROWD " | tracewire config check -", 1, "at most 1024"},
     {"(echo 'data_sources { config { heapprofd_config {'; yes 'a {' | head -n 900000) |"
      "tracewire config check -",
      1, "32 deep"},

@@ -8,6 +8,7 @@
 
 static const struct tw_bound bounds[] = {
     {{"`-b`", "Under 4 GiB"}, 4194303, {"tracewire record -b ${n}kb --help", 2, "less than 4gb"}},
+    {{"`-t`", "7 days"}, 7, {"tracewire record -t ${n}d --help", 2, "7d at most"}},
     {{"time-out", "49 days"}, 49, {"tracewire record --reconnect ${n}d --help", 2, "49d at most"}},
     {{"--process", "64"},
      64,
@@ -60,6 +61,9 @@ TW_TEST_ROWS(a_flag_is_taken_at_a_limit_and_refused_past_it, TW_COUNT(bounds)) {
 
 static const struct tw_refusal excesses[] = {
     {"tracewired --max-producers " HUGE, 2, "from 1 to 1000000"},
+    {"tracewired --keep-sessions " HUGE, 2, "under 2^63"},
+    {"tracewire record -b " HUGE "gb", 2, "too large a size"},
+    {"tracewire report --from " HUGE "d a", 2, "292 years"},
     {"tracewire trigger $(printf %0256d 0)", 1, "use 1 to 255"},
     {"PERFETTO_CONSUMER_SOCK_NAME=/$(printf %0107d 0) tracewire status", 1, "107 bytes"},
     {"PERFETTO_PRODUCER_SOCK_NAME=$(seq -s, -f s%g 16) tracewired", 1, "at most 16"},
@@ -70,8 +74,9 @@ static const struct tw_refusal excesses[] = {
 #endif
 #ifdef TW_HAS_FLEET
     {HOSTS "$(yes ,nats://127.0.0.1:1 | head -n 32 | tr -d '\\n')", 1, "at most 32"},
-    {HOSTS " --nats-password-file /dev/zero", 1, "too large to be a secret"},
-    {"yes | " HOSTS " --nats-nkey /dev/stdin", 1, "too large to be a secret"},
+    {HOSTS " --nats-password-file /dev/zero", 1, "16384 bytes"},
+    {HOSTS " --nats-creds /dev/zero", 1, "16384 bytes"},
+    {"yes | " HOSTS " --nats-nkey /dev/stdin", 1, "16384 bytes"},
 #endif
 };
 

@@ -18,6 +18,8 @@ static const struct tw_refusal excesses[] = {
     {"yes | tracewire merge trace - -o out", 1, NO_TRACE},
     {"yes | tracewire report --process a -", 1, NO_TRACE},
     {"cat /dev/zero | tracewire export --from 1s - -o out.json", 1, NO_TRACE},
+    {"ulimit -f 1; while cat trace; do :; done | tracewire merge - trace -o out", 1,
+     "File too large"},
 };
 
 static void save_small_trace(void) {
