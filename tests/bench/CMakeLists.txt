@@ -2,3 +2,4 @@
 add_subdirectory(events)
 add_subdirectory(programs)
 add_subdirectory(service)
+add_subdirectory(traces)
