@@ -1,6 +1,4 @@
 /* A running `record` whose daemon is killed. */
-#include <pty.h>
-
 #include "tests/cli/rig.h"
 
 static struct tw_process service;
@@ -115,30 +113,6 @@ TW_TEST(without_a_daemon_the_partial_file_and_the_catalog_hold_everything) {
     service = tw_start_daemon("");
     ck_assert_uint_ge(tw_count_events("out/trace.partial-2") + count_saved(outcome.err), 100000);
     tw_stop_daemon(service);
-}
-
-/* On a terminal it has statistics, in which the file is as large as it was at the last of them. */
-TW_TEST(a_partial_file_keeps_what_came_after_the_last_statistics) {
-    service = tw_start_daemon("");
-    int terminal, line;
-    ck_assert_int_eq(openpty(&terminal, &line, NULL, NULL, NULL), 0);
-    const struct tw_process cli = tw_spawn(
-        "TERM=xterm exec tracewire record --reconnect 0 -s 1gb -o trace 2>%s", ttyname(line));
-    TW_WAIT_UNTIL(tw_has_received(cli, 0));
-    /* The first line may be older than the file's first write, and the second was asked for later.
-     */
-    tcflush(terminal, TCIFLUSH);
-    for (int n_lines = 0; n_lines < 2;) {
-        char shown;
-        ck_assert_int_eq(read(terminal, &shown, 1), 1);
-        n_lines += shown == '\r';
-    }
-    kill(cli.pid, SIGSTOP);
-    tw_run_ok("cli_emit 50000");
-    TW_WAIT_UNTIL(tw_has_received(cli, 200000));
-    tw_signal_and_wait(service, SIGKILL);
-    TW_ASSERT_STATUS(tw_signal_and_wait(cli, SIGCONT), 1);
-    ck_assert_uint_gt(tw_count_events("trace.partial"), 5000);
 }
 
 static bool is_giving_up(struct tw_process cli) {

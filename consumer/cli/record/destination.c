@@ -63,9 +63,7 @@ uint64_t tw_destination_size(const struct tw_recording *recording) {
 }
 
 /* Cuts a torn last packet off, so that any reader takes the file. Returns the size that is left. */
-static uint64_t keep_whole_packets(int fd) {
-    struct stat status; /* statistics may be older than the last write */
-    const uint64_t size = fstat(fd, &status) == 0 ? (uint64_t)status.st_size : 0;
+static uint64_t keep_whole_packets(int fd, uint64_t size) {
     void *trace = mmap(NULL, (size_t)size, PROT_READ, MAP_SHARED, fd, 0);
     if (trace == MAP_FAILED)
         return size;
@@ -82,7 +80,7 @@ int tw_destination_salvage(struct tw_recording *recording) {
     tw_fail("%s", recording->error.text);
     if (output->is_direct)
         return tw_fail("the trace in %s is incomplete", output->name.text);
-    const uint64_t size = keep_whole_packets(output->fd);
+    const uint64_t size = keep_whole_packets(output->fd, tw_destination_size(recording));
     if (size == 0)
         return tw_fail("no data had arrived, so %s was not written", output->name.text);
     char path[PATH_MAX];
