@@ -84,6 +84,13 @@ void tw_report_deinit(struct tw_report *report);
 /* Tables for a terminal, of at most `max_rows` rows each. */
 void tw_report_print(const struct tw_report *report, size_t max_rows, FILE *out);
 
+/* Every table of every trigger, as part of tw_report_print(). */
+void tw_report_print_profiles(const struct tw_report *report, size_t max_rows, FILE *out);
+
+/* For the end of a recording: each trigger's totals and its `limit` hottest functions, then the
+ * modules without symbols. Says so if there are no samples. Losses and notices are left out. */
+void tw_report_print_hottest(const struct tw_report *report, size_t limit, FILE *out);
+
 /* Returns 0 or -ENOMEM. As with the tables, check `out` for errors afterwards. */
 int tw_report_print_json(const struct tw_report *report, FILE *out);
 

@@ -152,9 +152,11 @@ static int compare_profiles(struct tw_comparison *comparison) {
     if (!pairs)
         return -ENOMEM;
     size_t n_placed = 0;
-    for (enum tw_side side = TW_BEFORE; side < TW_N_SIDES; side++)
-        TW_REPORT_FOREACH_PROFILE(profile, comparison->sides[side])
-    pairs[n_placed++].sides[side] = profile;
+    for (enum tw_side side = TW_BEFORE; side < TW_N_SIDES; side++) {
+        TW_REPORT_FOREACH_PROFILE(profile, comparison->sides[side]) {
+            pairs[n_placed++].sides[side] = profile;
+        }
+    }
     pair_up(pairs, n_before, count, are_equal);
     pair_up(pairs, n_before, count, differ_in_rate);
     for (size_t i = 0; i < count; i++) {

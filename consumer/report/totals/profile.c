@@ -1,5 +1,8 @@
 #include "consumer/report/totals/profile.h"
 
+#include <errno.h>
+#include <stdio.h>
+
 #include "consumer/report/totals/weight.h"
 
 static void add_weight(struct tw_weight *sum, struct tw_weight more) {

@@ -2,8 +2,6 @@
  * with the distinct stacks and threads, not with the samples. */
 #pragma once
 
-#include <stdio.h>
-
 #include "consumer/trace/packets/samples.h"
 #include "proto/tracewire/samples.pb.h"
 
@@ -34,8 +32,8 @@ struct tw_profile_row {
 
 struct tw_profile_table {
     struct tw_id_map rows;
-    struct tw_profile_row *
-        *ranked; /* once finished: the largest `self` first; for nodes, `total` */
+    /* Once it is finished: the largest `self` first; for nodes, `total`. */
+    struct tw_profile_row **ranked;
     size_t count;
 };
 
@@ -77,14 +75,3 @@ const char *tw_thread_state_name(size_t state);
 /* Whether a node has at least this many thousandths of its profile. */
 bool tw_profile_shows(const struct tw_profile *profile, const struct tw_profile_row *node,
                       unsigned min_permille);
-
-/* ---- For people ---- */
-
-struct tw_report;
-
-/* Every table of every trigger, as part of tw_report_print(). */
-void tw_report_print_profiles(const struct tw_report *report, size_t max_rows, FILE *out);
-
-/* For the end of a recording: each trigger's totals and its `limit` hottest functions, then the
- * modules without symbols. Says so if there are no samples. Losses and notices are left out. */
-void tw_report_print_hottest(const struct tw_report *report, size_t limit, FILE *out);
