@@ -1,6 +1,10 @@
 /* What shares promise. Each process here writes numbered packets, one to a chunk. */
+#include <signal.h>
 #include <sys/mman.h>
+#include <sys/time.h>
+#include <sys/wait.h>
 
+#include "common/base/random.h"
 #include "common/wire/reader.h"
 #include "common/wire/trace_fields.h"
 #include "common/wire/writer.h"
@@ -176,8 +180,11 @@ TW_TEST_ROWS(one_that_outgrows_its_share_loses_its_oldest_whichever_writer_wrote
     }
     if (row == 1)
         crash((struct tw_span){0});
+    const struct tw_share_loss loss = *tw_buffer_share_loss(buffer, 1);
     close_buffer();
     assert_has_newest(QUIET, SHARE - 1);
+    ck_assert_int_eq(loss.pid, QUIET);
+    ck_assert_uint_eq(loss.chunks + processes[QUIET].n_read, processes[QUIET].n_written);
     ck_assert_uint_lt(processes[QUIET].n_read, SHARE + 10);
 }
 
@@ -244,6 +251,27 @@ TW_TEST(a_chunk_whose_parts_were_moved_out_of_order_survives_a_crash) {
         emit(FLOOD, LAP / 7);
         crash((struct tw_span){0});
     }
+    close_buffer();
+    assert_is_whole(QUIET);
+}
+
+TW_TEST(a_death_at_any_instant_costs_a_share_nothing) {
+    open_buffer(TW_FILL_RING, 25);
+    emit(QUIET, LAP / 5);
+    uint64_t random = tw_test_seed();
+    for (unsigned i = 0; i < tw_test_repetitions(1000); i++) {
+        const struct itimerval life = {.it_value.tv_usec =
+                                           200 + (long)tw_random_below(&random, 2000)};
+        reconnect(FLOOD);
+        const pid_t child = fork();
+        if (child == 0 && signal(SIGALRM, SIG_DFL) != SIG_ERR &&
+            setitimer(ITIMER_REAL, &life, NULL) == 0)
+            emit(FLOOD, UINT32_MAX);
+        int status;
+        ck_assert(waitpid(child, &status, 0) == child && WTERMSIG(status) == SIGALRM);
+        crash((struct tw_span){0});
+    }
+    ck_assert_uint_gt(tw_buffer_stats(buffer).chunks_overwritten, LAP);
     close_buffer();
     assert_is_whole(QUIET);
 }
