@@ -164,7 +164,8 @@ static int put_part(struct tw_bytes *out, struct tw_bytes *filter, enum part par
     else if (part == CMD)
         tw_wire_put_bytes(filter, TW_SAMPLER_FILTER_CMDLINE, tw_span_of_text(argument));
     else if (is_sound)
-        is_sound = put_number(filter, part == PID ? TW_SAMPLER_FILTER_PID : TW_SAMPLER_FILTER_TID,
+        is_sound = !strchr(argument, '.') &&
+                   put_number(filter, part == PID ? TW_SAMPLER_FILTER_PID : TW_SAMPLER_FILTER_TID,
                               argument, counts);
     return is_sound ? 0
                     : tw_error_set(error, -EINVAL,

@@ -129,6 +129,7 @@ TW_TEST(a_bad_form_is_told_its_remedy) {
         {"timer:1=ustak", "did you mean 'ustack'"},
         {"timer:1=ustack+fpstack", "choose one"},
         {"timer:1=pid:x", "like pid:1234"},
+        {"timer:1=pid:12.7", "like pid:1234"},
         {"timer:1=pid:4294967297", "not a process"},
         {"timer:1=kstack:1", "like kstack"},
         {"timer:1=count", "like count:page-faults"},
