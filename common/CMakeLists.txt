@@ -12,6 +12,7 @@ add_library(tw_common STATIC
   sampling/counters.c
   sampling/filter.c
   sampling/form.c
+  sampling/mapping.c
   sampling/perf_config.c
   sampling/plan.c
   shm/region.c

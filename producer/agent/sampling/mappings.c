@@ -1,30 +1,9 @@
 #include "producer/agent/sampling/mappings.h"
 
-#include <sys/sysmacros.h>
-
-/* START-END PERMISSIONS OFFSET MAJOR:MINOR INODE PATH. False unless it is executable. */
-static bool parse(char *line, struct tw_own_mapping *mapping) {
-    char *at;
-    mapping->start = strtoull(line, &at, 16);
-    if (*at != '-')
-        return false;
-    mapping->end = strtoull(at + 1, &at, 16);
-    if (strlen(at) < sizeof " r-xp" || at[3] != 'x')
-        return false;
-    mapping->file_offset = strtoull(at + strlen(" r-xp"), &at, 16);
-    const unsigned device_major = (unsigned)strtoul(at, &at, 16);
-    if (*at != ':')
-        return false;
-    mapping->device = makedev(device_major, (unsigned)strtoul(at + 1, &at, 16));
-    mapping->inode = strtoull(at, &at, 10);
-    mapping->path = at + strspn(at, " ");
-    return true;
-}
-
 static int compare_address(const void *key, const void *item) {
     const uint64_t address = *(const uint64_t *)key;
     const struct tw_own_mapping *mapping = item;
-    return address < mapping->start ? -1 : address >= mapping->end;
+    return address < mapping->raw.start ? -1 : address >= mapping->raw.end;
 }
 
 const struct tw_own_mapping *tw_own_mappings_find(const struct tw_own_mappings *mappings,
@@ -35,11 +14,11 @@ const struct tw_own_mapping *tw_own_mappings_find(const struct tw_own_mappings *
                    compare_address);
 }
 
-static bool is_written(const struct tw_own_mappings *mappings, const struct tw_own_mapping *fresh) {
+static bool is_written(const struct tw_own_mappings *mappings, const struct tw_raw_mapping *fresh) {
     const struct tw_own_mapping *old = tw_own_mappings_find(mappings, fresh->start);
-    return old && old->is_written && old->start == fresh->start && old->end == fresh->end &&
-           old->file_offset == fresh->file_offset && old->device == fresh->device &&
-           old->inode == fresh->inode;
+    return old && old->is_written && old->raw.start == fresh->start && old->raw.end == fresh->end &&
+           old->raw.file_offset == fresh->file_offset && old->raw.device == fresh->device &&
+           old->raw.inode == fresh->inode;
 }
 
 void tw_own_mappings_refresh(struct tw_own_mappings *mappings) {
@@ -48,9 +27,9 @@ void tw_own_mappings_refresh(struct tw_own_mappings *mappings) {
         return;
     for (char *rest = (char *)text.data, *line; (line = strsep(&rest, "\n"));) {
         struct tw_own_mapping mapping;
-        if (!parse(line, &mapping))
+        if (!tw_raw_mapping_parse(line, &mapping.raw))
             continue;
-        mapping.is_written = is_written(mappings, &mapping);
+        mapping.is_written = is_written(mappings, &mapping.raw);
         mappings->has_unwritten |= !mapping.is_written;
         tw_bytes_append(&items, &mapping, sizeof mapping);
     }

@@ -1,11 +1,11 @@
 /* The process's executable mappings, for one sampler's thread. All zeros is none. */
 #pragma once
 
+#include "common/sampling/mapping.h"
 #include "producer/agent/sampling/self.h"
 
 struct tw_own_mapping {
-    uint64_t start, end, file_offset, device, inode;
-    const char *path;
+    struct tw_raw_mapping raw;
     bool is_written; /* the trace has it */
 };
 

@@ -30,12 +30,12 @@ static void put_mappings(struct tw_own_mappings *mappings, struct tw_packet *pac
         if (mapping->is_written && !all)
             continue;
         tw_packet_open(packet, TW_RAW_MAPPING);
-        tw_packet_varint(packet, TW_RAW_MAPPING_START, mapping->start);
-        tw_packet_varint(packet, TW_RAW_MAPPING_END, mapping->end);
-        tw_packet_varint(packet, TW_RAW_MAPPING_FILE_OFFSET, mapping->file_offset);
-        tw_packet_varint(packet, TW_RAW_MAPPING_DEVICE, mapping->device);
-        tw_packet_varint(packet, TW_RAW_MAPPING_INODE, mapping->inode);
-        tw_packet_string(packet, TW_RAW_MAPPING_PATH, mapping->path);
+        tw_packet_varint(packet, TW_RAW_MAPPING_START, mapping->raw.start);
+        tw_packet_varint(packet, TW_RAW_MAPPING_END, mapping->raw.end);
+        tw_packet_varint(packet, TW_RAW_MAPPING_FILE_OFFSET, mapping->raw.file_offset);
+        tw_packet_varint(packet, TW_RAW_MAPPING_DEVICE, mapping->raw.device);
+        tw_packet_varint(packet, TW_RAW_MAPPING_INODE, mapping->raw.inode);
+        tw_packet_string(packet, TW_RAW_MAPPING_PATH, mapping->raw.path);
         tw_packet_close(packet);
         mapping->is_written = true;
     }

@@ -13,12 +13,13 @@ int tw_scan_read(int fd, size_t limit, struct tw_bytes *text) {
     tw_bytes_clear(text);
     while (text->size < limit) {
         const size_t wanted = TW_MIN(limit - text->size, (size_t)READ_BYTES);
-        uint8_t *const room = tw_bytes_reserve(text, wanted);
+        uint8_t *const room = tw_bytes_reserve(text, wanted + 1);
         const ssize_t size = room ? pread(fd, room, wanted, (off_t)text->size) : -1;
         if (size < 0) {
             tw_bytes_clear(text);
             return room ? -errno : -ENOMEM;
         }
+        room[size] = '\0';
         if (size == 0)
             break;
         text->size += (size_t)size;

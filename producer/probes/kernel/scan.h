@@ -5,7 +5,8 @@
 #include "common/base/bytes.h"
 
 /* Replaces `text` with the file, from its start and up to `limit` bytes, so a descriptor can be
- * read again and again. Returns 0 or a negative errno, and then leaves `text` empty. */
+ * read again and again. A terminator follows it. Returns 0 or a negative errno, and then leaves
+ * `text` empty. */
 int tw_scan_read(int fd, size_t limit, struct tw_bytes *text);
 
 int tw_scan_read_at(int folder_fd, const char *path, size_t limit, struct tw_bytes *text);

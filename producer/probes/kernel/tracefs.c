@@ -4,6 +4,8 @@
 #include <mntent.h>
 #include <stdio.h>
 
+#include "producer/probes/kernel/scan.h"
+
 static int check_access(const char *mount_point) {
     char instances[PATH_MAX];
     snprintf(instances, sizeof instances, "%s/instances", mount_point);
@@ -44,22 +46,7 @@ int tw_tracefs_find(struct tw_tracefs *tracefs, struct tw_error *error) {
 }
 
 int tw_tracefs_read(int folder_fd, const char *name, struct tw_bytes *text) {
-    enum {
-        STEP_BYTES = 8192
-    };
-    TW_AUTO_CLOSE int fd = openat(folder_fd, name, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return -errno;
-    tw_bytes_clear(text);
-    for (uint8_t *room; (room = tw_bytes_reserve(text, STEP_BYTES));) {
-        const ssize_t size = read(fd, room, STEP_BYTES);
-        if (size <= 0) {
-            *room = '\0';
-            return size < 0 ? -errno : 0;
-        }
-        text->size += (size_t)size;
-    }
-    return -ENOMEM;
+    return tw_scan_read_at(folder_fd, name, SIZE_MAX, text);
 }
 
 int tw_tracefs_read_top(const struct tw_tracefs *tracefs, const char *name, struct tw_bytes *text) {

@@ -157,7 +157,6 @@ static void take_mapping(struct cursor *in, struct tw_record *record) {
 
 static enum tw_record_kind take_body(struct cursor *in, struct perf_event_header header,
                                      uint64_t sample_type, struct tw_record *record) {
-    const bool is_cpu_wide = header.type == PERF_RECORD_SWITCH_CPU_WIDE;
     switch (header.type) {
     case PERF_RECORD_SAMPLE:
         record->sample.is_in_kernel =
@@ -168,8 +167,6 @@ static enum tw_record_kind take_body(struct cursor *in, struct perf_event_header
     case PERF_RECORD_SWITCH_CPU_WIDE:
         record->change.is_out = header.misc & PERF_RECORD_MISC_SWITCH_OUT;
         record->change.is_preempted = header.misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT;
-        record->change.other_pid = is_cpu_wide ? take_id(in) : -1;
-        record->change.other_tid = is_cpu_wide ? take_id(in) : -1;
         return TW_RECORD_SWITCH;
     case PERF_RECORD_FORK:
     case PERF_RECORD_EXIT:

@@ -32,7 +32,6 @@ struct tw_record_sample {
 
 struct tw_record_switch {
     bool is_out, is_preempted;
-    int32_t other_pid, other_tid; /* the next or the previous; -1 unless the event is CPU-wide */
 };
 
 struct tw_record {

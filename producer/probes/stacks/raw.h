@@ -3,6 +3,7 @@
 
 #include <stdbool.h>
 
+#include "common/sampling/mapping.h"
 #include "proto/span.h"
 
 /* Every part is optional, and lent for the call that takes it. */
@@ -26,13 +27,6 @@ struct tw_raw_stack {
 #else
 #define TW_SAMPLE_REGISTER_MASK UINT64_C(0) /* so only frame pointers work */
 #endif
-
-/* An executable mapping. It replaces whatever it overlaps. */
-struct tw_raw_mapping {
-    uint64_t start, end, file_offset;
-    uint64_t device, inode; /* 0 if unknown */
-    const char *path;       /* as the process sees it; also "[vdso]" or "//anon" */
-};
 
 enum tw_process_change_kind {
     TW_PROCESS_FOUND,  /* it was there before us, so its mappings are to be read from /proc */

@@ -2,6 +2,7 @@
  * do not, so each thread's weights add up to the time on the wall. Rounds are played from the
  * records, at the times when they were due, and need no timer of their own. */
 #include "common/base/clock.h"
+#include "common/sampling/counters.h"
 #include "producer/probes/sampler/lazy/events.h"
 #include "producer/probes/sampler/lazy/lazy.h"
 #include "producer/probes/sampler/lazy/off_cpu.h"
@@ -58,9 +59,7 @@ static int start(struct tw_trigger *trigger, struct tw_error *error) {
         return rc;
     const struct tw_event_request timer = {
         .tag = TW_TAG_TIMER,
-        .counter = {.name = "cpu-clock",
-                    .type = PERF_TYPE_SOFTWARE,
-                    .config = PERF_COUNT_SW_CPU_CLOCK},
+        .counter = *tw_counter_by_number(TW_COUNTER_CPU_CLOCK),
         .frequency_hz = trigger->plan->frequency_hz,
         .has_action = true,
     };

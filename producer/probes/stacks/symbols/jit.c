@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
+#include "producer/probes/kernel/scan.h"
 #include "producer/probes/stacks/symbols/locate.h"
 
 #define MAX_FILE_BYTES (256 * TW_MIB)
@@ -11,29 +12,24 @@ enum {
     MAX_UNSORTED = 2048
 };
 
-/* The last of the tab-separated numbers in a line of /proc/PID/status. */
-static unsigned long last_number(const char *line) {
-    const char *tab = strrchr(line, '\t');
-    return tab ? strtoul(tab, NULL, 10) : 0;
+static uint64_t last_number(struct tw_span numbers) {
+    uint64_t last = 0;
+    while (numbers.size > 0)
+        last = tw_scan_number(&numbers);
+    return last;
 }
 
+/* The file is named for the pid in the process's own namespace, and made with its fsuid. */
 void tw_jit_map_init(struct tw_jit_map *map, int32_t pid) {
-    *map = (struct tw_jit_map){0};
     char path[32];
     snprintf(path, sizeof path, "/proc/%d/status", pid);
-    FILE *status = fopen(path, "re");
-    TW_AUTO_FREE char *line = NULL;
-    for (size_t capacity = 0; status && getline(&line, &capacity, status) > 0;) {
-        if (strncmp(line, "NStgid:", 7) == 0)
-            pid = (int32_t)last_number(line);
-        if (strncmp(line, "Uid:", 4) == 0) {
-            map->owner = (uid_t)last_number(line);
-            map->knows_owner = true;
-        }
-    }
-    if (status)
-        fclose(status);
-    snprintf(map->name, sizeof map->name, "perf-%d.map", pid);
+    TW_AUTO_BYTES struct tw_bytes status = {0};
+    tw_scan_read_at(AT_FDCWD, path, SIZE_MAX, &status);
+    const struct tw_span pids = tw_scan_value(tw_bytes_span(&status), "NStgid");
+    const struct tw_span uids = tw_scan_value(tw_bytes_span(&status), "Uid");
+    *map = (struct tw_jit_map){.owner = (uid_t)last_number(uids), .knows_owner = uids.size > 0};
+    snprintf(map->name, sizeof map->name, "perf-%d.map",
+             pids.size > 0 ? (int32_t)last_number(pids) : pid);
 }
 
 static void add_line(struct tw_jit_map *map, struct tw_symbol_table *table, const char *line) {

@@ -46,8 +46,8 @@ struct tw_module {
 
     bool was_found, is_elf;
     struct stamp stamp;
-    struct tw_image image;
-    bool has_tried[TW_N_IMAGE_PARTS];
+    struct tw_elf_image image;
+    bool has_tried[TW_N_ELF_PARTS];
     struct tw_jit_map jit; /* fills `image.functions` */
 
     UT_hash_handle hh;
@@ -97,8 +97,8 @@ static void unlist(struct tw_module *module) {
 static void free_module(struct tw_module *module) {
     unlist(module);
     close_descriptors(module);
-    module->set->table_bytes -= tw_image_bytes(&module->image);
-    tw_image_deinit(&module->image);
+    module->set->table_bytes -= tw_elf_image_bytes(&module->image);
+    tw_elf_image_deinit(&module->image);
     free(module->path);
     free(module);
 }
@@ -269,7 +269,7 @@ static struct tw_module *new_module(struct tw_modules *set, enum kind kind, cons
         module->problem = kind == KIND_JIT ? "its process has no /tmp to hold names" : explain(fd);
     } else if (kind != KIND_JIT) {
         module->stamp = stamp_of(fd);
-        module->problem = tw_image_init(&module->image, fd);
+        module->problem = tw_elf_image_init(&module->image, fd);
         module->is_elf = !module->problem;
     }
     return module;
@@ -334,7 +334,7 @@ static bool reopen(struct tw_module *module) {
     return fd >= 0;
 }
 
-static void load(struct tw_module *module, enum tw_image_part part) {
+static void load(struct tw_module *module, enum tw_elf_image_part part) {
     if (module->has_tried[part] || !module->is_elf)
         return;
     module->has_tried[part] = true;
@@ -345,11 +345,11 @@ static void load(struct tw_module *module, enum tw_image_part part) {
         module->problem = "its file was rewritten after it was mapped";
         return;
     }
-    const struct tw_image_source source = {set->plan, module->fd, module->root, module->path,
-                                           make_room(set)};
-    const size_t bytes_before = tw_image_bytes(&module->image);
-    const char *problem = tw_image_load(&module->image, part, &source);
-    set->table_bytes += tw_image_bytes(&module->image) - bytes_before;
+    const struct tw_elf_image_source source = {set->plan, module->fd, module->root, module->path,
+                                               make_room(set)};
+    const size_t bytes_before = tw_elf_image_bytes(&module->image);
+    const char *problem = tw_elf_image_load(&module->image, part, &source);
+    set->table_bytes += tw_elf_image_bytes(&module->image) - bytes_before;
     if (problem)
         module->problem = problem;
 }
@@ -368,18 +368,18 @@ const char *tw_module_function(struct tw_module *module, uint64_t address) {
     if (module->kind == KIND_JIT)
         update_jit(module);
     else
-        load(module, TW_IMAGE_FUNCTIONS);
+        load(module, TW_ELF_FUNCTIONS);
     const char *name = tw_symbol_table_find(&module->image.stubs, address);
     return name ? name : tw_symbol_table_find(&module->image.functions, address);
 }
 
 Dwarf_CFI *tw_module_eh_frame(struct tw_module *module) {
-    load(module, TW_IMAGE_EH_FRAME);
+    load(module, TW_ELF_EH_FRAME);
     return module->image.eh_frame;
 }
 
 Dwarf_CFI *tw_module_debug_frame(struct tw_module *module) {
-    load(module, TW_IMAGE_DEBUG_FRAME);
+    load(module, TW_ELF_DEBUG_FRAME);
     return module->image.debug_frame;
 }
 
@@ -388,7 +388,7 @@ uint64_t tw_module_bias(const struct tw_module *module, const struct tw_raw_mapp
         return 0;
     const uint64_t offset = module->kind == KIND_FILE ? mapping->file_offset : 0;
     return mapping->start - offset -
-           tw_image_shift(&module->image, offset, mapping->end - mapping->start);
+           tw_elf_image_shift(&module->image, offset, mapping->end - mapping->start);
 }
 
 const char *tw_module_path(const struct tw_module *module) {

@@ -13,7 +13,7 @@ static const char not_elf[] = "it is not an ELF file, or is damaged";
 static const char too_large[] = "its tables do not fit in the memory that the sampler gives to "
                                 "symbols; sample fewer processes";
 
-const char *tw_image_init(struct tw_image *image, int fd) {
+const char *tw_elf_image_init(struct tw_elf_image *image, int fd) {
     TW_AUTO_ELF Elf *elf = tw_elf_open(fd);
     if (!elf)
         return not_elf;
@@ -27,7 +27,7 @@ const char *tw_image_init(struct tw_image *image, int fd) {
     return image->segments.size > 0 ? NULL : not_elf;
 }
 
-void tw_image_deinit(struct tw_image *image) {
+void tw_elf_image_deinit(struct tw_elf_image *image) {
     dwarf_cfi_end(image->eh_frame);
     dwarf_end(image->dwarf);
     elf_end(image->eh_elf);
@@ -38,13 +38,13 @@ void tw_image_deinit(struct tw_image *image) {
     tw_bytes_deinit(&image->segments);
 }
 
-size_t tw_image_bytes(const struct tw_image *image) {
+size_t tw_elf_image_bytes(const struct tw_elf_image *image) {
     return image->cfi_bytes + tw_symbol_table_bytes(&image->functions) +
            tw_symbol_table_bytes(&image->stubs);
 }
 
 /* Segments may share a page of the file, so the one with the most bytes in the range is meant. */
-uint64_t tw_image_shift(const struct tw_image *image, uint64_t offset, uint64_t size) {
+uint64_t tw_elf_image_shift(const struct tw_elf_image *image, uint64_t offset, uint64_t size) {
     const GElf_Phdr *segments = (const void *)image->segments.data;
     uint64_t shift = 0, most = 0;
     for (size_t i = 0; i < image->segments.size / sizeof *segments; i++) {
@@ -59,15 +59,16 @@ uint64_t tw_image_shift(const struct tw_image *image, uint64_t offset, uint64_t 
 }
 
 /* The file that has a section, which is the binary or else its debug file. */
-static int open_file_with(const char *section, Elf *binary, const struct tw_image_source *source) {
+static int open_file_with(const char *section, Elf *binary,
+                          const struct tw_elf_image_source *source) {
     const struct tw_debug_search search = {source->plan, binary, source->path, source->root,
                                            section};
     return tw_elf_section(binary, section) ? fcntl(source->fd, F_DUPFD_CLOEXEC, 0)
                                            : tw_debug_file_open(&search);
 }
 
-static const char *load_functions(struct tw_image *image, Elf *binary,
-                                  const struct tw_image_source *source) {
+static const char *load_functions(struct tw_elf_image *image, Elf *binary,
+                                  const struct tw_elf_image_source *source) {
     TW_AUTO_CLOSE int fd = open_file_with(".symtab", binary, source);
     TW_AUTO_ELF Elf *full = fd >= 0 ? tw_elf_open(fd) : NULL;
     bool fits = tw_read_functions(&image->functions, binary, ".dynsym", source->max_bytes);
@@ -96,8 +97,8 @@ static bool has_segment(Elf *elf, uint32_t type) {
 }
 
 /* Where only a program header leads to .eh_frame, libdw reads the whole file and copies it. */
-static const char *load_eh_frame(struct tw_image *image, Elf *binary,
-                                 const struct tw_image_source *source) {
+static const char *load_eh_frame(struct tw_elf_image *image, Elf *binary,
+                                 const struct tw_elf_image_source *source) {
     Elf_Scn *section = tw_elf_section(binary, ".eh_frame");
     if (!section && !has_segment(binary, PT_GNU_EH_FRAME))
         return NULL;
@@ -130,8 +131,8 @@ static void hide_other_sections(Elf *elf, const Elf_Scn *kept) {
     }
 }
 
-static const char *load_debug_frame(struct tw_image *image, Elf *binary,
-                                    const struct tw_image_source *source) {
+static const char *load_debug_frame(struct tw_elf_image *image, Elf *binary,
+                                    const struct tw_elf_image_source *source) {
     TW_AUTO_CLOSE int fd = open_file_with(".debug_frame", binary, source);
     Elf *elf = image->debug_elf = fd >= 0 ? tw_elf_open(fd) : NULL;
     if (!elf)
@@ -148,14 +149,14 @@ static const char *load_debug_frame(struct tw_image *image, Elf *binary,
     return cost <= source->max_bytes ? NULL : too_large;
 }
 
-const char *tw_image_load(struct tw_image *image, enum tw_image_part part,
-                          const struct tw_image_source *source) {
+const char *tw_elf_image_load(struct tw_elf_image *image, enum tw_elf_image_part part,
+                              const struct tw_elf_image_source *source) {
     TW_AUTO_ELF Elf *binary = tw_elf_open(source->fd);
     if (!binary)
         return not_elf;
-    if (part == TW_IMAGE_FUNCTIONS)
+    if (part == TW_ELF_FUNCTIONS)
         return load_functions(image, binary, source);
-    if (part == TW_IMAGE_DEBUG_FRAME)
+    if (part == TW_ELF_DEBUG_FRAME)
         return load_debug_frame(image, binary, source);
     return load_eh_frame(image, binary, source);
 }

@@ -7,14 +7,14 @@
 #include "producer/probes/stacks/symbols/elf/debug_file.h"
 #include "producer/probes/stacks/symbols/table.h"
 
-enum tw_image_part {
-    TW_IMAGE_FUNCTIONS,
-    TW_IMAGE_EH_FRAME,
-    TW_IMAGE_DEBUG_FRAME,
-    TW_N_IMAGE_PARTS
+enum tw_elf_image_part {
+    TW_ELF_FUNCTIONS,
+    TW_ELF_EH_FRAME,
+    TW_ELF_DEBUG_FRAME,
+    TW_N_ELF_PARTS
 };
 
-struct tw_image {
+struct tw_elf_image {
     struct tw_bytes build_id;
     struct tw_bytes segments; /* of GElf_Phdr, the executable ones */
     struct tw_symbol_table functions, stubs;
@@ -25,7 +25,7 @@ struct tw_image {
 };
 
 /* Where a part is read from. */
-struct tw_image_source {
+struct tw_elf_image_source {
     const struct tw_sample_plan *plan;
     int fd, root;
     const char *path;
@@ -33,14 +33,14 @@ struct tw_image_source {
 };
 
 /* These two return why something is missing, or NULL. `image` starts as zeros. */
-const char *tw_image_init(struct tw_image *image, int fd);
+const char *tw_elf_image_init(struct tw_elf_image *image, int fd);
 
-const char *tw_image_load(struct tw_image *image, enum tw_image_part part,
-                          const struct tw_image_source *source);
+const char *tw_elf_image_load(struct tw_elf_image *image, enum tw_elf_image_part part,
+                              const struct tw_elf_image_source *source);
 
-void tw_image_deinit(struct tw_image *image);
+void tw_elf_image_deinit(struct tw_elf_image *image);
 
-size_t tw_image_bytes(const struct tw_image *image);
+size_t tw_elf_image_bytes(const struct tw_elf_image *image);
 
 /* ELF address minus file offset, for the code among these bytes of the file. */
-uint64_t tw_image_shift(const struct tw_image *image, uint64_t offset, uint64_t size);
+uint64_t tw_elf_image_shift(const struct tw_elf_image *image, uint64_t offset, uint64_t size);
