@@ -11,6 +11,8 @@ enum {
 };
 
 _Static_assert(TW_USUAL_PACKET_MAX_BYTES + TW_TRAILER_MAX_BYTES < 128, "a one-byte length");
+_Static_assert((size_t)TW_USUAL_PACKET_PEEK_BYTES <= TW_RING_SLACK_BYTES,
+               "a peek stays in the ring");
 
 enum progress {
     ADVANCED,
@@ -267,6 +269,16 @@ static bool visit(struct tw_buffer *buffer, const struct tw_record *record, stru
     return false;
 }
 
+/* Returns where the next record begins. Noting how far all is dead spares the confirmation a second
+ * walk over a whole ring, in one turn of the loop. */
+static uint64_t pass_over(struct tw_buffer *buffer, uint64_t position) {
+    const uint64_t following = tw_ring_following(buffer, position);
+    if (tw_ring_record(buffer, position)->flags & TW_RECORD_DEAD &&
+        position == TW_MAX(buffer->read_through, buffer->tail))
+        buffer->read_through = following;
+    return following;
+}
+
 bool tw_buffer_read(struct tw_buffer *buffer, struct tw_bytes *out, size_t enough) {
     uint64_t position = TW_MAX(buffer->pass_position, buffer->tail);
     /* Invalid packets and dead records yield nothing, so the input is rationed as well. */
@@ -281,7 +293,7 @@ bool tw_buffer_read(struct tw_buffer *buffer, struct tw_bytes *out, size_t enoug
         else if (position >= buffer->pass_end)
             break;
         else if (visit(buffer, tw_ring_record(buffer, position), out))
-            position = tw_ring_following(buffer, position);
+            position = pass_over(buffer, position);
     }
     buffer->pass_position = position;
     buffer->visited = TW_MAX(buffer->visited, position);

@@ -6,6 +6,8 @@
 #include "service/loop/worker.h"
 
 enum {
+    BATCH_BYTES = 256 * 1024,
+    BRIEF_BATCH_BYTES = 32 * 1024, /* takes about as long as a request's round trip */
     LIMITED_PATIENCE_MS = 5000,
     RETRY_MS = 1000
 };
@@ -75,7 +77,7 @@ static void run_job(struct tw_job *job) {
 
 /* One huge packet should not pin its memory for the rest of the session. */
 static void recycle(struct tw_bytes *bytes) {
-    if (bytes->capacity > 4 * TW_BATCH_BYTES)
+    if (bytes->capacity > 4 * BATCH_BYTES)
         tw_bytes_deinit(bytes);
     tw_bytes_clear(bytes);
 }
@@ -126,6 +128,13 @@ static void on_job_done(struct tw_job *job) {
     }
 }
 
+/* A worker has to be woken for each batch, and a small one compresses badly. */
+static size_t batch_bytes(const struct tw_pump *pump) {
+    const bool is_brief = pump->stream && pump->codec.kind == TW_CODEC_NONE &&
+                          pump->stream->has_company && pump->stream->has_company(pump->stream);
+    return is_brief ? BRIEF_BATCH_BYTES : BATCH_BYTES;
+}
+
 static void on_step(struct tw_timer *timer) {
     struct tw_pump *pump = TW_CONTAINER_OF(timer, struct tw_pump, step);
     if (pump->awaits_drain) {
@@ -136,7 +145,7 @@ static void on_step(struct tw_timer *timer) {
         return;
     if (!pump->is_retrying) {
         pump->was_woken = false;
-        pump->end = pump->source->gather(pump->source, &pump->batch);
+        pump->end = pump->source->gather(pump->source, &pump->batch, batch_bytes(pump));
     }
     const bool needs_worker =
         !pump->stream || (pump->codec.kind != TW_CODEC_NONE && pump->batch.size > 0);

@@ -8,10 +8,6 @@
 #include "service/output/compress.h"
 #include "service/output/file.h"
 
-enum {
-    TW_BATCH_BYTES = 256 * 1024
-};
-
 enum tw_batch_end {
     TW_BATCH_MORE,
     TW_BATCH_PAUSE, /* nothing more until the next tw_pump_wake() */
@@ -19,8 +15,9 @@ enum tw_batch_end {
 };
 
 struct tw_pump_source {
-    /* Appends about TW_BATCH_BYTES of whole records at most. */
-    enum tw_batch_end (*gather)(struct tw_pump_source *source, struct tw_bytes *batch);
+    /* Appends whole records, until the batch holds about `enough` bytes. */
+    enum tw_batch_end (*gather)(struct tw_pump_source *source, struct tw_bytes *batch,
+                                size_t enough);
     /* If `gather` sets this, no more is gathered until the batch is safe in the file or the
      * consumer's socket, and `settled` has been told how long the output then is. */
     bool wants_settling;
@@ -37,6 +34,8 @@ struct tw_stream {
     bool (*is_drained)(struct tw_stream *stream);
     void (*deliver)(struct tw_stream *stream, struct tw_span records);
     void (*close)(struct tw_stream *stream, bool has_failed); /* when the pump is freed */
+    /* Optional: whether another consumer could be waiting for the loop. */
+    bool (*has_company)(struct tw_stream *stream);
 };
 
 struct tw_pump;

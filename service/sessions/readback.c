@@ -109,7 +109,8 @@ static void on_settled(struct tw_pump_source *source, uint64_t output_bytes) {
         tw_rotation_note_written(session);
 }
 
-static enum tw_batch_end gather(struct tw_pump_source *source, struct tw_bytes *out) {
+static enum tw_batch_end gather(struct tw_pump_source *source, struct tw_bytes *out,
+                                size_t enough) {
     struct tw_session *session = SESSION_OF(source);
     struct tw_readback *readback = &session->readback;
     if (!readback->is_in_pass) {
@@ -125,7 +126,7 @@ static enum tw_batch_end gather(struct tw_pump_source *source, struct tw_bytes *
         begin_pass(session, out);
     }
     while (readback->target_index < session->n_targets &&
-           tw_buffer_read(session->targets[readback->target_index].buffer, out, TW_BATCH_BYTES))
+           tw_buffer_read(session->targets[readback->target_index].buffer, out, enough))
         readback->target_index++;
     if (!may_go_back(session))
         confirm(session);

@@ -26,6 +26,10 @@ static bool stream_is_drained(struct tw_stream *stream) {
     return !calls->awaits_room;
 }
 
+static bool stream_has_company(struct tw_stream *stream) {
+    return CALLS_OF(stream)->connection->clients->count > 1;
+}
+
 static void stream_deliver(struct tw_stream *stream, struct tw_span records) {
     struct tw_stream_calls *calls = CALLS_OF(stream);
     (calls->reads_records ? tw_frame_records : tw_frame_packets)(
@@ -154,7 +158,8 @@ void tw_stream_calls_init(struct tw_stream_calls *calls, struct tw_connection *c
     *calls = (struct tw_stream_calls){
         .connection = connection,
         .consumer = consumer,
-        .stream = {stream_has_room, stream_is_drained, stream_deliver, stream_close},
+        .stream = {stream_has_room, stream_is_drained, stream_deliver, stream_close,
+                   stream_has_company},
         .outlet = {NULL, outlet_has_room, outlet_send, outlet_end_read, outlet_hang_up}};
 }
 
