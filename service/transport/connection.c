@@ -75,6 +75,8 @@ static bool may_push(struct tw_connection *connection) {
     return false;
 }
 
+static void transmit(struct tw_connection *connection);
+
 static void put_reply(struct tw_connection *connection, struct tw_ticket *ticket,
                       enum tw_reply_kind kind, struct tw_message result, struct tw_span encoded) {
     const bool is_push = kind == TW_REPLY_MORE && !connection->is_answering;
@@ -88,6 +90,9 @@ static void put_reply(struct tw_connection *connection, struct tw_ticket *ticket
     tw_frame_end_reply(out, reply);
     connection->n_pushed += is_push ? out->size - reply.frame_at : 0;
     tw_connection_queued(connection);
+    /* Or a session's start would hold one more descriptor for each of its producers. */
+    if (connection->fd_to_send >= 0)
+        transmit(connection);
 }
 
 void tw_reply(struct tw_connection *connection, struct tw_ticket *ticket, enum tw_reply_kind kind,
