@@ -113,7 +113,9 @@ void tw_tally_add_notice(struct tw_tally *tally, const char *producer_name, stru
              : producer_name[0] ? producer_name
                                 : "?");
     snprintf(notice.text, sizeof notice.text, "%.*s", TW_SPAN_FORMAT(text));
-    add_once(&tally->notices, &notice, sizeof notice, TW_TALLY_MAX_NOTICES);
+    /* Producers cannot crowd out what the service has to say. */
+    add_once(&tally->notices, &notice, sizeof notice,
+             producer_name ? TW_TALLY_MAX_NOTICES * 3 / 4 : TW_TALLY_MAX_NOTICES);
 }
 
 void tw_tally_remove_notice(struct tw_tally *tally, const char *text) {
