@@ -2,7 +2,7 @@
  *
  * A bystander asks the service a small question at a steady pace: while nothing else happens, while
  * a session's trace is read back, and while the reader of another has stopped reading. Prints the
- * events and bytes read back, and the 99th percentile in ns of each of the three. */
+ * bytes read back, and the 99th percentile in ns of each of the three. */
 #include <err.h>
 #include <inttypes.h>
 #include <pthread.h>
@@ -98,6 +98,7 @@ int main(int argc, char **argv) {
     const uint64_t idle_ns = end_watch(&bystander);
 
     record(&reader, producer, strtoul(argv[1], NULL, 10), strtoull(argv[2], NULL, 10));
+    reader.skims = true;
     begin_watch(&bystander);
     consumer_read(&reader);
     const uint64_t reading_ns = end_watch(&bystander);
@@ -110,7 +111,7 @@ int main(int argc, char **argv) {
     link_close(&stalled.link);
     const uint64_t stalled_ns = end_watch(&bystander);
 
-    printf("%" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64 "\n", reader.n_events,
-           reader.n_bytes, idle_ns, reading_ns, stalled_ns);
+    printf("%" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64 "\n", reader.n_bytes, idle_ns, reading_ns,
+           stalled_ns);
     return 0;
 }

@@ -16,11 +16,6 @@ enum {
     FLUSH_TIMEOUT_MS = 30000
 };
 
-static void count_packet(struct consumer *consumer, struct tw_span packet) {
-    consumer->n_bytes += packet.size;
-    consumer->n_events += tw_wire_find(packet, TW_PACKET_TRACK_EVENT).number != 0;
-}
-
 static void take_slice(struct consumer *consumer, struct tw_span slice) {
     struct tw_span data = {0};
     bool is_last = false;
@@ -35,7 +30,7 @@ static void take_slice(struct consumer *consumer, struct tw_span slice) {
         data = tw_bytes_span(&consumer->packet);
     }
     if (is_last) {
-        count_packet(consumer, data);
+        consumer->n_events += tw_wire_find(data, TW_PACKET_TRACK_EVENT).number != 0;
         tw_bytes_clear(&consumer->packet);
     }
 }
@@ -52,8 +47,9 @@ static void on_reply(struct link *link, const struct reply *reply) {
         consumer->has_started = true;
     } else if (reply->request_id == consumer->request_id) {
         struct tw_wire_reader reader = tw_wire_reader_of(reply->result);
-        for (struct tw_wire_field slice; tw_wire_next(&reader, &slice);)
+        for (struct tw_wire_field slice; !consumer->skims && tw_wire_next(&reader, &slice);)
             take_slice(consumer, slice.bytes);
+        consumer->n_bytes += reply->result.size;
         consumer->is_answered = !reply->has_more;
     }
 }

@@ -7,6 +7,7 @@ struct consumer {
     struct link link;
     uint64_t enable_id, observe_id, request_id;
     bool has_started, has_ended, is_answered;
+    bool skims;                 /* counts no events, and so keeps up with any service */
     uint64_t n_events, n_bytes; /* read back */
     struct tw_bytes packet;     /* the slices so far of one that came in several */
 };
