@@ -41,14 +41,15 @@ static void map_counters(void) {
     const int fd = open(path, O_RDWR | O_CLOEXEC);
     if (fd < 0)
         return;
-    const off_t size = tw_counters_end - tw_counters_begin;
-    if ((lseek(fd, 0, SEEK_END) < size && ftruncate(fd, size) < 0) ||
-        mmap(tw_counters_begin, (size_t)size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, fd,
-             0) == MAP_FAILED)
-        abort();
-    close(fd);
     const char *wanted = getenv("TW_COVERAGE_SAVE");
     is_saving = wanted && strcmp(wanted, own_path) == 0;
+    /* As it saves, libgcov adds other programs' counts to these. */
+    const int flags = MAP_FIXED | (is_saving ? MAP_PRIVATE : MAP_SHARED);
+    const off_t size = tw_counters_end - tw_counters_begin;
+    if ((lseek(fd, 0, SEEK_END) < size && ftruncate(fd, size) < 0) ||
+        mmap(tw_counters_begin, (size_t)size, PROT_READ | PROT_WRITE, flags, fd, 0) == MAP_FAILED)
+        abort();
+    close(fd);
 }
 
 /* Every source file calls this from a constructor of priority 100, before any of its code runs. */

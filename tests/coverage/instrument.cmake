@@ -1,7 +1,8 @@
 # Included after project() by tests/run --coverage: instruments the product for gcov.
 
 # Processes share their counters, and gcov works most counts out from a few, so none may be lost.
-set(TW_COVERAGE_OPTIONS --coverage -fprofile-update=atomic -fprofile-abs-path -Og)
+set(TW_COVERAGE_OPTIONS --coverage -fprofile-update=atomic -fprofile-abs-path -Og
+  -Wno-maybe-uninitialized)
 
 add_library(tw_coverage STATIC ${CMAKE_CURRENT_LIST_DIR}/counters.c)
 set_target_properties(tw_coverage PROPERTIES POSITION_INDEPENDENT_CODE ON)
