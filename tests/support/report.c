@@ -33,8 +33,11 @@ static struct tw_reported_process read_process(const json_t *process) {
 }
 
 struct tw_reported tw_run_report(const char *trace) {
-    const struct tw_outcome outcome =
-        TW_ASSERT_STATUS(tw_run("tracewire report --json '%s'", trace), 0);
+    return tw_await_report(tw_spawn("tracewire report --json '%s'", trace));
+}
+
+struct tw_reported tw_await_report(struct tw_process process) {
+    const struct tw_outcome outcome = TW_ASSERT_STATUS(tw_wait(process), 0);
     json_error_t error;
     json_t *json = json_loads(outcome.out, JSON_REJECT_DUPLICATES, &error);
     ck_assert_msg(json, "the report is not JSON: %s", error.text);

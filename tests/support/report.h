@@ -32,6 +32,9 @@ struct tw_reported {
 /* Runs the report, which must succeed. */
 struct tw_reported tw_run_report(const char *trace);
 
+/* The same for a `tracewire report --json` that the test has started. */
+struct tw_reported tw_await_report(struct tw_process process);
+
 /* A whole number that the object must have. */
 uint64_t tw_json_number(const json_t *object, const char *key);
 

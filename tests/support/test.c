@@ -11,6 +11,7 @@
 
 enum {
     TEST_TIMEOUT_S = 600,
+    LONG_TEST_TIMEOUT_S = 1200,
     DEFAULT_SEED = 20240229
 };
 
@@ -47,7 +48,7 @@ void tw_test_register(const TTest *test, int n_rows) {
     if (!suite)
         suite = suite_create(program_invocation_short_name);
     TCase *test_case = tcase_create(test->name);
-    tcase_set_timeout(test_case, TEST_TIMEOUT_S);
+    tcase_set_timeout(test_case, tw_test_is_long() ? LONG_TEST_TIMEOUT_S : TEST_TIMEOUT_S);
     tcase_add_checked_fixture(test_case, enter_fresh_folder, NULL);
     tcase_add_loop_test(test_case, test, 0, n_rows);
     suite_add_tcase(suite, test_case);
@@ -68,8 +69,12 @@ void tw_test_skip_part(const char *what) {
     report_skip("partly skipped", what);
 }
 
+bool tw_test_is_long(void) {
+    return getenv("TW_TEST_LONG");
+}
+
 unsigned tw_test_repetitions(unsigned full) {
-    return getenv("TW_TEST_LONG") ? full : (full + 9) / 10;
+    return tw_test_is_long() ? full : (full + 9) / 10;
 }
 
 uint64_t tw_test_seed(void) {

@@ -31,7 +31,10 @@ _Noreturn void tw_test_skip(const char *what);
 /* Notes that the test goes on without the checks that need `what`. */
 void tw_test_skip_part(const char *what);
 
-/* `full` under tests/run --long, else a tenth of it. */
+/* Whether this is tests/run --long. */
+bool tw_test_is_long(void);
+
+/* `full` in a long run, else a tenth of it. */
 unsigned tw_test_repetitions(unsigned full);
 
 /* TW_TEST_SEED, or a fixed default. */
