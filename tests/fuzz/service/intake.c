@@ -8,7 +8,8 @@
 
 enum {
     PAGE_BYTES = TW_SHM_MIN_PAGE_BYTES,
-    BATCH_UNIT_BYTES = 64
+    BATCH_UNIT_BYTES = 64,
+    MAX_SHARE_PERCENT = 25
 };
 
 static size_t read_pass(struct tw_buffer *buffer, size_t batch_bytes, bool is_cut) {
@@ -161,6 +162,7 @@ static void take_step(struct intake *intake, enum intake_step kind, struct tw_sp
     case INTAKE_RECONNECT:
         tw_buffer_close_producer(intake->buffer, intake->producer.producer_id++);
         intake->producer.machine_id = intake->producer.has_ledger ? 0 : script_byte(&data);
+        intake->producer.pid += script_byte(&data) % 4;
         break;
     case N_INTAKE_STEPS:
         break;
@@ -176,6 +178,11 @@ size_t intake_play(const struct intake_variant *variant, struct tw_span input) {
     intake.began_ns = tw_clock_ns(CLOCK_BOOTTIME);
     intake.options.capacity = TW_KIB << script_byte(&step) % 4;
     intake.options.policy = script_byte(&step) % 2 ? TW_FILL_DISCARD : TW_FILL_RING;
+    const uint8_t share_choice = script_byte(&step);
+    if (share_choice % 2) {
+        intake.options.share_percent = 1U + share_choice / 2U % MAX_SHARE_PERCENT;
+        intake.options.capacity *= 8; /* or most chunks would be too large for a share */
+    }
     intake.options.next_sequence_id = &intake.next_sequence_id;
     intake.options.fd = variant->has_file ? memfd_create("buffer", MFD_CLOEXEC) : -1;
     TW_AUTO_CLOSE int memory_fd =

@@ -1,6 +1,6 @@
 /* One producer's shared memory and one small buffer, with no service around them. A script plays
  * both sides: it writes the memory, and says when to commit, patch, scrape and read. Its first step
- * chooses the buffer's size and policy. */
+ * chooses the buffer's size, policy and shares. */
 #pragma once
 
 #include "service/shm/memory.h"
@@ -24,7 +24,7 @@ enum intake_step {
     INTAKE_CLONE,
     INTAKE_CLEAR,
     INTAKE_FORGET,    /* whether all is old, or nothing */
-    INTAKE_RECONNECT, /* the next producer's machine */
+    INTAKE_RECONNECT, /* the next producer's machine, and what to add to its pid */
     N_INTAKE_STEPS,   /* a target numbers its own from here */
 };
 

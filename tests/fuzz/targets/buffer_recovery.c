@@ -132,7 +132,22 @@ static void add_seed(struct edit edit, size_t n_lost) {
     intake_add_seed(&variant, &seed, (size_t)3 * N_SAMPLE_PACKETS - n_lost);
 }
 
+/* A ring with shares, which one process floods on both sides of the crash. */
+static void add_shared_seed(void) {
+    TW_AUTO_BYTES struct tw_bytes seed = {0};
+    SCRIPT_BYTES(&seed, 0, TW_FILL_RING, 49);
+    intake_put_samples(&seed, 1);
+    SCRIPT_STEP(&seed, INTAKE_RECONNECT, 0, 2);
+    for (unsigned id = 0; id < 180; id++) {
+        if (id == 120)
+            SCRIPT_STEP(&seed, RESTART);
+        SCRIPT_STEP(&seed, INTAKE_SAMPLE, SAMPLE_WHOLE, 1, 0, (uint8_t)(id % 120), 0);
+    }
+    tw_fuzz_add_seed(tw_bytes_span(&seed));
+}
+
 void tw_fuzz_seeds(void) {
+    add_shared_seed();
     /* Positions that would wrap with the next few records. */
     add_seed((struct edit){IN_BOTH_ENDS, 0, 0, 8, {0, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff}},
              0);

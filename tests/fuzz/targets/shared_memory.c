@@ -29,6 +29,15 @@ void tw_fuzz_seeds(void) {
     put_sample_chunk(&seed, 4, SAMPLE_OPEN);
     intake_add_seed(&variant, &seed, 4 * N_SAMPLE_PACKETS + 1);
 
+    /* A ring with shares, in which a quiet process is followed by one that floods it. */
+    SCRIPT_BYTES(&seed, 0, TW_FILL_RING, 49);
+    intake_put_samples(&seed, 1);
+    SCRIPT_STEP(&seed, INTAKE_RECONNECT, 0, 1);
+    for (unsigned id = 0; id < 120; id++)
+        SCRIPT_STEP(&seed, INTAKE_SAMPLE, SAMPLE_WHOLE, 1, 0, (uint8_t)id, 0);
+    tw_fuzz_add_seed(tw_bytes_span(&seed));
+    tw_bytes_clear(&seed);
+
     /* Chunk ids that go all the way round. */
     SCRIPT_BYTES(&seed, 0, TW_FILL_RING);
     for (unsigned top = 0; top <= UINT8_MAX; top += 0x20)
