@@ -4,7 +4,7 @@
 
 #include "common/base/random.h"
 #include "common/ipc/socket.h"
-#include "tests/service/rig/consumer.h"
+#include "tests/service/rig/scenario.h"
 
 /* Returns the daemon's log. */
 static const char *expect_unharmed(struct scene scene) {
@@ -224,6 +224,19 @@ TW_TEST(patches_reach_a_writers_recent_generations_and_no_further) {
         ck_assert_uint_eq(number_in(stats, 5), chunk_id);
         ck_assert_uint_eq(number_in(stats, 6), 1);
     }
+    expect_unharmed(scene);
+}
+
+TW_TEST(a_producers_complaints_do_not_crowd_out_the_services_notices) {
+    const struct scene scene = scene_with(PLAIN_CONFIG, -1);
+    struct producer *noisy = producer_with_source("noisy", NO_FLUSH);
+    const uint64_t instance_id = number_in(producer_next(noisy, START), 1);
+    for (int i = 0; i < 100; i++)
+        link_call(noisy->link, TW_RPC_REPORT_PROBLEM,
+                  JOIN(number_field(1, instance_id), text_field(2, tw_text("problem %d", i))));
+    ck_assert(!link_try(noisy->link, TW_RPC_ATTACH_LEDGER, NOTHING));
+    TW_ASSERT_CONTAINS(notices_of(scene.consumer), "problem 23");
+    TW_ASSERT_CONTAINS(notices_of(scene.consumer), "ledger did not arrive");
     expect_unharmed(scene);
 }
 
