@@ -35,9 +35,12 @@ int tw_producer_open(struct tw_producer *producer,
                             "--max-producers",
                             broker->n_producers);
     producer->memory = TW_NO_MEMORY;
-    const bool is_adopted =
-        memory_fd >= 0 && tw_memory_adopt(&producer->memory, memory_fd,
-                                          request->shared_memory_page_size_hint_bytes) == 0;
+    const int rc = memory_fd < 0 ? -EBADF
+                                 : tw_memory_adopt(&producer->memory, memory_fd,
+                                                   request->shared_memory_page_size_hint_bytes);
+    if (rc == -ENOMEM)
+        return tw_error_no_memory(error);
+    const bool is_adopted = rc == 0;
     if (is_adopted &&
         tw_quota_admit_shared_memory(producer, producer->memory.region.size, error) < 0) {
         tw_memory_deinit(&producer->memory);
@@ -122,11 +125,13 @@ static struct tw_source *parse_source(struct tw_span descriptor, struct tw_error
         return NULL;
     }
     struct tw_source *source = calloc(1, sizeof *source);
-    if (!source) {
+    if (source)
+        tw_bytes_append(&source->descriptor, descriptor.data, descriptor.size);
+    if (!source || source->descriptor.failed) {
+        free(source);
         tw_error_no_memory(error);
         return NULL;
     }
-    tw_bytes_append(&source->descriptor, descriptor.data, descriptor.size);
     if (tw_message_decode(TW_MESSAGE(perfetto_DataSourceDescriptor, &source->fields),
                           tw_bytes_span(&source->descriptor)) &&
         source->fields.name.size > 0 && source->fields.name.size <= TW_MAX_NAME_BYTES)
@@ -229,8 +234,11 @@ void tw_producer_register_writer(struct tw_producer *producer, uint32_t writer_i
     if (writer_id >= producer->n_writers) {
         const size_t count = TW_MIN(2 * writer_id + 2, TW_MAX_WRITER_ID + 1U);
         struct tw_registration *writers = reallocarray(producer->writers, count, sizeof *writers);
-        if (!writers)
+        if (!writers) {
+            tw_broker_notify(producer->broker, "the service had no memory for a producer's writer, "
+                                               "so its events may be missing; free some");
             return;
+        }
         memset(writers + producer->n_writers, 0, (count - producer->n_writers) * sizeof *writers);
         producer->writers = writers;
         producer->n_writers = count;

@@ -109,11 +109,23 @@ void tw_intake_commit(struct tw_producer *producer, const perfetto_CommitDataReq
         tw_flush_acknowledge(member, request->flush_request_id);
 }
 
+static void note_failed_scrape(const struct tw_producer *producer, const struct tw_session *only) {
+    for (const struct tw_member *each = producer->members; each; each = each->next_of_producer) {
+        if (only && each->session != only)
+            continue;
+        tw_session_warn(each->session, "the service had no memory to collect a producer's last "
+                                       "events, so they may be missing; free some");
+        each->session->tally.has_uncounted_loss = true;
+    }
+}
+
 void tw_intake_scrape(struct tw_producer *producer, const struct tw_session *session) {
     if (!producer->wants_scraping || !producer->members)
         return;
     TW_AUTO_BYTES struct tw_bytes list = {0};
     tw_memory_scrape(&producer->memory, &list);
+    if (list.failed)
+        note_failed_scrape(producer, session);
     const struct tw_found_chunk *found = (const void *)list.data;
     for (size_t i = 0; i < list.size / sizeof *found; i++) {
         const uint16_t writer_id = found[i].chunk.writer_id;
