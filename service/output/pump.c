@@ -7,7 +7,6 @@
 
 enum {
     BATCH_BYTES = 256 * 1024,
-    BRIEF_BATCH_BYTES = 32 * 1024, /* takes about as long as a request's round trip */
     LIMITED_PATIENCE_MS = 5000,
     RETRY_MS = 1000
 };
@@ -130,9 +129,9 @@ static void on_job_done(struct tw_job *job) {
 
 /* A worker has to be woken for each batch, and a small one compresses badly. */
 static size_t batch_bytes(const struct tw_pump *pump) {
-    const bool is_brief = pump->stream && pump->codec.kind == TW_CODEC_NONE &&
-                          pump->stream->has_company && pump->stream->has_company(pump->stream);
-    return is_brief ? BRIEF_BATCH_BYTES : BATCH_BYTES;
+    const bool may_choose =
+        pump->stream && pump->stream->batch_bytes && pump->codec.kind == TW_CODEC_NONE;
+    return may_choose ? pump->stream->batch_bytes(pump->stream) : BATCH_BYTES;
 }
 
 static void on_step(struct tw_timer *timer) {

@@ -34,8 +34,8 @@ struct tw_stream {
     bool (*is_drained)(struct tw_stream *stream);
     void (*deliver)(struct tw_stream *stream, struct tw_span records);
     void (*close)(struct tw_stream *stream, bool has_failed); /* when the pump is freed */
-    /* Optional: whether another consumer could be waiting for the loop. */
-    bool (*has_company)(struct tw_stream *stream);
+    /* Optional: how much it wants in a batch that is not compressed. */
+    size_t (*batch_bytes)(struct tw_stream *stream);
 };
 
 struct tw_pump;

@@ -6,6 +6,8 @@
 #include "service/transport/ports/trace_frames.h"
 
 enum {
+    SOCKET_BATCH_BYTES = 128 * 1024, /* a socket takes it in one write */
+    BRIEF_BATCH_BYTES = 32 * 1024,   /* made in about the time of a request's round trip */
     LEAST_SILENCE_MS = 120000
 };
 
@@ -26,8 +28,10 @@ static bool stream_is_drained(struct tw_stream *stream) {
     return !calls->awaits_room;
 }
 
-static bool stream_has_company(struct tw_stream *stream) {
-    return CALLS_OF(stream)->connection->clients->count > 1;
+/* Another consumer's request may have to wait for two batches. */
+static size_t stream_batch_bytes(struct tw_stream *stream) {
+    const bool has_company = CALLS_OF(stream)->connection->clients->count > 1;
+    return has_company ? BRIEF_BATCH_BYTES : SOCKET_BATCH_BYTES;
 }
 
 static void stream_deliver(struct tw_stream *stream, struct tw_span records) {
@@ -159,7 +163,7 @@ void tw_stream_calls_init(struct tw_stream_calls *calls, struct tw_connection *c
         .connection = connection,
         .consumer = consumer,
         .stream = {stream_has_room, stream_is_drained, stream_deliver, stream_close,
-                   stream_has_company},
+                   stream_batch_bytes},
         .outlet = {NULL, outlet_has_room, outlet_send, outlet_end_read, outlet_hang_up}};
 }
 
