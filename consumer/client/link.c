@@ -137,8 +137,9 @@ static void fail_to_dial(struct tw_link *link, int code) {
                      "it, such as the one who started the daemon",
                      where(link).text);
     else
-        tw_link_fail(link, code, "cannot connect to %s: %s; check %s", where(link).text,
-                     strerror(-code), setting(link));
+        tw_link_fail(link, code, "cannot connect to %s: %s; %s", where(link).text, strerror(-code),
+                     tw_remedy(code, link->is_remote ? "check --remote"
+                                                     : "check " TW_CONSUMER_SOCKET_VARIABLE));
 }
 
 /* ---- Time ---- */

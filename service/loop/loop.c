@@ -1,13 +1,16 @@
 #include "service/loop/loop.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <poll.h>
+#include <sys/eventfd.h>
 #include <utlist.h>
 
 #include "common/base/clock.h"
 
 enum {
-    MAX_LINES_PER_SECOND = 20
+    MAX_LINES_PER_SECOND = 20,
+    LIBUV_DESCRIPTORS = 6, /* epoll, two pipes for signals and an event counter */
 };
 
 /* The loop's own clock stands still during a suspend, so such timers are looked at this often. */
@@ -103,8 +106,23 @@ static void on_after_poll(uv_check_t *handle) {
     }
 }
 
+static int check_free_descriptors(int count) {
+    TW_AUTO_CLOSE int fd = eventfd(0, EFD_CLOEXEC);
+    if (fd < 0)
+        return -errno;
+    return count > 1 ? check_free_descriptors(count - 1) : 0;
+}
+
+/* Short of descriptors, libuv aborts, or in older versions fails with its epoll left open. */
+static int init_libuv(uv_loop_t *uv) {
+    int rc = check_free_descriptors(LIBUV_DESCRIPTORS);
+    if (rc == 0 && (rc = uv_loop_init(uv)) < 0 && uv_backend_fd(uv) > STDERR_FILENO)
+        close(uv_backend_fd(uv));
+    return rc;
+}
+
 int tw_loop_init(struct tw_loop *loop) {
-    const int rc = uv_loop_init(&loop->uv);
+    const int rc = init_libuv(&loop->uv);
     if (rc < 0)
         return rc;
     uv_prepare_init(&loop->uv, &loop->before_poll);
@@ -138,8 +156,8 @@ static bool may_write_line(struct tw_loop *loop) {
         loop->log_second = second;
         loop->n_logged = 0;
     }
-    return ++loop->n_logged <= MAX_LINES_PER_SECOND &&
-           poll(&(struct pollfd){.fd = STDERR_FILENO, .events = POLLOUT}, 1, 0) == 1;
+    struct pollfd log = {.fd = STDERR_FILENO, .events = POLLOUT};
+    return ++loop->n_logged <= MAX_LINES_PER_SECOND && TEMP_FAILURE_RETRY(poll(&log, 1, 0)) == 1;
 }
 
 void tw_log(struct tw_loop *loop, enum tw_log_level level, const char *format, ...) {

@@ -47,8 +47,8 @@ void tw_instance_set_state(struct tw_instance *instance, enum tw_instance_state 
     tw_instance_announce(instance);
 }
 
-static void send_config(const struct tw_instance *instance, bool is_start) {
-    const struct tw_session *session = instance->member->session;
+static void send_config(struct tw_instance *instance, bool is_start) {
+    struct tw_session *session = instance->member->session;
     TW_AUTO_BYTES struct tw_bytes config = {0};
     const struct tw_assignment assignment = {
         .session_id = session->id,
@@ -57,11 +57,16 @@ static void send_config(const struct tw_instance *instance, bool is_start) {
     tw_plan_write_source_config(&session->plan, instance->wanted, assignment, &config);
     perfetto_InstanceConfig body = {.config = tw_bytes_span(&config)};
     TW_SET(body, new_instance_id, instance->id);
-    if (!config.failed)
-        send_command(instance->member, &(perfetto_Command){.has_setup_data_source = !is_start,
-                                                           .setup_data_source = body,
-                                                           .has_start_data_source = is_start,
-                                                           .start_data_source = body});
+    if (config.failed) {
+        tw_session_warn(session, "the service had no memory to start a data source; free some");
+        session->tally.has_uncounted_loss = true;
+        instance->acks_start = instance->acks_stop = false; /* or they would be awaited in vain */
+        return;
+    }
+    send_command(instance->member, &(perfetto_Command){.has_setup_data_source = !is_start,
+                                                       .setup_data_source = body,
+                                                       .has_start_data_source = is_start,
+                                                       .start_data_source = body});
 }
 
 void tw_instance_start(struct tw_instance *instance) {
@@ -286,6 +291,11 @@ void tw_session_offer(struct tw_session *session, struct tw_producer *producer,
         struct tw_member *member = join(session, producer, &refusal);
         if (member && add_instance(member, wanted, &source->fields))
             continue;
+        if (!refusal.code)
+            tw_log(session->broker->loop, TW_LOG_WARNING,
+                   "a data source of the producer with pid %d was left out of a session; raise the "
+                   "service's limits",
+                   producer->identity.pid);
         tw_tally_add_notice(
             &session->tally, producer->name,
             tw_span_of_text(refusal.code ? refusal.text

@@ -285,8 +285,10 @@ void tw_memory_scrape(const struct tw_memory *memory, struct tw_bytes *out) {
     visit_chunks(memory, 1U << TW_CHUNK_WRITING | 1U << TW_CHUNK_COMPLETE, collect_visitor, &list);
     struct scraped *all = (struct scraped *)(void *)list.data;
     const size_t count = list.size / sizeof *all;
-    if (count == 0)
+    if (count == 0) {
+        out->failed |= list.failed;
         return;
+    }
     qsort(all, count, sizeof *all, by_writer_then_id);
     for (size_t i = count - 1; i > 0; i--)
         if (writer_key(&all[i - 1]) == writer_key(&all[i]))
@@ -294,6 +296,7 @@ void tw_memory_scrape(const struct tw_memory *memory, struct tw_bytes *out) {
     qsort(all, count, sizeof *all, by_lateness);
     for (size_t i = 0; i < count; i++)
         tw_bytes_append(out, &all[i].found, sizeof all[i].found);
+    out->failed |= list.failed;
 }
 
 static void add_tally(const struct tw_ledger_tally *tally, uint64_t session_id,

@@ -53,9 +53,19 @@ static void doom(struct tw_connection *connection, const char *why) {
     tw_timer_soon(&connection->turn);
 }
 
+static void doom_for_shortage(struct tw_connection *connection, const char *why) {
+    if (!connection->is_doomed && connection->role->on_shortage)
+        connection->role->on_shortage(connection);
+    doom(connection, why);
+}
+
+void tw_connection_drop_for_memory(struct tw_connection *connection) {
+    doom_for_shortage(connection, "was dropped, because there is no memory to serve it; free some");
+}
+
 void tw_connection_queued(struct tw_connection *connection) {
     if (connection->output.failed)
-        doom(connection, "was dropped, because there is no memory for its replies; free some");
+        tw_connection_drop_for_memory(connection);
     else if (connection->is_deaf || connection->is_doomed)
         connection->output.size = connection->n_sent = 0;
     tw_timer_soon(&connection->turn);
@@ -167,7 +177,11 @@ static void invoke(struct tw_connection *connection, const perfetto_Frame *reque
                                  .wants_reply = !fields->drop_reply,
                                  .arguments = fields->args_proto};
     connection->is_answering = true;
-    if (!is_known || !connection->role->handle(connection, &call))
+    errno = 0; /* all by which the decoder tells want of memory from malformed arguments */
+    const bool is_served = is_known && connection->role->handle(connection, &call);
+    if (!is_served && errno == ENOMEM)
+        tw_connection_drop_for_memory(connection);
+    else if (!is_served)
         tw_reply(connection, &(struct tw_ticket){call.request_id, true}, TW_REPLY_FAILED,
                  TW_NO_MESSAGE);
     connection->is_answering = false;
@@ -267,6 +281,8 @@ static void receive(struct tw_connection *connection) {
                                 : tw_socket_receive(connection->fd, block, sizeof block, &fd);
         if (got == -EAGAIN || got == -EINTR)
             break;
+        if (got == -ENOMEM)
+            tw_connection_drop_for_memory(connection);
         if (fd >= 0)
             keep_fd(connection, fd);
         connection->is_at_end = got <= 0;
@@ -277,7 +293,7 @@ static void receive(struct tw_connection *connection) {
     if (connection->max_silence_ms > 0)
         connection->heard_at_ms = tw_monotonic_ms();
     if (connection->input.failed)
-        doom(connection, "was dropped, because there is no memory for its requests; free some");
+        tw_connection_drop_for_memory(connection);
 }
 
 static void transmit(struct tw_connection *connection) {
@@ -298,8 +314,9 @@ static void transmit(struct tw_connection *connection) {
             (sent < 0 && tw_principal_is_remote(&connection->principal)))
             connection->is_deaf = true;
         else if (sent < 0)
-            doom(connection, "was dropped, because the kernel refused a reply to it; raise the "
-                             "service's limit on open files");
+            doom_for_shortage(connection,
+                              "was dropped, because the kernel refused a reply to it; raise the "
+                              "service's limit on open files");
         if (is_fd_next || sent < 0)
             tw_close_slot(&connection->fd_to_send);
         connection->n_sent = sent < 0 ? out->size : connection->n_sent + (size_t)sent;
@@ -422,6 +439,10 @@ bool tw_connection_adopt(struct tw_connection *connection, const struct tw_role 
                                          .fd_to_send = -1,
                                          .knows_speaker = tw_principal_is_remote(&peer->principal)};
     if (uv_poll_init(&loop->uv, &connection->poll, peer->fd) < 0) {
+        complain(connection, "was dropped, because its socket cannot be watched; raise "
+                             "fs.epoll.max_user_watches");
+        if (role->on_shortage)
+            role->on_shortage(connection);
         tw_peer_close(peer);
         role->free(connection);
         return false;

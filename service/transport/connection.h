@@ -49,6 +49,8 @@ struct tw_role {
     void (*on_room)(struct tw_connection *connection); /* optional */
     /* Optional: who the client says it is, in a SetPeerIdentity frame. */
     void (*on_identity)(struct tw_connection *connection, struct tw_span claim);
+    /* Optional: it is being dropped for the service's own want of memory or descriptors. */
+    void (*on_shortage)(struct tw_connection *connection);
     void (*on_end)(struct tw_connection *connection);
     void (*free)(struct tw_connection *connection); /* later, when libuv has let go */
 };
@@ -146,6 +148,10 @@ void tw_reply_encoded(struct tw_connection *connection, struct tw_ticket *ticket
 /* The one successful reply to a call. Returns true, for `handle` to pass on. */
 bool tw_answer(struct tw_connection *connection, const struct tw_call *call,
                struct tw_message result);
+
+/* Drops a client whose request could not be served for want of memory. Left connected, it might
+ * wait for ever; this way it can begin again. */
+void tw_connection_drop_for_memory(struct tw_connection *connection);
 
 /* Call after appending frames to `output` directly. */
 void tw_connection_queued(struct tw_connection *connection);

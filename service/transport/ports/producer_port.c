@@ -28,6 +28,18 @@ static bool done(struct port *port, const struct tw_call *call) {
     return tw_answer(&port->connection, call, TW_NO_MESSAGE);
 }
 
+/* The producer may have been writing for any session, even before it had introduced itself. */
+static void note_shortage(struct tw_broker *broker) {
+    tw_broker_notify(broker, "the service ran short of memory or descriptors for a producer, so "
+                             "events may be missing; raise the service's limits");
+    for (struct tw_session *each = broker->sessions; each; each = each->next)
+        each->tally.has_uncounted_loss |= tw_session_is_live(each);
+}
+
+static void on_shortage(struct tw_connection *connection) {
+    note_shortage(TW_CONTAINER_OF(connection, struct port, connection)->producer.broker);
+}
+
 static void send_command(struct tw_producer *producer, const perfetto_Command *command,
                          int passed_fd) {
     struct port *port = TW_CONTAINER_OF(producer, struct port, producer);
@@ -42,6 +54,8 @@ static void send_command(struct tw_producer *producer, const perfetto_Command *c
         port->early_fd = passed_fd;
     if (port->early_commands.size < MAX_QUEUED_BYTES)
         tw_message_encode_field(&port->early_commands, 1, TW_MESSAGE(perfetto_Command, command));
+    if (port->early_commands.failed)
+        tw_connection_drop_for_memory(&port->connection);
 }
 
 static void log_refusal(const struct port *port, const char *what, const struct tw_error *error) {
@@ -73,7 +87,9 @@ static bool initialize(struct port *port, const struct tw_call *call) {
     struct tw_error error;
     const int is_adopted = tw_producer_open(&port->producer, &request, memory_fd, &error);
     if (is_adopted < 0) {
-        if (error.code == -EPERM) /* a config asked for it */
+        if (error.code == -ENOMEM)
+            tw_connection_drop_for_memory(&port->connection);
+        else if (error.code == -EPERM) /* a config asked for it */
             log_refusal(port, "a producer", &error);
         else
             tw_broker_notify(port->producer.broker, "refused a producer: %s", error.text);
@@ -114,6 +130,8 @@ static bool register_or_update(struct port *port, const struct tw_call *call) {
             &port->producer, request.data_source_descriptor, &error) < 0) {
         log_refusal(port, "a data source of the producer", &error);
         response.error = tw_span_of_text(error.text);
+        if (error.code == -ENOMEM)
+            tw_connection_drop_for_memory(&port->connection);
     }
     return tw_answer(&port->connection, call,
                      TW_MESSAGE(perfetto_RegisterDataSourceResponse, &response));
@@ -177,10 +195,13 @@ static bool attach_ledger(struct port *port, const struct tw_call *call) {
     tracewire_AttachLedgerRequest request = {0};
     if (!DECODE(tracewire_AttachLedgerRequest, request))
         return false;
-    if (tw_producer_attach_ledger(&port->producer, fd) < 0) {
+    const int rc = tw_producer_attach_ledger(&port->producer, fd);
+    if (rc == -ENOMEM)
+        tw_connection_drop_for_memory(&port->connection);
+    else if (rc < 0)
         notify_unusable(port, "ledger");
+    if (rc < 0)
         return false;
-    }
     /* The agent is handed its connection. Perfetto's producers stay whoever connected, as under
      * traced. */
     if (port->connection.speaker.pid > 0) {
@@ -294,10 +315,12 @@ void tw_serve_producer(struct tw_broker *broker, struct tw_connections *clients,
                                         .ports = {TW_PORT_PRODUCER, TW_PORT_OWN_PRODUCER},
                                         .max_pushed_bytes = MAX_QUEUED_BYTES,
                                         .handle = handle,
+                                        .on_shortage = on_shortage,
                                         .on_end = on_end,
                                         .free = free_port};
     struct port *port = new_port(broker);
     if (!port) {
+        note_shortage(broker);
         close(fd);
         return;
     }
@@ -313,10 +336,12 @@ void tw_serve_remote_producer(struct tw_broker *broker, struct tw_connections *c
                                         .max_pushed_bytes = MAX_QUEUED_BYTES,
                                         .handle = handle,
                                         .on_identity = on_identity,
+                                        .on_shortage = on_shortage,
                                         .on_end = on_end,
                                         .free = free_port};
     struct port *port = new_port(broker);
     if (!port || !(port->peer = tw_network_peer_new(broker, fd))) {
+        note_shortage(broker);
         free(port);
         close(fd);
         return;
