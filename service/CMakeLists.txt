@@ -57,6 +57,7 @@ add_library(tw_service STATIC
   shm/memory.c
   state/value.c
   state/vault.c
+  transport/calls.c
   transport/connection.c
   transport/listener.c
   transport/ports/catalog_calls.c

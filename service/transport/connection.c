@@ -9,6 +9,7 @@
 #include "common/base/clock.h"
 #include "common/ipc/network.h"
 #include "common/ipc/socket.h"
+#include "service/transport/calls.h"
 
 enum {
     /* More than a socket holds, so one turn takes all that was sent before it. */
@@ -37,7 +38,7 @@ bool tw_connection_is_delivered(const struct tw_connection *connection) {
     return tw_connection_is_drained(connection) && unacknowledged == 0;
 }
 
-static void complain(const struct tw_connection *connection, const char *what) {
+void tw_connection_complain(const struct tw_connection *connection, const char *what) {
     if (tw_principal_is_remote(&connection->principal))
         tw_log(connection->loop, TW_LOG_WARNING, "%s at %s %s", connection->role->name,
                connection->principal.address, what);
@@ -48,7 +49,7 @@ static void complain(const struct tw_connection *connection, const char *what) {
 
 static void doom(struct tw_connection *connection, const char *why) {
     if (!connection->is_doomed)
-        complain(connection, why);
+        tw_connection_complain(connection, why);
     connection->is_doomed = true;
     tw_timer_soon(&connection->turn);
 }
@@ -63,63 +64,60 @@ void tw_connection_drop_for_memory(struct tw_connection *connection) {
     doom_for_shortage(connection, "was dropped, because there is no memory to serve it; free some");
 }
 
+static void transmit(struct tw_connection *connection) {
+    struct tw_bytes *out = &connection->output;
+    while (queued_bytes(connection) > 0) {
+        const bool has_fd = connection->fd_to_send >= 0;
+        const bool is_fd_next = has_fd && connection->fd_offset == connection->n_sent;
+        const size_t end = has_fd && !is_fd_next ? connection->fd_offset : out->size;
+        const struct tw_span next =
+            tw_span_of(out->data + connection->n_sent, end - connection->n_sent);
+        const ssize_t sent =
+            connection->tls
+                ? tw_tls_send(connection->tls, next)
+                : tw_socket_send(connection->fd, next, is_fd_next ? connection->fd_to_send : -1);
+        if (sent == -EAGAIN || sent == -EINTR)
+            break;
+        if (sent == -EPIPE || sent == -ECONNRESET ||
+            (sent < 0 && tw_principal_is_remote(&connection->principal)))
+            connection->is_deaf = true;
+        else if (sent < 0)
+            doom_for_shortage(connection,
+                              "was dropped, because the kernel refused a reply to it; raise the "
+                              "service's limit on open files");
+        if (is_fd_next || sent < 0)
+            tw_close_slot(&connection->fd_to_send);
+        connection->n_sent = sent < 0 ? out->size : connection->n_sent + (size_t)sent;
+    }
+    if (connection->n_sent >= queued_bytes(connection)) {
+        connection->fd_offset -= connection->n_sent;
+        tw_bytes_remove_front(out, connection->n_sent);
+        connection->n_sent = 0;
+    }
+}
+
 void tw_connection_queued(struct tw_connection *connection) {
     if (connection->output.failed)
         tw_connection_drop_for_memory(connection);
     else if (connection->is_deaf || connection->is_doomed)
         connection->output.size = connection->n_sent = 0;
+    else if (connection->fd_to_send >= 0) /* or a start would hold one for each of its producers */
+        transmit(connection);
     tw_timer_soon(&connection->turn);
 }
 
-/* An answer may be of any size, but what is pushed unasked must not pile up without end. */
-static bool may_push(struct tw_connection *connection) {
+bool tw_connection_may_push(struct tw_connection *connection) {
     if (tw_connection_has_room(connection))
         connection->n_pushed = 0;
     if (connection->n_pushed <= connection->role->max_pushed_bytes)
         return true;
     if (connection->role->may_miss_pushes)
-        complain(connection, "is missing events, which come faster than it reads them");
+        tw_connection_complain(connection,
+                               "is missing events, which come faster than it reads them");
     else
         doom(connection,
              "was dropped, because it stopped reading its socket; it may connect again");
     return false;
-}
-
-static void transmit(struct tw_connection *connection);
-
-static void put_reply(struct tw_connection *connection, struct tw_ticket *ticket,
-                      enum tw_reply_kind kind, struct tw_message result, struct tw_span encoded) {
-    const bool is_push = kind == TW_REPLY_MORE && !connection->is_answering;
-    if (!ticket->is_open || (is_push && !may_push(connection)))
-        return;
-    ticket->is_open = kind == TW_REPLY_MORE;
-    struct tw_bytes *out = &connection->output;
-    const struct tw_open_reply reply = tw_frame_begin_reply(out, ticket->request_id, kind);
-    tw_message_encode(out, result);
-    tw_bytes_append(out, encoded.data, encoded.size);
-    tw_frame_end_reply(out, reply);
-    connection->n_pushed += is_push ? out->size - reply.frame_at : 0;
-    tw_connection_queued(connection);
-    /* Or a session's start would hold one more descriptor for each of its producers. */
-    if (connection->fd_to_send >= 0)
-        transmit(connection);
-}
-
-void tw_reply(struct tw_connection *connection, struct tw_ticket *ticket, enum tw_reply_kind kind,
-              struct tw_message result) {
-    put_reply(connection, ticket, kind, result, (struct tw_span){0});
-}
-
-void tw_reply_encoded(struct tw_connection *connection, struct tw_ticket *ticket,
-                      enum tw_reply_kind kind, struct tw_span result) {
-    put_reply(connection, ticket, kind, TW_NO_MESSAGE, result);
-}
-
-bool tw_answer(struct tw_connection *connection, const struct tw_call *call,
-               struct tw_message result) {
-    struct tw_ticket ticket = tw_ticket_for(call);
-    tw_reply(connection, &ticket, TW_REPLY_LAST, result);
-    return true;
 }
 
 void tw_connection_attach_fd(struct tw_connection *connection, int fd) {
@@ -137,78 +135,6 @@ int tw_connection_take_fd(struct tw_connection *connection) {
     return oldest;
 }
 
-/* ---- Requests. A port's wire id is its enum value plus one, and so is a method's. ---- */
-
-static bool serves(const struct tw_connection *connection, enum tw_port port) {
-    return port == connection->role->ports[0] || port == connection->role->ports[1];
-}
-
-static void send_frame(struct tw_connection *connection, uint64_t request_id,
-                       perfetto_Frame frame) {
-    TW_SET(frame, request_id, request_id);
-    tw_frame_put(&connection->output, &frame);
-    tw_connection_queued(connection);
-}
-
-static void bind_port(struct tw_connection *connection, const perfetto_Frame *request) {
-    perfetto_Method methods[TW_N_METHODS];
-    perfetto_BindServiceReply reply = {.has_success = true, .methods = methods};
-    for (enum tw_method method = 0; method < TW_N_METHODS; method++) {
-        const enum tw_port port = tw_method_port(method);
-        if (!serves(connection, port) ||
-            !tw_span_is(request->bind.service_name, tw_port_name(port)))
-            continue;
-        reply.success = true;
-        TW_SET(reply, service_id, port + 1);
-        methods[reply.methods_count++] = (perfetto_Method){
-            .has_id = true, .id = method + 1, .name = tw_span_of_text(tw_method_name(method))};
-    }
-    send_frame(connection, request->request_id,
-               (perfetto_Frame){.has_bind_reply = true, .bind_reply = reply});
-}
-
-static void invoke(struct tw_connection *connection, const perfetto_Frame *request) {
-    const perfetto_InvokeMethod *fields = &request->invoke;
-    const bool is_known = fields->method_id - 1 < TW_N_METHODS &&
-                          serves(connection, tw_method_port(fields->method_id - 1)) &&
-                          fields->service_id == tw_method_port(fields->method_id - 1) + 1;
-    const struct tw_call call = {.method = is_known ? fields->method_id - 1 : TW_N_METHODS,
-                                 .request_id = request->request_id,
-                                 .wants_reply = !fields->drop_reply,
-                                 .arguments = fields->args_proto};
-    connection->is_answering = true;
-    errno = 0; /* all by which the decoder tells want of memory from malformed arguments */
-    const bool is_served = is_known && connection->role->handle(connection, &call);
-    if (!is_served && errno == ENOMEM)
-        tw_connection_drop_for_memory(connection);
-    else if (!is_served)
-        tw_reply(connection, &(struct tw_ticket){call.request_id, true}, TW_REPLY_FAILED,
-                 TW_NO_MESSAGE);
-    connection->is_answering = false;
-}
-
-static void handle_frame(struct tw_connection *connection, struct tw_span body) {
-    perfetto_Frame frame = {0};
-    if (!tw_message_decode(TW_MESSAGE(perfetto_Frame, &frame), body)) {
-        if (!connection->was_malformed)
-            complain(connection, "sent a malformed frame, which was skipped; check that it "
-                                 "speaks Perfetto's protocol");
-        connection->was_malformed = true;
-        return;
-    }
-    if (frame.has_bind)
-        bind_port(connection, &frame);
-    else if (frame.has_invoke)
-        invoke(connection, &frame);
-    else if (frame.set_peer_identity.data && connection->role->on_identity)
-        connection->role->on_identity(connection, frame.set_peer_identity);
-    else if (body.size > 0 && !frame.set_peer_identity.data) /* a local peer's is not believed */
-        send_frame(connection, frame.request_id,
-                   (perfetto_Frame){.has_request_error = true,
-                                    .request_error.error = tw_span_of_text("unknown request")});
-    tw_message_release(TW_MESSAGE(perfetto_Frame, &frame));
-}
-
 static bool is_blocked(const struct tw_connection *connection) {
     return connection->is_paused || connection->is_doomed ||
            queued_bytes(connection) > CONGESTED_BYTES;
@@ -219,7 +145,7 @@ static void dispatch(struct tw_connection *connection) {
     while (connection->has_input && !is_blocked(connection)) {
         const enum tw_frame_status status = tw_frame_take(&rest, &body);
         if (status == TW_FRAME_WHOLE)
-            handle_frame(connection, body);
+            tw_calls_handle_frame(connection, body);
         else if (status == TW_FRAME_OVERSIZE)
             doom(connection, "was dropped for a malformed frame, longer than the 128 KiB allowed; "
                              "check that it speaks Perfetto's protocol");
@@ -230,8 +156,6 @@ static void dispatch(struct tw_connection *connection) {
     if (connection->input.size == 0)
         tw_bytes_deinit(&connection->input);
 }
-
-/* ---- The socket ---- */
 
 static void set_passes_credentials(int fd, int passes) {
     setsockopt(fd, SOL_SOCKET, SO_PASSCRED, &passes, sizeof passes);
@@ -294,38 +218,6 @@ static void receive(struct tw_connection *connection) {
         connection->heard_at_ms = tw_monotonic_ms();
     if (connection->input.failed)
         tw_connection_drop_for_memory(connection);
-}
-
-static void transmit(struct tw_connection *connection) {
-    struct tw_bytes *out = &connection->output;
-    while (queued_bytes(connection) > 0) {
-        const bool has_fd = connection->fd_to_send >= 0;
-        const bool is_fd_next = has_fd && connection->fd_offset == connection->n_sent;
-        const size_t end = has_fd && !is_fd_next ? connection->fd_offset : out->size;
-        const struct tw_span next =
-            tw_span_of(out->data + connection->n_sent, end - connection->n_sent);
-        const ssize_t sent =
-            connection->tls
-                ? tw_tls_send(connection->tls, next)
-                : tw_socket_send(connection->fd, next, is_fd_next ? connection->fd_to_send : -1);
-        if (sent == -EAGAIN || sent == -EINTR)
-            break;
-        if (sent == -EPIPE || sent == -ECONNRESET ||
-            (sent < 0 && tw_principal_is_remote(&connection->principal)))
-            connection->is_deaf = true;
-        else if (sent < 0)
-            doom_for_shortage(connection,
-                              "was dropped, because the kernel refused a reply to it; raise the "
-                              "service's limit on open files");
-        if (is_fd_next || sent < 0)
-            tw_close_slot(&connection->fd_to_send);
-        connection->n_sent = sent < 0 ? out->size : connection->n_sent + (size_t)sent;
-    }
-    if (connection->n_sent >= queued_bytes(connection)) {
-        connection->fd_offset -= connection->n_sent;
-        tw_bytes_remove_front(out, connection->n_sent);
-        connection->n_sent = 0;
-    }
 }
 
 static void on_ready(uv_poll_t *poll, int status, int events);
@@ -439,8 +331,9 @@ bool tw_connection_adopt(struct tw_connection *connection, const struct tw_role 
                                          .fd_to_send = -1,
                                          .knows_speaker = tw_principal_is_remote(&peer->principal)};
     if (uv_poll_init(&loop->uv, &connection->poll, peer->fd) < 0) {
-        complain(connection, "was dropped, because its socket cannot be watched; raise "
-                             "fs.epoll.max_user_watches");
+        tw_connection_complain(connection,
+                               "was dropped, because its socket cannot be watched; raise "
+                               "fs.epoll.max_user_watches");
         if (role->on_shortage)
             role->on_shortage(connection);
         tw_peer_close(peer);

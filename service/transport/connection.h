@@ -1,4 +1,4 @@
-/* One client's socket: frames in, frames out, and the binding of ports.
+/* One client's socket: frames in, frames out. What they mean is for calls.h.
  *
  * Nothing here blocks, and sending never calls back: output is queued and written after the next
  * poll. A client that does not read stops being read from, and what is pushed to it is
@@ -27,14 +27,8 @@ struct tw_peer tw_peer_of_socket(int fd);
 
 void tw_peer_close(struct tw_peer *peer);
 
+struct tw_call;
 struct tw_connection;
-
-struct tw_call {
-    enum tw_method method;
-    uint64_t request_id;
-    bool wants_reply;
-    struct tw_span arguments; /* valid during the call */
-};
 
 /* What kind of client it is. */
 struct tw_role {
@@ -128,30 +122,15 @@ int tw_connection_take_fd(struct tw_connection *connection);
 /* Takes over a descriptor, to go with the next frame. At most one may be on its way. */
 void tw_connection_attach_fd(struct tw_connection *connection, int fd);
 
-/* A request that is still to be answered. All zeros is none. */
-struct tw_ticket {
-    uint64_t request_id;
-    bool is_open;
-};
-
-static inline struct tw_ticket tw_ticket_for(const struct tw_call *call) {
-    return (struct tw_ticket){call->request_id, call->wants_reply};
-}
-
-/* These do nothing for a ticket that is not open, and close it unless `kind` is TW_REPLY_MORE. */
-void tw_reply(struct tw_connection *connection, struct tw_ticket *ticket, enum tw_reply_kind kind,
-              struct tw_message result);
-
-void tw_reply_encoded(struct tw_connection *connection, struct tw_ticket *ticket,
-                      enum tw_reply_kind kind, struct tw_span result);
-
-/* The one successful reply to a call. Returns true, for `handle` to pass on. */
-bool tw_answer(struct tw_connection *connection, const struct tw_call *call,
-               struct tw_message result);
-
 /* Drops a client whose request could not be served for want of memory. Left connected, it might
  * wait for ever; this way it can begin again. */
 void tw_connection_drop_for_memory(struct tw_connection *connection);
 
 /* Call after appending frames to `output` directly. */
 void tw_connection_queued(struct tw_connection *connection);
+
+/* An answer may be of any size, but what is pushed unasked must not pile up without end. */
+bool tw_connection_may_push(struct tw_connection *connection);
+
+/* Logs a warning: who the client is, then `what`. */
+void tw_connection_complain(const struct tw_connection *connection, const char *what);

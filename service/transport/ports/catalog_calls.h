@@ -2,7 +2,7 @@
 #pragma once
 
 #include "service/sessions/model.h"
-#include "service/transport/connection.h"
+#include "service/transport/calls.h"
 
 /* All zeros at first, but for the first two. */
 struct tw_catalog_calls {

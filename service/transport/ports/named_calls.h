@@ -5,7 +5,7 @@
 #pragma once
 
 #include "service/recorder/errand.h"
-#include "service/transport/connection.h"
+#include "service/transport/calls.h"
 
 /* All zeros at first, but for the first two. */
 struct tw_named_calls {

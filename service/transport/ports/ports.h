@@ -3,7 +3,7 @@
 #pragma once
 
 #include "service/sessions/model.h"
-#include "service/transport/connection.h"
+#include "service/transport/calls.h"
 
 void tw_serve_producer(struct tw_broker *broker, struct tw_connections *clients, int fd);
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "service/sessions/model.h"
-#include "service/transport/connection.h"
+#include "service/transport/calls.h"
 
 struct tw_stream_calls {
     struct tw_connection *connection;
