@@ -8,7 +8,10 @@ static int add_stats(struct tw_trace *trace, struct tw_losses *losses, struct tw
                      tw_notice_handler *on_notice, void *context) {
     perfetto_TraceStats stats = {0};
     const struct tw_message message = TW_MESSAGE(perfetto_TraceStats, &stats);
+    errno = 0; /* all by which the decoder tells want of memory from damage */
     if (!tw_message_decode(message, tw_bytes_span(&kept->encoded))) {
+        if (errno == ENOMEM)
+            return -ENOMEM;
         kept->has_summary = false;
         trace->flaws.n_damaged_packets++;
         return 0;
