@@ -1,5 +1,6 @@
 if(TRACEWIRE_FLEET)
   tw_add_test(jobs.c LINK tw_fleet_rig tw_config THREADED)
   add_dependencies(fleet_agent_jobs recorder_actor tracewire tracewired)
+  tw_add_test(ledger.c LINK tw_fleet)
   tw_add_test(rules.c LINK tw_fleet tw_config)
 endif()

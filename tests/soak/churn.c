@@ -108,7 +108,8 @@ static void assert_flat_memory(struct resident *resident, unsigned n_rounds) {
     const unsigned quarter = n_rounds / 4;
     ck_assert_uint_gt(quarter, 0);
     const struct tw_footprint early = sort_for_median(resident->samples + quarter, quarter);
-    const struct tw_footprint late = sort_for_median(resident->samples + n_rounds - quarter, quarter);
+    const struct tw_footprint late =
+        sort_for_median(resident->samples + n_rounds - quarter, quarter);
     ck_assert_msg(late.private_kib <= early.private_kib + slack_kib &&
                       late.n_other_mappings <= early.n_other_mappings + SLACK_MAPPINGS,
                   "%s grew from %ld to %ld KiB, and from %ld to %ld mappings", resident->name,
