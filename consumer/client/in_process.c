@@ -1,6 +1,7 @@
 #include "consumer/client/in_process.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <tracewire.h>
 
 #include "service/include/tracewire-embed.h"
@@ -34,4 +35,13 @@ int tw_in_process_join(struct tw_consumer *consumer, struct tw_error *error) {
                                  "cannot connect this process to the private service: %s; %s",
                                  strerror(-rc), tw_remedy(rc, "try again"))
                   : 0;
+}
+
+int tw_in_process_check(const struct tw_consumer *consumer, struct tw_error *error) {
+    struct pollfd link = {.fd = consumer->producer_fd};
+    if (poll(&link, 1, 0) <= 0 || !(link.revents & POLLHUP))
+        return 0;
+    return tw_error_set(error, -ECONNABORTED,
+                        "the SDK lost its link to the private service, so events are missing; "
+                        "raise the process's limits on memory and open files");
 }

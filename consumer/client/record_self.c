@@ -9,6 +9,7 @@
 #include "common/text/text.h"
 #include "common/wire/reader.h"
 #include "common/wire/writer.h"
+#include "consumer/client/in_process.h"
 #include "consumer/include/tracewire-consumer.h"
 #include "proto/perfetto/config/trace_config.pb.h"
 #include "proto/perfetto/service_state.pb.h"
@@ -98,6 +99,8 @@ static int await_own_sources(struct tw_consumer *consumer, struct tw_error *erro
          tw_monotonic_ms() - began_ms < JOIN_TIMEOUT_MS; tw_consumer_dispatch(consumer, 1)) {
         if (tw_consumer_get_state(consumer, NULL, NULL) < 0)
             return take_failure(consumer, error);
+        if (tw_in_process_check(consumer, error) < 0)
+            return error->code;
         const struct tw_consumer_result *state = tw_consumer_last_result(consumer);
         if (has(tw_span_of(state->data, state->data_size), perfetto_ServiceState_data_sources_tag))
             return 0;
@@ -164,7 +167,9 @@ static int stop(struct tw_error *error) {
     if (!recording || owner != getpid())
         return tw_error_set(error, -ENOENT,
                             "this process is not recording itself; call tw_consumer_record_self");
-    const int rc = tw_consumer_stop(recording, NULL, NULL) < 0 ? take_failure(recording, error) : 0;
+    const int rc = tw_consumer_stop(recording, NULL, NULL) < 0
+                       ? take_failure(recording, error)
+                       : tw_in_process_check(recording, error);
     tw_consumer_free(recording);
     recording = NULL;
     return rc;

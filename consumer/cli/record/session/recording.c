@@ -201,6 +201,19 @@ static bool is_wanted(const struct tw_recording *recording) {
                                   : !recording->has_watched_ended && !tw_signals_want_stop();
 }
 
+/* Nothing else ends a read that follows the session, so if there is no memory it asks again. */
+static bool ask_to_stop(struct tw_recording *recording) {
+    while (recording->is_live) {
+        if (tw_consumer_stop(recording->consumer, tw_recording_on_done, recording) == 0) {
+            recording->n_pending++;
+            break;
+        }
+        if (!tw_recording_turn(recording))
+            return false;
+    }
+    return true;
+}
+
 static bool record_until_stopped(struct tw_recording *recording) {
     if (recording->config.is_streamed)
         read_trace(recording, TW_CONSUMER_FOLLOW);
@@ -210,9 +223,8 @@ static bool record_until_stopped(struct tw_recording *recording) {
             return false;
         tw_recording_tick(recording);
     }
-    if (recording->is_live)
-        tw_recording_track(recording, &recording->n_pending,
-                           tw_consumer_stop(recording->consumer, tw_recording_on_done, recording));
+    if (!ask_to_stop(recording))
+        return false;
     if (recording->config.is_rotated)
         return tw_recording_finish_operations(recording) && tw_recording_collect_parts(recording);
     if (!recording->config.is_streamed && !recording->config.service_writes &&
