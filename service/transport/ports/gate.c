@@ -44,7 +44,8 @@ void tw_gate_admit_consumer(struct tw_gate *gate) {
 void tw_gate_admit_producer(struct tw_broker *broker, struct tw_connection *connection) {
     const struct tw_principal *user = &connection->principal;
     struct tw_error error;
-    if (tw_access_is_admin(user) ||
+    /* Counting one user's takes a walk over all, which is needless while all would fit. */
+    if (tw_access_is_admin(user) || connection->clients->count <= broker->limits.user.producers ||
         tw_quota_admit_producer(broker, user, count_others(connection), &error) == 0)
         return;
     tw_log(broker->loop, TW_LOG_WARNING, "a producer of uid %" PRIu32 " was refused: %s", user->uid,
