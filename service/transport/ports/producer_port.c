@@ -341,7 +341,6 @@ void tw_serve_remote_producer(struct tw_broker *broker, struct tw_connections *c
                                         .free = free_port};
     struct port *port = new_port(broker);
     if (!port || !(port->peer = tw_network_peer_new(broker, fd))) {
-        note_shortage(broker);
         free(port);
         close(fd);
         return;
