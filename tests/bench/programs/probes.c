@@ -2,7 +2,7 @@
  *
  *   bench-probes storm ROUND_TRIPS   prints the context switches of two threads that share a CPU
  *   bench-probes count TRACE         prints its compact events, then the switches to those threads
- */
+ *   bench-probes read INSTANCE       takes and drops the pages of that tracefs instance */
 #include <err.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -14,11 +14,13 @@
 #include "common/base/util.h"
 #include "common/wire/reader.h"
 #include "common/wire/trace_fields.h"
+#include "producer/probes/ftrace/tracefs/cpu.h"
 
 #define THREAD_NAME "bench-storm"
 
 enum {
-    BUNDLE_COMPACT_SCHED = 4
+    BUNDLE_COMPACT_SCHED = 4,
+    READ_PERIOD_US = 50000,
 };
 
 enum compact_field {
@@ -113,12 +115,29 @@ static void count(const char *path) {
     printf("%" PRIu64 " %" PRIu64 "\n", counts.n_events, counts.n_storm_switches);
 }
 
+static _Noreturn void read_pages(const char *instance) {
+    const size_t page_bytes = (size_t)getpagesize();
+    const int instance_fd = open(instance, O_PATH | O_CLOEXEC), n_cpus = tw_cpu_count(instance_fd);
+    int *fds = n_cpus > 0 ? calloc((size_t)n_cpus, sizeof *fds) : NULL;
+    uint8_t *pages = malloc(TW_CPU_BATCH_PAGES * page_bytes);
+    if (!fds || !pages)
+        errx(EXIT_FAILURE, "cannot read %s", instance);
+    for (int cpu = 0; cpu < n_cpus; cpu++)
+        fds[cpu] = tw_cpu_open(instance_fd, (uint32_t)cpu);
+    for (;; usleep(READ_PERIOD_US))
+        for (int cpu = 0; cpu < n_cpus; cpu++)
+            while (tw_cpu_read(fds[cpu], pages, page_bytes) == TW_CPU_BATCH_PAGES)
+                continue;
+}
+
 int main(int argc, char **argv) {
     if (argc == 3 && strcmp(argv[1], "storm") == 0)
         storm(strtoull(argv[2], NULL, 10));
     else if (argc == 3 && strcmp(argv[1], "count") == 0)
         count(argv[2]);
+    else if (argc == 3 && strcmp(argv[1], "read") == 0)
+        read_pages(argv[2]);
     else
-        errx(2, "usage: bench-probes storm ROUND_TRIPS | count TRACE");
+        errx(2, "usage: bench-probes storm ROUND_TRIPS | count TRACE | read INSTANCE");
     return EXIT_SUCCESS;
 }
