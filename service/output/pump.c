@@ -18,7 +18,7 @@ struct tw_pump {
     struct tw_codec codec;
     struct tw_worker *worker;
     bool is_busy, was_woken;
-    bool awaits_drain, is_retrying;
+    bool awaits_drain, is_retrying, has_just_delivered;
     uint64_t output_bytes; /* delivered, or in the file when the last job came back */
 
     /* The worker's while `is_busy`, though the loop may still read `batch`. */
@@ -100,7 +100,8 @@ static void conclude_batch(struct tw_pump *pump) {
 static void complete_batch(struct tw_pump *pump) {
     if (pump->batch.failed && pump->failure.code == 0)
         tw_error_no_memory(&pump->failure);
-    if (pump->stream && !pump->packed.failed && output_of(pump).size > 0)
+    pump->has_just_delivered = pump->stream && !pump->packed.failed && output_of(pump).size > 0;
+    if (pump->has_just_delivered)
         pump->stream->deliver(pump->stream, output_of(pump));
     pump->output_bytes =
         pump->stream ? pump->output_bytes + output_of(pump).size : pump->file.bytes;
@@ -138,6 +139,12 @@ static void on_step(struct tw_timer *timer) {
     struct tw_pump *pump = TW_CONTAINER_OF(timer, struct tw_pump, step);
     if (pump->awaits_drain) {
         conclude_batch(pump);
+        return;
+    }
+    /* Sending gets a turn to itself, so a request, which takes two, meets one gathering at most. */
+    if (pump->has_just_delivered) {
+        pump->has_just_delivered = false;
+        tw_timer_soon(timer);
         return;
     }
     if (pump->stream && !pump->stream->has_room(pump->stream))

@@ -28,7 +28,7 @@ static bool stream_is_drained(struct tw_stream *stream) {
     return !calls->awaits_room;
 }
 
-/* Another consumer's request may have to wait for two batches. */
+/* Another consumer's request may have to wait for a batch. */
 static size_t stream_batch_bytes(struct tw_stream *stream) {
     const bool has_company = CALLS_OF(stream)->connection->clients->count > 1;
     return has_company ? BRIEF_BATCH_BYTES : SOCKET_BATCH_BYTES;
