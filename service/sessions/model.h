@@ -230,7 +230,7 @@ struct tw_storing {
 struct tw_throttle {
     struct tw_timer progress_check; /* runs for as long as any producer is slowed */
     uint64_t bytes_read;            /* since the last check */
-    uint64_t spare_bytes; /* where the buffers are kept, as the backlog began; 0 if not yet known */
+    uint64_t spare_bytes; /* where the buffers are kept; 0 if not asked since the last batch */
     bool is_stalled;
 };
 

@@ -6,25 +6,39 @@
 #include "service/sessions/sessions.h"
 
 enum {
-    CONGESTED_BYTES = 4 << 20,
+    SMALL_BACKLOG_BYTES = 4 << 20,
+    MAX_BACKLOG_BYTES = 128 << 20, /* a second of ten million events */
     /* A producer's memory serves all its sessions. A follower that reads less than this has
      * stalled, and may slow only the producers that have no other. */
     PROGRESS_BYTES = 8 << 20,
     PROGRESS_PERIOD_MS = 500,
 };
 
-/* A link's round trips and outages are what the buffer is there to ride out. */
-static size_t allowed_backlog(const struct tw_target *target) {
+/* A ring's file is sparse, and one that runs out of space overwrites what it holds. */
+static uint64_t spare_bytes(struct tw_session *session) {
+    if (session->throttle.spare_bytes == 0)
+        session->throttle.spare_bytes =
+            session->saved.shelf ? tw_shelf_free_bytes(session->saved.shelf) : UINT64_MAX;
+    return session->throttle.spare_bytes;
+}
+
+/* The buffer is there to ride out a burst, a busy disk, or a link's round trips and outages. */
+static bool lags(const struct tw_target *target) {
+    const size_t backlog = tw_buffer_backlog(target->buffer);
     const size_t capacity = tw_buffer_capacity(target->buffer);
-    return tw_grace_is_given(&target->session->grace) ? capacity / 2
-                                                      : TW_MIN(capacity / 8, CONGESTED_BYTES);
+    if (tw_grace_is_given(&target->session->grace))
+        return backlog > capacity / 2;
+    if (backlog <= SMALL_BACKLOG_BYTES)
+        return backlog > capacity / 8;
+    return backlog > capacity / 16 || backlog > MAX_BACKLOG_BYTES ||
+           backlog > spare_bytes(target->session) / 16;
 }
 
 static bool is_congested(const struct tw_target *target) {
     const struct tw_session *session = target->session;
     return session->readback.pump && session->readback.kind == TW_READ_FOLLOW &&
            session->state == TW_SESSION_STARTED && !tw_session_awaits_trigger(session) &&
-           tw_buffer_backlog(target->buffer) > allowed_backlog(target);
+           lags(target);
 }
 
 static bool may_slow(const struct tw_member *member) {
@@ -71,6 +85,7 @@ bool tw_throttle_keeps(const struct tw_target *target, struct tw_member *member)
 void tw_throttle_review(struct tw_session *session, size_t bytes_read) {
     struct tw_throttle *throttle = &session->throttle;
     throttle->bytes_read += bytes_read;
+    throttle->spare_bytes = 0;
     if (!tw_timer_is_started(&throttle->progress_check))
         return;
     for (size_t i = 0; i < session->n_targets; i++)

@@ -54,6 +54,7 @@ TW_TEST(many_processes_and_a_stalled_file_lose_no_event_uncounted) {
     ck_assert_uint_eq(assert_all_accounted_for(12 * 1000000).n_processes, 12);
 }
 
+/* The first workload writes more than the largest backlog. */
 TW_TEST(a_stalled_recording_slows_its_producer_until_another_needs_it) {
     const struct tw_process daemon = tw_start_daemon("");
     const struct tw_process reader =
@@ -61,7 +62,7 @@ TW_TEST(a_stalled_recording_slows_its_producer_until_another_needs_it) {
     TW_WAIT_UNTIL(access("go", F_OK) == 0);
     const struct tw_process stalled = tw_spawn("exec tracewire record -o pipe");
     TW_WAIT_UNTIL(tw_has_printed(stalled, "Recording"));
-    (void)tw_run_ok("TRACEWIRE_SHM_SIZE=1mb sdk-workload slices 1000000");
+    (void)tw_run_ok("TRACEWIRE_SHM_SIZE=4mb sdk-workload slices 8000000");
     const struct tw_process recorder = tw_start_recording("");
     TW_WAIT_UNTIL(tw_has_printed(recorder, "Recording")); /* the first session satisfies the rig */
     (void)tw_run_ok("sdk-workload slices 500000");
@@ -74,7 +75,7 @@ TW_TEST(a_stalled_recording_slows_its_producer_until_another_needs_it) {
     tw_stop_daemon(daemon);
     const struct tw_reported report = tw_run_report("stalled.pftrace");
     ck_assert_uint_gt(report.lost_events, 1000000);
-    ck_assert_uint_eq(report.events + report.lost_events, 3000000);
+    ck_assert_uint_eq(report.events + report.lost_events, 17000000);
 }
 
 TW_TEST(a_producer_that_exits_while_dropping_is_counted_exactly) {
