@@ -14,10 +14,11 @@ enum {
 
 /* ---- Reading ---- */
 
-bool tw_client_read(struct tw_client *consumer, enum tw_read_kind kind, struct tw_stream *stream) {
+int tw_client_read(struct tw_client *consumer, enum tw_read_kind kind, struct tw_stream *stream) {
     struct tw_session *session = consumer->session;
-    return session && !session->readback.pump && session->readback.kind != TW_READ_FILE &&
-           tw_readback_into_stream(session, kind, stream) == 0;
+    if (!session || session->readback.pump || session->readback.kind == TW_READ_FILE)
+        return -ENODATA;
+    return tw_readback_into_stream(session, kind, stream);
 }
 
 void tw_client_resume_read(struct tw_client *consumer) {
@@ -28,8 +29,11 @@ void tw_client_resume_read(struct tw_client *consumer) {
 
 void tw_client_read_held(struct tw_client *consumer, enum tw_read_kind kind) {
     struct tw_grace *grace = &consumer->session->grace;
-    if (!grace->is_stream_open && !grace->has_whole_trace && !grace->has_stream_failed)
-        grace->is_stream_open = tw_client_read(consumer, kind, &grace->stream);
+    if (!grace->is_stream_open && !grace->has_whole_trace && !grace->has_stream_failed) {
+        const int rc = tw_client_read(consumer, kind, &grace->stream);
+        grace->is_stream_open = rc == 0;
+        grace->has_stream_failed = rc == -ENOMEM;
+    }
     grace->is_outlet_reading = true;
     tw_grace_send(grace);
 }

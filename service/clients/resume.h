@@ -4,8 +4,9 @@
 #include "proto/tracewire/ports.pb.h"
 #include "service/sessions/sessions.h"
 
-/* False if there is nothing for it to read, in which case the stream is left alone. */
-bool tw_client_read(struct tw_client *consumer, enum tw_read_kind kind, struct tw_stream *stream);
+/* Fails with -ENODATA if there is nothing for it to read, or -ENOMEM. The stream is then left
+ * alone. */
+int tw_client_read(struct tw_client *consumer, enum tw_read_kind kind, struct tw_stream *stream);
 
 /* Call when the stream has room again. */
 void tw_client_resume_read(struct tw_client *consumer);

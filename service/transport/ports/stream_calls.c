@@ -120,8 +120,10 @@ static bool read_trace(struct tw_stream_calls *calls, const struct tw_call *call
     const enum tw_read_kind kind = request.follow ? TW_READ_FOLLOW : TW_READ_ONCE;
     if (call->wants_reply && grace_of(calls))
         return read_held(calls, call, kind);
-    if (!call->wants_reply || !tw_client_read(calls->consumer, kind, &calls->stream))
-        return tw_answer(calls->connection, call, TW_NO_MESSAGE);
+    const int rc =
+        call->wants_reply ? tw_client_read(calls->consumer, kind, &calls->stream) : -ENODATA;
+    if (rc < 0)
+        return rc == -ENODATA && tw_answer(calls->connection, call, TW_NO_MESSAGE);
     calls->reading = tw_ticket_for(call);
     calls->reads_records = reads_records;
     /* Requests take effect in order: a FreeBuffers sent right behind must not cut the read short.
