@@ -15,7 +15,7 @@ enum {
     SHORT_ROUND_STEPS = 20,
     LONG_MS = 10 * 60 * 1000,
     LONG_ROUND_STEPS = 250,
-    LONG_STEP_US = 15000,
+    LONG_STEP_US = 20000, /* which keeps it to about a third of a core */
     MAX_ROUNDS = LONG_MS / (LONG_ROUND_STEPS * LONG_STEP_US / 1000) + 1,
     /* For the allocator's whims. A short run is over before the caches have filled. */
     SHORT_SLACK_KIB = 4096,
