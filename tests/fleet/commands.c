@@ -165,6 +165,22 @@ TW_TEST(hosts_are_chosen_by_label_name_share_and_number) {
                        "No host matches, of the fleet's 10");
 }
 
+TW_TEST(jobs_are_listed_as_json) {
+    TW_AUTO_BUS struct tw_bus *bus = start_fleet();
+    announce(bus, "web", "web");
+    const char *id = order_recording("");
+    json_t *jobs = json_loads(tw_run_ok("tracewire fleet jobs --json"), 0, NULL);
+    const char *listed_id, *kind;
+    json_int_t issued_ns;
+    ck_assert_int_eq(json_unpack(jobs, "[{ss ss sn sI}!]", "id", &listed_id, "kind", &kind,
+                                 "trigger", "issued_ns", &issued_ns),
+                     0);
+    ck_assert_str_eq(listed_id, id);
+    ck_assert_str_eq(kind, "recording");
+    ck_assert_int_gt(issued_ns, 0);
+    json_decref(jobs);
+}
+
 TW_TEST(a_forgotten_host_is_not_expected_until_it_returns) {
     TW_AUTO_BUS struct tw_bus *bus = start_fleet();
     announce(bus, "stays", "web");

@@ -47,6 +47,16 @@ TW_TEST(the_policy_covers_the_daemons_defaults) {
                        "'linux.ftrace'");
 }
 
+TW_TEST(a_job_has_no_way_round_the_limits) {
+    TW_ASSERT_CONTAINS(apply(&strict, "producers { producer_name: 'p' shm_size_kb: 32768 }", 0),
+                       "shm_size_kb: 1024\n");
+    TW_ASSERT_CONTAINS(apply(&strict, "trigger_config { trigger_timeout_ms: 999999 }", -EINVAL),
+                       "cannot have trigger_config");
+    const struct tw_policy one_page = {.max_buffer_kib = 4};
+    TW_ASSERT_CONTAINS(apply(&one_page, "buffers { size_kb: 4 } buffers { size_kb: 4 }", -EPERM),
+                       "more buffers than fit");
+}
+
 TW_TEST(a_job_names_no_path_and_raises_no_priority) {
     static const char *const fields[][2] = {
         {"ftrace_config { instance_name: 'theirs' }", "ftrace_config.instance_name"},

@@ -338,4 +338,14 @@ TW_TEST(a_comparison_tells_changed_functions_from_chance_at_any_rate) {
     text = tw_run_ok("tracewire report --compare slow-rate a");
     TW_ASSERT_CONTAINS(text, "   -300 ms    -75%    400 ms    100 ms");
     TW_ASSERT_CONTAINS(text, "Only B has samples of faults");
+
+    json_t *changes = json_loads(tw_run_ok("tracewire report --json --compare a b"), 0, NULL);
+    const json_t *timer = json_array_get(json_object_get(changes, "profiles"), 0);
+    ck_assert_uint_eq(tw_json_number(json_object_get(timer, "a"), "samples"), 202);
+    ck_assert_uint_eq(tw_json_number(json_object_get(timer, "b"), "total"), UINT64_C(376) * MS);
+    const json_t *worst = json_array_get(json_object_get(timer, "functions"), 0);
+    ck_assert_str_eq(json_string_value(json_object_get(worst, "name")), "parse");
+    ck_assert_str_eq(json_string_value(json_object_get(worst, "verdict")), "slower");
+    ck_assert_uint_eq(tw_json_number(worst, "cost"), UINT64_C(200) * MS);
+    json_decref(changes);
 }
