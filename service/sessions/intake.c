@@ -1,6 +1,4 @@
 /* Chunks on their way from a producer's shared memory into a session's buffers. */
-#include <utlist.h>
-
 #include "service/sessions/sessions.h"
 
 enum {
@@ -28,8 +26,7 @@ static struct route find_route(const struct tw_producer *producer, struct tw_tar
     if (!target || writer_id == 0 || writer_id > TW_MAX_WRITER_ID ||
         (registered != 0 && registered != target->id))
         return (struct route){0};
-    struct tw_member *member;
-    LL_SEARCH_SCALAR2(producer->members, member, session, target->session, next_of_producer);
+    struct tw_member *member = tw_member_find(target->session, producer);
     if (!member || !member->may_write[target - target->session->targets])
         return (struct route){0};
     return (struct route){target, member};
@@ -105,6 +102,8 @@ void tw_intake_commit(struct tw_producer *producer, const perfetto_CommitDataReq
         move_chunk(producer, &request->chunks_to_move[i]);
     for (size_t i = 0; i < request->chunks_to_patch_count; i++)
         patch_chunk(producer, &request->chunks_to_patch[i]);
+    if (request->flush_request_id == 0)
+        return;
     for (struct tw_member *member = producer->members; member; member = member->next_of_producer)
         tw_flush_acknowledge(member, request->flush_request_id);
 }

@@ -181,17 +181,24 @@ static int provide_memory(struct tw_producer *producer, const perfetto_TraceConf
     return 0;
 }
 
-static struct tw_member *find_member(const struct tw_session *session,
-                                     const struct tw_producer *producer) {
-    struct tw_member *member;
-    LL_SEARCH_SCALAR2(producer->members, member, session, session, next_of_producer);
-    return member;
+/* It is in both lists, so the search ends with the shorter: either may have hundreds. */
+struct tw_member *tw_member_find(const struct tw_session *session,
+                                 const struct tw_producer *producer) {
+    struct tw_member *of_session = session->members, *of_producer = producer->members;
+    for (; of_session && of_producer;
+         of_session = of_session->next, of_producer = of_producer->next_of_producer) {
+        if (of_producer->session == session)
+            return of_producer;
+        if (of_session->producer == producer)
+            return of_session;
+    }
+    return NULL;
 }
 
 /* `refusal` is set only if a quota is the reason for a failure. */
 static struct tw_member *join(struct tw_session *session, struct tw_producer *producer,
                               struct tw_error *refusal) {
-    struct tw_member *member = find_member(session, producer);
+    struct tw_member *member = tw_member_find(session, producer);
     if (member)
         return member;
     if (producer->memory.page_bytes == 0 &&
@@ -308,7 +315,7 @@ void tw_session_offer(struct tw_session *session, struct tw_producer *producer,
 
 void tw_session_recruit(struct tw_session *session) {
     for (struct tw_producer *each = session->broker->producers; each; each = each->next) {
-        const struct tw_member *member = find_member(session, each);
+        const struct tw_member *member = tw_member_find(session, each);
         if (member && member->instances)
             continue;
         for (const struct tw_source *source = each->sources; source; source = source->next)

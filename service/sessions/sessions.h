@@ -132,6 +132,10 @@ void tw_member_clear_state(struct tw_member *member);
 /* Keeps its losses in the session's tally. */
 void tw_member_free(struct tw_member *member);
 
+/* NULL if the producer has no part in the session. */
+struct tw_member *tw_member_find(const struct tw_session *session,
+                                 const struct tw_producer *producer);
+
 struct tw_loss tw_member_loss(const struct tw_member *member);
 
 void tw_instance_start(struct tw_instance *instance);
