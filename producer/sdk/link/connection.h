@@ -44,7 +44,8 @@ struct tw_connection {
     _Atomic uint32_t n_references;
     enum tw_connection_phase phase;
     bool is_broken;
-    bool is_lost; /* it broke because the service hung up */
+    bool is_lost;    /* it broke because the service hung up */
+    bool is_spurned; /* the very service that it was written for would not take the memory back */
     struct tw_descriptor socket;
     struct tw_binding binding;
     struct tw_doorbell *doorbell; /* wakes the thread that drives this connection */

@@ -103,11 +103,16 @@ static void disconnect(struct tw_backend *backend) {
         tw_instance_stop(instance);
     }
     /* If the host or a fork took the socket away, the service is probably still there. */
-    backend->is_absent = tw_descriptor_check(&connection->socket) >= 0;
+    const int fd = tw_descriptor_check(&connection->socket);
+    backend->is_absent = fd >= 0;
+    if (fd >= 0 && !backend->has_address)
+        shutdown(fd, SHUT_RDWR); /* whoever gave it to us may have kept a copy */
     const bool was_stolen = (connection->socket.is_set && !backend->is_absent) ||
                             (connection->origin.is_known && connection->memory_file.is_set &&
                              !tw_connection_has_files(connection));
-    backend->has_gap |= was_stolen && backend->has_address && was_recording;
+    const bool is_own_failure = !connection->is_lost && !atomic_load(&connection->is_carried);
+    backend->has_gap |= (was_stolen || is_own_failure || connection->is_spurned) &&
+                        backend->has_address && was_recording;
     /* A service that would not have the old memory may well have new. */
     if (was_stolen || (atomic_load(&connection->is_carried) && !connection->is_lost)) {
         backend->is_absent = false;
@@ -194,7 +199,7 @@ int tw_backend_watch(const struct tw_backend *backend, struct pollfd *watched) {
 bool tw_backend_is_settled(const struct tw_backend *backend) {
     if (!is_plugged_in(backend))
         return backend->is_absent || !backend->has_address;
-    return backend->connection->phase == TW_CONNECTION_SETTLED &&
+    return !backend->connection->is_broken && backend->connection->phase == TW_CONNECTION_SETTLED &&
            backend->connection->synced_version == backend->producer->registry.version;
 }
 

@@ -18,7 +18,7 @@ struct tw_backend {
     uint64_t retry_at_ms;
     uint64_t lost_at_ms; /* when the present outage began, or 0 */
     bool is_absent;      /* the last attempt found no service, or lost it */
-    bool has_gap;        /* the host closed the socket under sessions that have still to be told */
+    bool has_gap;        /* this end broke the link under sessions that have still to be told */
 
     struct tw_latch latch; /* lets other threads use `connection` */
     struct tw_connection *connection;

@@ -237,9 +237,11 @@ void tw_protocol_update(const struct tw_producer *producer, struct tw_connection
 
 /* Not the producer's own notice, which every later session would show too. */
 void tw_protocol_report_gap(const struct tw_producer *producer, struct tw_connection *connection) {
-    tw_report_to_sessions(producer, connection,
-                          "the program closed the library's descriptors, and events around "
-                          "that moment may be missing; close descriptors before tw_init");
+    tw_report_to_sessions(
+        producer, connection,
+        "the program closed the library's descriptors, or it or the service ran short of "
+        "descriptors or memory, and events around that moment may be missing; "
+        "close descriptors before tw_init, or raise its limits");
 }
 
 /* ---- Replies ---- */
@@ -271,6 +273,8 @@ static bool handle_ledger_reply(struct tw_producer *producer, struct tw_connecti
     learn_host_pid(producer, response.pid, is_daemon);
     if (!is_daemon)
         response = (tracewire_AttachLedgerResponse){0};
+    connection->is_spurned = connection->phase == TW_CONNECTION_OFFERING && response.has_run &&
+                             response.run == connection->origin.run;
     connection->origin = (struct tw_origin){response.has_lineage, response.lineage, response.run};
     if (!response.has_lineage)
         tw_connection_close_files(connection);
