@@ -18,15 +18,22 @@ enum {
 };
 
 #define IDS_FILE "ids"
+#define PRINTABLE(path) tw_printable(tw_span_of_text((path).text)).text
 
 /* ---- The ids ---- */
 
-static void load_ids(struct tw_broker *broker, const struct tw_shelf *shelf) {
+/* New ids would end every saved session, which is too high a price for a passing shortage. */
+static int load_ids(struct tw_broker *broker, const struct tw_shelf *shelf,
+                    struct tw_error *error) {
     broker->lineage = tw_random_fresh() | 1;
     broker->run = tw_random_fresh() | 1;
     broker->ids.fd = tw_shelf_open(shelf, IDS_FILE, O_CREAT);
     TW_AUTO_BYTES struct tw_bytes value = {0};
-    const int rc = broker->ids.fd < 0 ? -ENODATA : tw_value_load(&broker->ids, &value);
+    const int rc = broker->ids.fd < 0 ? broker->ids.fd : tw_value_load(&broker->ids, &value);
+    const char *remedy = tw_remedy(rc, NULL);
+    if (remedy)
+        return tw_error_set(error, rc, "cannot read %s/" IDS_FILE ": %s; %s",
+                            PRINTABLE(shelf->path), strerror(-rc), remedy);
     tracewire_SavedIds ids = {0};
     if (rc == 0 && tw_message_decode(TW_MESSAGE(tracewire_SavedIds, &ids), tw_bytes_span(&value)) &&
         tw_span_is(ids.boot_id, broker->boot_id.text)) {
@@ -35,15 +42,16 @@ static void load_ids(struct tw_broker *broker, const struct tw_shelf *shelf) {
         broker->last_buffer_id = (uint16_t)ids.last_buffer_id;
     } else if (rc == -EPROTONOSUPPORT) {
         tw_close_slot(&broker->ids.fd);
-    } else if (rc < 0 && rc != -ENODATA) {
+    } else if (rc < 0 && rc != -ENODATA && broker->ids.fd >= 0) {
         tw_log(broker->loop, TW_LOG_ERROR,
                "a damaged file was set aside as %s, so sessions are stored instead of resumed; "
                "check the file system",
-               tw_printable(tw_span_of_text(tw_shelf_set_aside(shelf, IDS_FILE).text)).text);
+               PRINTABLE(tw_shelf_set_aside(shelf, IDS_FILE)));
         tw_close_slot(&broker->ids.fd);
         broker->ids.fd = tw_shelf_open(shelf, IDS_FILE, O_CREAT);
     }
     tw_broker_save_ids(broker);
+    return 0;
 }
 
 int tw_recovery_init(struct tw_recovery *recovery, struct tw_broker *broker,
@@ -58,41 +66,35 @@ int tw_recovery_init(struct tw_recovery *recovery, struct tw_broker *broker,
     const struct tw_shelf *shelves = recovery->vault.shelves;
     broker->vault = &recovery->vault;
     broker->boot_id = tw_machine_boot_id();
-    load_ids(broker,
-             &shelves[shelves[TW_SHELF_RUNTIME].fd >= 0 ? TW_SHELF_RUNTIME : TW_SHELF_DISK]);
-    return 0;
+    return load_ids(broker,
+                    &shelves[shelves[TW_SHELF_RUNTIME].fd >= 0 ? TW_SHELF_RUNTIME : TW_SHELF_DISK],
+                    error);
 }
 
 /* ---- The sessions ---- */
 
-struct found {
-    const struct tw_shelf *shelf;
+static void take_up_file(struct tw_broker *broker, const struct tw_shelf *shelf, const char *name) {
     uint64_t key;
-};
-
-static void find_sessions(const struct tw_shelf *shelf, struct tw_bytes *list) {
-    DIR *folder = shelf->fd >= 0 ? opendir(shelf->path.text) : NULL;
-    if (!folder)
+    if (!tw_key_of_file(name, &key))
         return;
-    struct found found = {.shelf = shelf};
-    for (const struct dirent *entry; (entry = readdir(folder));) {
-        if (!tw_key_of_file(entry->d_name, &found.key))
-            continue;
-        if (strcmp(entry->d_name, tw_session_file(found.key).text) == 0)
-            tw_bytes_append(list, &found, sizeof found);
-        else if (strcmp(entry->d_name, tw_draft_file(found.key).text) == 0)
-            tw_shelf_remove_draft(shelf, found.key, TW_MAX_BUFFERS);
-    }
-    closedir(folder);
+    if (strcmp(name, tw_session_file(key).text) == 0)
+        tw_restore_session(broker, shelf, key);
+    else if (strcmp(name, tw_draft_file(key).text) == 0)
+        tw_shelf_remove_draft(shelf, key, TW_MAX_BUFFERS);
 }
 
-static void restore_sessions(struct tw_recovery *recovery) {
-    TW_AUTO_BYTES struct tw_bytes list = {0};
-    for (size_t i = 0; i < TW_N_SHELVES; i++)
-        find_sessions(&recovery->vault.shelves[i], &list);
-    const struct found *all = (const void *)list.data;
-    for (size_t i = 0; i < list.size / sizeof *all; i++)
-        tw_restore_session(recovery->broker, all[i].shelf, all[i].key);
+static void restore_sessions(struct tw_broker *broker, const struct tw_shelf *shelf) {
+    struct dirent **entries = NULL;
+    const int count = shelf->fd >= 0 ? scandirat(shelf->fd, ".", &entries, NULL, NULL) : 0;
+    if (count < 0)
+        tw_log(broker->loop, TW_LOG_ERROR,
+               "the sessions in %s were left as they are, and not restored: %s; %s",
+               PRINTABLE(shelf->path), strerror(errno), tw_remedy(-errno, "check the file system"));
+    for (int i = 0; i < count; i++) {
+        take_up_file(broker, shelf, entries[i]->d_name);
+        free(entries[i]);
+    }
+    free(entries);
 }
 
 /* ---- Waiting ---- */
@@ -156,7 +158,8 @@ static void on_check(struct tw_timer *timer) {
 
 void tw_recovery_begin(struct tw_recovery *recovery, void (*on_done)(struct tw_recovery *)) {
     recovery->broker->is_recovering = true;
-    restore_sessions(recovery);
+    for (size_t i = 0; i < TW_N_SHELVES; i++)
+        restore_sessions(recovery->broker, &recovery->vault.shelves[i]);
     recovery->on_done = on_done;
     recovery->began_ms = tw_monotonic_ms();
     tw_timer_init(&recovery->check, recovery->broker->loop, on_check);

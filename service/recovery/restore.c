@@ -36,7 +36,7 @@ static int restore_progress(struct restoring *restoring) {
     if ((file->fd = tw_shelf_open(restoring->shelf, name.text, O_CREAT)) < 0)
         return file->fd;
     const int rc = tw_value_load(file, &readback->progress);
-    if (rc == -ENOMEM)
+    if (rc == -ENOMEM || rc == -EIO) /* which may pass, and say nothing of the file */
         return rc;
     tracewire_SavedProgress progress = {0};
     if (rc < 0 || !tw_message_decode(TW_MESSAGE(tracewire_SavedProgress, &progress),

@@ -60,8 +60,8 @@ int tw_value_save(struct tw_value_file *file, const struct tw_bytes *value) {
 int tw_value_load(struct tw_value_file *file, struct tw_bytes *value) {
     struct header header;
     const ssize_t got = pread(file->fd, &header, sizeof header, 0);
-    if (got == 0)
-        return -ENODATA;
+    if (got <= 0)
+        return got < 0 ? -errno : -ENODATA;
     if (got != sizeof header || header.magic != MAGIC || header.header_sum != sum_of(&header))
         return -EBADMSG;
     if (header.version != VERSION)
@@ -71,7 +71,10 @@ int tw_value_load(struct tw_value_file *file, struct tw_bytes *value) {
     uint8_t *data = tw_bytes_reserve(value, header.size);
     if (!data)
         return -ENOMEM;
-    if (pread(file->fd, data, header.size, header.offset) != (ssize_t)header.size ||
+    const ssize_t size = pread(file->fd, data, header.size, header.offset);
+    if (size < 0)
+        return -errno;
+    if (size != (ssize_t)header.size ||
         tw_checksum(tw_span_of(data, header.size)) != header.value_sum)
         return -EBADMSG;
     value->size += header.size;

@@ -54,13 +54,27 @@ static void open_shelf(struct tw_shelf *shelf, const char *parent, const char *n
     }
 }
 
+/* A daemon can do without a folder that it may not use. But if it went on after a shortage it would
+ * run unlocked, and leave the saved sessions behind. */
+static int check_for_shortage(int fd, const char *path, struct tw_error *error) {
+    const char *remedy = tw_remedy(fd, NULL);
+    if (!remedy)
+        return 0;
+    return tw_error_set(error, fd, "cannot open %s: %s; %s",
+                        tw_printable(tw_span_of_text(path)).text, strerror(-fd), remedy);
+}
+
 int tw_vault_open(struct tw_vault *vault, struct tw_error *error) {
     const struct tw_path state = tw_state_folder();
     struct tw_shelf *runtime = &vault->shelves[TW_SHELF_RUNTIME];
     vault->state_fd = open_folder(state.text);
     open_shelf(runtime, tw_runtime_folder().text, "buffers");
     open_shelf(&vault->shelves[TW_SHELF_DISK], state.text, "disk-buffers");
-    const int rc = lock_folder(vault->state_fd, state.text, error);
+    int rc = check_for_shortage(vault->state_fd, state.text, error);
+    for (size_t i = 0; i < TW_N_SHELVES && rc == 0; i++)
+        rc = check_for_shortage(vault->shelves[i].fd, vault->shelves[i].path.text, error);
+    if (rc == 0)
+        rc = lock_folder(vault->state_fd, state.text, error);
     return rc < 0 ? rc : lock_folder(runtime->fd, runtime->path.text, error);
 }
 
