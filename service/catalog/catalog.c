@@ -198,6 +198,11 @@ static void search_if_due(struct tw_catalog *catalog) {
     catalog->is_search_due = !catalog->is_searching;
 }
 
+void tw_clerk_look_for_strays(struct tw_catalog *catalog) {
+    catalog->is_search_due = true;
+    search_if_due(catalog);
+}
+
 static void on_searched(struct tw_job *job) {
     struct tw_catalog *catalog = TW_CONTAINER_OF(job, struct tw_catalog, search);
     const struct tw_trace_file *files = (const void *)catalog->strays.data;
@@ -297,21 +302,26 @@ static void on_upkeep(struct tw_timer *timer) {
     send_batch(catalog);
 }
 
-static void enqueue(struct tw_catalog *catalog, struct tw_update update) {
+/* Fails only for want of memory. */
+static int enqueue(struct tw_catalog *catalog, struct tw_update update) {
     const bool is_detail = update.kind != TW_UPDATE_SESSION && update.kind != TW_UPDATE_TRACE;
     if (update.kind != TW_UPDATE_TRACE &&
         catalog->queued_bytes >= (is_detail ? MAX_QUEUED_DETAIL_BYTES : MAX_QUEUED_BYTES))
-        return;
+        return 0;
     update.time_ns = tw_clock_ns(CLOCK_REALTIME);
     struct tw_update *copy = tw_update_copy(&update);
-    if (!copy)
-        return;
+    if (!copy) {
+        tw_log(catalog->loop, TW_LOG_ERROR,
+               "the catalog missed an update, for want of memory; free some");
+        return -ENOMEM;
+    }
     catalog->queued_bytes += copy->size;
     DL_APPEND(catalog->pending, copy);
     if (!is_detail)
         tw_timer_start(&catalog->batch, 0);
     else if (!tw_timer_is_started(&catalog->batch))
         tw_timer_start(&catalog->batch, DETAIL_DELAY_MS);
+    return 0;
 }
 
 void tw_catalog_record(struct tw_catalog *catalog, uint64_t key, struct tw_session_entry entry) {
@@ -341,10 +351,10 @@ void tw_catalog_record_audit(struct tw_catalog *catalog, struct tw_audit_entry e
     enqueue(catalog, (struct tw_update){.kind = TW_UPDATE_AUDIT, .audit = entry});
 }
 
-void tw_clerk_list_trace(struct tw_catalog *catalog, const struct tw_trace_file *file) {
-    enqueue(catalog, (struct tw_update){.kind = TW_UPDATE_TRACE,
-                                        .session_key = file->label.session_key,
-                                        .trace = tw_span_of(file, sizeof *file)});
+int tw_clerk_list_trace(struct tw_catalog *catalog, const struct tw_trace_file *file) {
+    return enqueue(catalog, (struct tw_update){.kind = TW_UPDATE_TRACE,
+                                               .session_key = file->label.session_key,
+                                               .trace = tw_span_of(file, sizeof *file)});
 }
 
 const char *tw_clerk_folder(const struct tw_catalog *catalog) {

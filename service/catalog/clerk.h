@@ -26,7 +26,11 @@ int tw_filer_send(struct tw_catalog *catalog, struct tw_job *job);
 /* The last act of a filer's job, in its `done`. The catalog stays open until then. */
 void tw_filer_release(struct tw_catalog *catalog);
 
-void tw_clerk_list_trace(struct tw_catalog *catalog, const struct tw_trace_file *file);
+/* Fails only for want of memory. */
+int tw_clerk_list_trace(struct tw_catalog *catalog, const struct tw_trace_file *file);
+
+/* Lists every stored trace that has no row, in the background. */
+void tw_clerk_look_for_strays(struct tw_catalog *catalog);
 
 /* Lasts as long as the catalog. */
 const char *tw_clerk_folder(const struct tw_catalog *catalog);

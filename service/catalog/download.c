@@ -40,8 +40,9 @@ static int cannot_read(const struct tw_path *path, struct tw_error *error) {
     const int code = -errno;
     return tw_error_set(error, code, "cannot read the stored trace %s: %s; %s",
                         tw_printable(tw_span_of_text(path->text)).text, strerror(-code),
-                        code == -ENOENT ? "it has been removed, by hand or to make room"
-                                        : "check the file's permissions and its disk");
+                        code == -ENOENT
+                            ? "it has been removed, by hand or to make room"
+                            : tw_remedy(code, "check the file's permissions and its disk"));
 }
 
 static int has_changed(const struct tw_path *path, struct tw_error *error) {

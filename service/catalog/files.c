@@ -48,10 +48,11 @@ struct tw_path tw_stored_path(const char *folder, const char *name) {
 
 static int cannot_store(const char *folder, int code, struct tw_error *error) {
     const bool is_full = code == -ENOSPC || code == -EDQUOT;
-    return tw_error_set(error, code, "cannot store a trace in %s: %s; %s",
-                        tw_printable(tw_span_of_text(folder)).text, strerror(-code),
-                        is_full ? "free some space"
-                                : "set " TW_STATE_VARIABLE " to a folder that you can write");
+    return tw_error_set(
+        error, code, "cannot store a trace in %s: %s; %s",
+        tw_printable(tw_span_of_text(folder)).text, strerror(-code),
+        is_full ? "free some space"
+                : tw_remedy(code, "set " TW_STATE_VARIABLE " to a folder that you can write"));
 }
 
 static int make_subfolder(const char *folder, const char *name) {

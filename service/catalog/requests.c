@@ -90,15 +90,15 @@ static void on_filed(struct tw_job *job) {
     struct keeping *keeping = TW_CONTAINER_OF(job, struct keeping, query.job);
     struct tw_catalog *catalog = keeping->query.catalog;
     struct tw_error *error = &keeping->filing.error;
-    if (error->code == 0) {
-        tw_clerk_list_trace(catalog, &keeping->file);
-        if (tw_clerk_send(catalog, &keeping->query.errand) < 0)
+    const bool is_sent = error->code == 0 && tw_clerk_list_trace(catalog, &keeping->file) == 0 &&
+                         tw_clerk_send(catalog, &keeping->query.errand) == 0;
+    if (!is_sent) {
+        if (error->code == 0)
             tw_error_no_memory(error);
-        else
-            keeping = NULL;
-    }
-    if (keeping)
+        if (keeping->filing.is_kept)
+            tw_clerk_look_for_strays(catalog);
         on_listed(&keeping->query.errand);
+    }
     tw_filer_release(catalog);
 }
 
@@ -222,20 +222,25 @@ static int fetch_page(struct call *call) {
 }
 
 static void deliver(struct call *call) {
+    if (call->error.code == 0 && call->page.failed)
+        tw_error_no_memory(&call->error);
+    /* Without the heap, since an empty page would pass for a success. */
+    uint8_t storage[2 * sizeof call->error.text];
+    struct tw_bytes refusal = tw_bytes_fixed(storage, sizeof storage);
     if (call->error.code != 0) {
         call->has_more = false;
-        tw_bytes_clear(&call->page);
-        tw_wire_put_bytes(&call->page, error_field_of(call->method),
+        tw_wire_put_bytes(&refusal, error_field_of(call->method),
                           tw_span_of_text(call->error.text));
         if (call->method == TW_RPC_READ_STORED_TRACE && may_pass(call->error.code))
-            tw_wire_put_varint(&call->page, tracewire_ReadStoredTraceResponse_may_pass_tag, true);
+            tw_wire_put_varint(&refusal, tracewire_ReadStoredTraceResponse_may_pass_tag, true);
     }
     char trespass[64];
     snprintf(trespass, sizeof trespass, "catalog session %" PRId64 " is another user's",
              call->request.session_id);
     if (!call->query.is_cancelled)
-        call->on_page(call->query.context, tw_bytes_span(&call->page), !call->has_more,
-                      call->error.code == TW_TRESPASS ? trespass : NULL);
+        call->on_page(call->query.context,
+                      tw_bytes_span(call->error.code != 0 ? &refusal : &call->page),
+                      !call->has_more, call->error.code == TW_TRESPASS ? trespass : NULL);
     call->query.is_busy = false;
     if (call->query.is_cancelled || !call->has_more)
         free_call(call);

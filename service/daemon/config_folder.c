@@ -59,9 +59,9 @@ static int load(struct tw_drop_in *drop_in, const char *path) {
     TW_AUTO_BYTES struct tw_bytes content = {0}, binary = {0};
     int rc = read_file(path, &content);
     if (rc < 0)
-        return tw_error_set(&drop_in->error, rc,
-                            "cannot read %s: %s; make it a file that the daemon may read",
-                            shown.text, strerror(-rc));
+        return tw_error_set(&drop_in->error, rc, "cannot read %s: %s; %s", shown.text,
+                            strerror(-rc),
+                            tw_remedy(rc, "make it a file that the daemon may read"));
     rc =
         tw_config_load(tw_bytes_span(&content), path, &binary, &drop_in->warnings, &drop_in->error);
     if (rc < 0)
@@ -112,10 +112,10 @@ int tw_config_folder_read(const char *folder, struct tw_drop_in **list, struct t
     if (rc == 0)
         return 0;
     tw_drop_in_free_all(list);
-    return tw_error_set(error, rc,
-                        "cannot read the config folder %s: %s; mend it and send SIGHUP, or name "
-                        "another with --config-dir",
-                        tw_printable(tw_span_of_text(folder)).text, strerror(-rc));
+    return tw_error_set(
+        error, rc, "cannot read the config folder %s: %s; %s",
+        tw_printable(tw_span_of_text(folder)).text, strerror(-rc),
+        tw_remedy(rc, "mend it and send SIGHUP, or name another with --config-dir"));
 }
 
 static void put_source(struct tw_bytes *out, const char *name, const char *form) {
@@ -131,20 +131,23 @@ static void put_source(struct tw_bytes *out, const char *name, const char *form)
     tw_wire_end(out, source);
 }
 
-void tw_drop_in_add_sampler(struct tw_drop_in **list, const char *form) {
+int tw_drop_in_add_sampler(struct tw_drop_in **list, const char *form, struct tw_error *error) {
     static const char origin[] = "--sample";
-    struct tw_drop_in *drop_in = calloc(1, sizeof *drop_in + sizeof origin);
-    if (!drop_in)
-        return;
-    memcpy(drop_in->file, origin, sizeof origin);
     TW_AUTO_BYTES struct tw_bytes config = {0};
     put_source(&config, "tracewire.sampler", form);
     put_source(&config, "linux.process_stats", NULL);
+    struct tw_drop_in *drop_in = config.failed ? NULL : calloc(1, sizeof *drop_in + sizeof origin);
+    if (!drop_in) {
+        tw_drop_in_free_all(list);
+        return tw_error_no_memory(error);
+    }
+    memcpy(drop_in->file, origin, sizeof origin);
     drop_in->name = tw_span_of_text("sampler");
     tw_owned_config_make(tw_bytes_span(&config),
                          (struct tw_owned_naming){drop_in->name, tw_span_of_text(origin)},
                          &drop_in->config, &drop_in->error);
     DL_APPEND(*list, drop_in);
+    return 0;
 }
 
 void tw_drop_in_free_all(struct tw_drop_in **list) {

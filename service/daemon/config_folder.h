@@ -22,7 +22,7 @@ struct tw_path tw_config_folder(const char *chosen);
 /* A folder that does not exist is empty. */
 int tw_config_folder_read(const char *folder, struct tw_drop_in **list, struct tw_error *error);
 
-/* Adds the session that --sample asks for. */
-void tw_drop_in_add_sampler(struct tw_drop_in **list, const char *form);
+/* Adds the session that --sample asks for. A failure empties the list. */
+int tw_drop_in_add_sampler(struct tw_drop_in **list, const char *form, struct tw_error *error);
 
 void tw_drop_in_free_all(struct tw_drop_in **list);

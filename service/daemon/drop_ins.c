@@ -128,7 +128,7 @@ static void read_folder(struct tw_job *job) {
     drop_ins->error.code = 0;
     if (tw_config_folder_read(drop_ins->folder.text, &drop_ins->found, &drop_ins->error) == 0 &&
         drop_ins->sample)
-        tw_drop_in_add_sampler(&drop_ins->found, drop_ins->sample);
+        tw_drop_in_add_sampler(&drop_ins->found, drop_ins->sample, &drop_ins->error);
 }
 
 void tw_drop_ins_reload(struct tw_drop_ins *drop_ins) {

@@ -42,7 +42,8 @@ static int explain(const struct tw_store *store, struct tw_error *error) {
     const bool is_system = result == SQLITE_IOERR || result == SQLITE_CANTOPEN;
     const int number = is_system ? sqlite3_system_errno(store->sql.db) : 0;
     const char *cause = number ? strerror(number) : sqlite3_errstr(result);
-    const char *remedy = "set " TW_STATE_VARIABLE " to a folder that you can write";
+    const char *remedy = tw_remedy(result == SQLITE_NOMEM ? -ENOMEM : -number,
+                                   "set " TW_STATE_VARIABLE " to a folder that you can write");
     int code = -EIO;
     if (result == SQLITE_OK)
         return 0;
@@ -195,8 +196,9 @@ static int open_for_writing(struct tw_store *store, int wait_ms, struct tw_error
     if (rc < 0)
         return tw_error_set(
             error, rc, "cannot use the state folder %s: %s; %s", FOLDER_OF(store), strerror(-rc),
-            rc == -ENOSPC ? "free some space"
-                          : "set " TW_STATE_VARIABLE " to a folder that you can write");
+            rc == -ENOSPC
+                ? "free some space"
+                : tw_remedy(rc, "set " TW_STATE_VARIABLE " to a folder that you can write"));
     /* SQLite would let everybody read a new one, and gives its logs the same mode. Not by open(),
      * as closing a descriptor drops the locks of the process's other connections. */
     mknod(path_of(store, DATABASE).text, S_IFREG | 0600, 0);
@@ -205,6 +207,7 @@ static int open_for_writing(struct tw_store *store, int wait_ms, struct tw_error
     store->is_created |= tw_schema_version(sql) == 0 && sql->result == SQLITE_OK;
     store->is_reopened = true;
     tw_sql_script(sql, "PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON");
+    tw_sql_script(sql, "PRAGMA cache_size = -256"); /* KiB; the kernel caches the file anyway */
     tw_schema_upgrade(sql, wait_ms);
     if (sql->result == SQLITE_OK)
         sqlite3_db_config(sql->db, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0, NULL);
