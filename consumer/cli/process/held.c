@@ -67,18 +67,25 @@ int tw_held_command_fork(struct tw_held_command *held, char *const *argv,
     tw_close_slot(&ends[1]);
     if (pid < 0) {
         tw_close_slot(&ends[0]);
-        return tw_error_set(error, -failure,
-                            "cannot run '%s': %s; check the limits on processes and open files",
-                            tw_shown(argv[0]).text, strerror(failure));
+        return tw_error_set(error, -failure, "cannot run '%s': %s; %s", tw_shown(argv[0]).text,
+                            strerror(failure), tw_remedy(-failure, "raise the limit on processes"));
     }
     *held = (struct tw_held_command){.pid = pid, .gate_fd = ends[0], .name = argv[0]};
     return 0;
 }
 
-pid_t tw_held_command_release(struct tw_held_command *held, struct tw_error *error) {
+/* Returns an errno, or 0 if the command runs or was killed while it waited. */
+static int open_gate(int gate_fd) {
+    if (send(gate_fd, "", 1, MSG_NOSIGNAL) < 0 && errno != EPIPE)
+        return errno;
     int failure;
-    send(held->gate_fd, "", 1, MSG_NOSIGNAL);
-    if (TEMP_FAILURE_RETRY(read(held->gate_fd, &failure, sizeof failure)) == sizeof failure)
+    return TEMP_FAILURE_RETRY(read(gate_fd, &failure, sizeof failure)) == sizeof failure ? failure
+                                                                                         : 0;
+}
+
+pid_t tw_held_command_release(struct tw_held_command *held, struct tw_error *error) {
+    const int failure = open_gate(held->gate_fd);
+    if (failure)
         return tw_error_set(
             error, -failure, "cannot run '%s': %s; %s", tw_shown(held->name).text,
             strerror(failure),

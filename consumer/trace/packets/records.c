@@ -246,7 +246,8 @@ int tw_records_read(int fd, const char *name, tw_packet_handler *handle, void *c
     if (rc == 0)
         rc = split_file(file, &splitter, &pending);
     if (rc < 0)
-        return tw_error_set(error, rc, "cannot read %s: %s", shown.text, strerror(-rc));
+        return tw_error_set(error, rc, "cannot read %s: %s; %s", shown.text, strerror(-rc),
+                            tw_remedy(rc, "check that it is a readable file"));
     /* Other files, a binary config for one, can begin with what passes for a packet. */
     if (splitter.n_good_packets <= (flaws->is_garbled ? 1 : 0))
         return tw_error_set(error, -EBADMSG, "%s %s", shown.text,
