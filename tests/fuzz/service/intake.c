@@ -4,6 +4,7 @@
 
 #include "common/base/clock.h"
 #include "common/wire/message.h"
+#include "service/buffers/ring.h"
 #include "tests/fuzz/fuzz.h"
 
 enum {
@@ -169,6 +170,19 @@ static void take_step(struct intake *intake, enum intake_step kind, struct tw_sp
     }
 }
 
+/* Every unread record is charged to one process, once. */
+static void check_accounts(const struct tw_buffer *buffer) {
+    size_t unread = 0, charged = 0;
+    for (const struct tw_sequence *each = buffer->index.sequences; each; each = each->by_id.next) {
+        TW_FUZZ_CHECK(each->holder ? each->holder->heap[each->heap_rank] == each : !each->n_pieces);
+        for (size_t rank = 0; rank < each->n_pieces; rank++)
+            unread += tw_record_extent(tw_ring_piece(buffer, each, rank)->size);
+    }
+    for (const struct tw_holder *each = buffer->shares.holders.table; each; each = each->hh.next)
+        charged += each->bytes;
+    TW_FUZZ_CHECK(charged == unread && buffer->shares.holders.bytes == unread);
+}
+
 size_t intake_play(const struct intake_variant *variant, struct tw_span input) {
     struct script script = {.rest = input};
     struct tw_span step = {0};
@@ -195,6 +209,8 @@ size_t intake_play(const struct intake_variant *variant, struct tw_span input) {
             take_step(&intake, kind, step);
         else
             variant->take_own_step(&intake, kind, step);
+        if (intake.options.share_percent > 0)
+            check_accounts(intake.buffer);
     }
     scrape(&intake);
     intake.n_packets += drain(intake.buffer);

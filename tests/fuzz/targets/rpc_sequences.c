@@ -1,4 +1,6 @@
 /* Calls in any order from producers, a relay and consumers, with hang-ups and deadlines between. */
+#include <stdio.h>
+
 #include "common/wire/trace_fields.h"
 #include "common/wire/writer.h"
 #include "proto/perfetto/relay_port.pb.h"
@@ -38,6 +40,15 @@ static void configure(enum tw_method method, enum manner manner, const char *con
     stage_put_config(&seed, config);
 }
 
+static void offer_source(enum seat seat) {
+    call(seat, TW_RPC_GET_ASYNC_COMMAND);
+    SCRIPT_STEP(&seed, CALL_WRAPPED, (uint8_t)seat, TW_RPC_REGISTER_DATA_SOURCE, PLAINLY);
+    TEXT(perfetto_DataSourceDescriptor_name, "source");
+    NUMBER(perfetto_DataSourceDescriptor_will_notify_on_start, true);
+    NUMBER(perfetto_DataSourceDescriptor_will_notify_on_stop, true);
+    NUMBER(perfetto_DataSourceDescriptor_handles_incremental_state_clear, true);
+}
+
 static void join(enum seat seat, bool has_ledger) {
     SCRIPT_STEP(&seed, CALL, (uint8_t)seat, TW_RPC_INITIALIZE_CONNECTION,
                 has_ledger ? WITH_MEMORY : PLAINLY);
@@ -47,12 +58,7 @@ static void join(enum seat seat, bool has_ledger) {
     NUMBER(perfetto_InitializeConnectionRequest_producer_provided_shmem, has_ledger);
     if (has_ledger)
         SCRIPT_STEP(&seed, CALL, (uint8_t)seat, TW_RPC_ATTACH_LEDGER, WITH_LEDGER);
-    call(seat, TW_RPC_GET_ASYNC_COMMAND);
-    SCRIPT_STEP(&seed, CALL_WRAPPED, (uint8_t)seat, TW_RPC_REGISTER_DATA_SOURCE, PLAINLY);
-    TEXT(perfetto_DataSourceDescriptor_name, "source");
-    NUMBER(perfetto_DataSourceDescriptor_will_notify_on_start, true);
-    NUMBER(perfetto_DataSourceDescriptor_will_notify_on_stop, true);
-    NUMBER(perfetto_DataSourceDescriptor_handles_incremental_state_clear, true);
+    offer_source(seat);
 }
 
 static void acknowledge(enum seat seat, enum tw_method method) {
@@ -147,7 +153,7 @@ static void add_cloned_session(void) {
     add_seed(N_SAMPLE_PACKETS);
 }
 
-static void add_relayed_session(void) {
+static void join_from_afar(void) {
     SCRIPT_STEP(&seed, CALL_WRAPPED, SEAT_RELAY, TW_RPC_INIT_RELAY, PLAINLY);
     TEXT(perfetto_SystemInfo_machine_name, "far");
     for (uint64_t phase = perfetto_SyncClockRequest_Phase_PING;
@@ -160,10 +166,52 @@ static void add_relayed_session(void) {
         tw_wire_end(&seed, clock);
     }
     join(SEAT_RELAY, false);
+}
+
+static void add_relayed_session(void) {
+    join_from_afar();
     configure(TW_RPC_ENABLE_TRACING, PLAINLY, CONFIG "trace_all_machines: true");
     write_samples(SEAT_RELAY);
     stop_and_read(SEAT_RELAY, SEAT_CONSUMER);
     add_seed(N_SAMPLE_PACKETS);
+}
+
+/* Each chunk is one fragment of zeros, which fills its page and is no packet. */
+static void flood(enum seat seat, uint32_t n_chunks) {
+    for (uint32_t id = 0; id < n_chunks; id++) {
+        const struct tw_page_header page = {.word = TW_PAGE_ONE_CHUNK | TW_CHUNK_COMPLETE};
+        const struct tw_chunk_header chunk = {id, FIRST_ID, 1};
+        uint8_t length[TW_PADDED_BYTES];
+        tw_varint_write_padded(length,
+                               TW_SHM_MAX_PAGE_BYTES - sizeof page - sizeof chunk - sizeof length);
+        SCRIPT_STEP(&seed, WRITE_MEMORY, (uint8_t)seat, 0, 0, 0);
+        tw_bytes_append(&seed, &page, sizeof page);
+        tw_bytes_append(&seed, &chunk, sizeof chunk);
+        tw_bytes_append(&seed, length, sizeof length);
+        call(seat, TW_RPC_COMMIT_DATA);
+        const size_t move = BEGIN(perfetto_CommitDataRequest_chunks_to_move);
+        NUMBER(perfetto_ChunkToMove_target_buffer, FIRST_ID);
+        tw_wire_end(&seed, move);
+    }
+}
+
+/* All seats have one pid, so the quiet producer is on another machine. */
+static void add_flooded_session(unsigned share_percent) {
+    join_from_afar();
+    call(SEAT_PRODUCER, TW_RPC_INITIALIZE_CONNECTION);
+    NUMBER(perfetto_InitializeConnectionRequest_shared_memory_page_size_hint_bytes,
+           TW_SHM_MAX_PAGE_BYTES);
+    offer_source(SEAT_PRODUCER);
+    char config[256];
+    snprintf(config, sizeof config,
+             "buffers { size_kb: 512 } data_sources { config { name: 'source' } } "
+             "trace_all_machines: true tracewire { producer_share_percent: %u }",
+             share_percent);
+    configure(TW_RPC_ENABLE_TRACING, PLAINLY, config);
+    write_samples(SEAT_RELAY);
+    flood(SEAT_PRODUCER, 20);
+    stop_and_read(SEAT_RELAY, SEAT_CONSUMER);
+    add_seed(share_percent > 0 ? N_SAMPLE_PACKETS : 0);
 }
 
 /* Their packets go to a file or a stream, so none is counted. */
@@ -210,6 +258,8 @@ void tw_fuzz_seeds(void) {
     add_detached_session();
     add_cloned_session();
     add_relayed_session();
+    add_flooded_session(0);
+    add_flooded_session(10);
     add_drained_session(WITH_FILE, CONFIG "write_into_file: true file_write_period_ms: 1000 "
                                           "compression_type: COMPRESSION_TYPE_DEFLATE");
     add_drained_session(PLAINLY, CONFIG "duration_ms: 60000 flush_period_ms: 1000 "
