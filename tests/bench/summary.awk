@@ -4,6 +4,7 @@
 #   ROW ROUND ratio MEASURE A B RELATION TARGET
 #   ROW ROUND bound MEASURE SUBJECT "" RELATION TARGET
 #   ROW ROUND note TEXT
+#   ROW ROUND failure
 BEGIN {
     FS = "\t"
     LINE = "  %-34s %10s %-9s %19s %8s  %s"
@@ -24,6 +25,11 @@ function enlist(list, item) {
 
 $3 == "note" { enlist($1 " notes", $4) }
 
+$3 == "failure" {
+    enlist($1 " notes", "FAILED in round " $2)
+    enlist("failed rows", $1)
+}
+
 $3 == "value" {
     enlist($1 " measures", $4)
     enlist($1 SUBSEP $4 " subjects", $5)
@@ -32,7 +38,7 @@ $3 == "value" {
     n_summed[series, $2]++
     unit[series] = $7
     if ($8 != "") {
-        stored_sum[series] += $8
+        stored_sum[series] += $8 < 1 ? $8 : 1 # a surplus does not make up for another round's loss
         n_stored[series]++
     }
 }
@@ -96,16 +102,19 @@ function meets(value, relation, target) {
     return relation == "<=" ? value <= target + 0 : value >= target + 0
 }
 
-function judge(n, is_ratio, relation, target,    i, n_met, holds) {
+# A dropped event is cheap, so a target that was met with losses is not counted as held.
+function judge(n, is_ratio, relation, target, has_loss,    i, n_met, holds) {
     n_targets++
     if (n == 0)
         return "not measured"
     for (i = 1; i <= n; i++)
         n_met += meets(sorted[i], relation, target)
     holds = is_ratio ? meets(median(n), relation, target) : n_met == n
-    n_held += holds
+    n_held += holds && !has_loss
+    n_lossy += holds && has_loss
     n_missed += !holds
-    return sprintf("%s (met in %d of %d)", holds ? "holds" : "MISSED", n_met, n)
+    return sprintf("%s (met in %d of %d)",
+                   !holds ? "MISSED" : has_loss ? "EVENTS LOST" : "holds", n_met, n)
 }
 
 function print_check(row, measure, check,    part, a, b, n, verdict) {
@@ -114,9 +123,8 @@ function print_check(row, measure, check,    part, a, b, n, verdict) {
     b = part[2] == "" ? "" : series_of(row, measure, part[2])
     n = gather(a, b)
     if (part[3] != "")
-        verdict = part[3] " " part[4] " " judge(n, b != "", part[3], part[4])
-    if (verdict ~ /holds/ && (lost_some(a) || lost_some(b)))
-        verdict = verdict ", but events were lost"
+        verdict = part[3] " " part[4] " " \
+                  judge(n, b != "", part[3], part[4], lost_some(a) || lost_some(b))
     if (b == "")
         print_line(part[1], n, n ? unit[a] : "", stored_share(a), verdict)
     else if (n || verdict != "")
@@ -156,6 +164,8 @@ function print_row(row,    i) {
 END {
     for (r = 1; r <= n_items["rows"]; r++)
         print_row(items["rows", r])
-    printf "Targets: %d held, %d missed, %d not measured\n", n_held, n_missed,
-           n_targets - n_held - n_missed
+    printf "Targets: %d held, %d met with events lost, %d missed, %d not measured\n", n_held,
+           n_lossy, n_missed, n_targets - n_held - n_lossy - n_missed
+    for (r = 1; r <= n_items["failed rows"]; r++)
+        print "The row " items["failed rows", r] " FAILED, so its targets may be left out above"
 }
