@@ -1,5 +1,5 @@
 /* Times one loop of one tracer: `PROGRAM LOOP THREADS EVENTS [BURST]`. The threads share the
- * events, and with BURST they sleep after each so many.
+ * events, and with BURST they sleep after each so many, and begin the next together.
  *
  * Prints nanoseconds of CPU time per event, of the writing threads and of the whole process, and
  * the elapsed seconds. There is no warm-up: first-use costs and page faults are in the figures. */
@@ -22,6 +22,7 @@ enum {
 
 static const char *loop;
 static long n_turns, n_burst_turns;
+static pthread_barrier_t burst_begins; /* or the threads drift apart, and never contend */
 static _Atomic uint64_t threads_ns;
 static const char *volatile text = "customers"; /* so that no compiler knows its length */
 
@@ -46,6 +47,7 @@ static void write_bursts(void) {
     for (long done = 0; done < n_turns; done += n_burst_turns) {
         if (done > 0)
             usleep(PAUSE_US);
+        pthread_barrier_wait(&burst_begins);
         const long n_now = TW_MIN(n_turns - done, n_burst_turns);
         if (strcmp(loop, "arguments") == 0)
             bench_arguments(n_now, text);
@@ -82,6 +84,7 @@ int main(int argc, char **argv) {
         return 1;
     }
 
+    pthread_barrier_init(&burst_begins, NULL, (unsigned)n_threads);
     const uint64_t wall_began_ns = tw_clock_ns(CLOCK_MONOTONIC);
     const uint64_t began_ns = tw_clock_ns(CLOCK_PROCESS_CPUTIME_ID);
     pthread_t threads[MAX_THREADS];
