@@ -140,16 +140,24 @@ TW_TEST(failures_name_their_cause) {
     expect_last_fetch(offer, "trace");
 }
 
-TW_TEST(only_a_trace_is_offered) {
-    tw_write_file("text", "some notes");
+TW_TEST(a_file_of_another_format_is_offered_with_a_warning) {
+    static const struct {
+        const char *maker;
+        bool is_known;
+    } files[] = {
+        {"cat packet", true},
+        {"cat packet packet | gzip", true},
+        {"echo ' {\"traceEvents\": []}'", true},
+        {"echo '{\"traceEvents\": []}' | gzip", false},
+        {"echo '# tracer: nop'", false},
+        {"cat config", false},
+    };
+    tw_write_file("packet", PACKET);
     tw_write_file("config", "\x0a\x02\x08\x40\x12\x01x");
-    expect_failure("--port 0 --timeout 1ms text", 1, "text is not a Perfetto trace");
-    expect_failure("--port 0 --timeout 1ms config", 1, "config is not a Perfetto trace");
-
-    tw_write_file("short", PACKET);
-    tw_write_file("json", " {\"traceEvents\": []}");
-    tw_run_ok("cat short short | gzip >zipped");
-    static const char *const traces[] = {"short", "json", "zipped"};
-    for (size_t i = 0; i < TW_COUNT(traces); i++)
-        expect_last_fetch(start("", traces[i]), traces[i]);
+    for (size_t i = 0; i < TW_COUNT(files); i++) {
+        tw_run_ok("%s >file", files[i].maker);
+        const struct offer offer = start("", "file");
+        ck_assert(tw_has_printed(offer.process, "may not know its format") != files[i].is_known);
+        expect_last_fetch(offer, "file");
+    }
 }

@@ -28,15 +28,23 @@ static bool looks_like_json(int fd) {
     return first == '{' || first == '[';
 }
 
+static bool looks_like_trace(int fd, const char *name) {
+    unsigned n_packets = 0;
+    struct tw_trace_flaws flaws = {0};
+    return tw_records_read(fd, name, count_packet, &n_packets, &flaws, NULL) == 0 ||
+           n_packets == ENOUGH_PACKETS;
+}
+
 int tw_format_check(int fd, const char *name, struct tw_error *error) {
     struct stat status;
     if (fstat(fd, &status) < 0 || !S_ISREG(status.st_mode) || lseek(fd, 0, SEEK_SET) < 0)
         return tw_error_set(error, -EINVAL, "%s is not a regular file; save the trace in one",
                             tw_shown(name).text);
-    if (looks_like_json(fd))
-        return 0;
-    unsigned n_packets = 0;
-    struct tw_trace_flaws flaws = {0};
-    const int rc = tw_records_read(fd, name, count_packet, &n_packets, &flaws, error);
-    return n_packets == ENOUGH_PACKETS ? 0 : rc;
+    if (status.st_size == 0)
+        return tw_error_set(error, -ENODATA, "%s is empty; record the trace again",
+                            tw_shown(name).text);
+    if (!looks_like_json(fd) && !looks_like_trace(fd, name))
+        tw_warn("%s does not begin as a Perfetto trace does, so the UI may not know its format",
+                tw_shown(name).text);
+    return 0;
 }
