@@ -1,6 +1,7 @@
 /* Real agents, given their orders straight through the bus. */
 #include <fcntl.h>
 #include <signal.h>
+#include <sys/wait.h>
 
 #include "common/config/config.h"
 #include "consumer/fleet/bus/jetstream/api.h"
@@ -238,6 +239,24 @@ TW_TEST(pruning_keeps_what_matters_and_ends_the_recorders_whose_stop_it_took) {
     await_phase(host, "kept", PHASE(RECORDING));
     order(ORDER(STOP), "kept");
     await_phase(host, "kept", PHASE(STOPPED));
+    finish(host);
+}
+
+/* As on a host that was suspended: it hears of a new order before its next look at the stream. */
+TW_TEST(an_agent_that_reads_past_pruned_orders_ends_the_recorders_that_they_stopped) {
+    start_fleet();
+    struct tw_host *host = join("a", "--announce-every 10m");
+    order(ORDER(START), "old");
+    await_phase(host, "old", PHASE(RECORDING));
+    kill(host->agent.pid, SIGSTOP);
+    ck_assert_int_eq(waitpid(host->agent.pid, NULL, WUNTRACED), host->agent.pid);
+    order(ORDER(STOP), "old");
+    order(ORDER(START), "kept");
+    TW_WAIT_UNTIL(strstr(prune("100ms"), "'kept' keeps the rest"));
+    TW_ASSERT_CONTAINS(prune("1h"), "Dropped 0 of 1");
+    kill(host->agent.pid, SIGCONT);
+    await_phase(host, "kept", PHASE(RECORDING));
+    await_phase(host, "old", PHASE(STOPPED));
     finish(host);
 }
 

@@ -164,6 +164,23 @@ static int take(struct tw_agent *agent, const struct tw_bus_record *record) {
     return rc;
 }
 
+/* If orders were pruned unread, every job that is known here began before those, so it has ended.
+ */
+static void note_pruning(struct tw_ledger *ledger, const struct tw_bus_stream_state *state) {
+    if (state->first_sequence > ledger->saved.cursor + 1)
+        for (struct tw_task *task = ledger->tasks; task; task = task->next)
+            task->is_orphan = task->saved.kind == TW_KIND(STANDING);
+}
+
+/* Before the cursor passes a gap, which the next check of the stream could no longer see. */
+static int look_into_gap(struct tw_agent *agent, struct tw_error *error) {
+    struct tw_bus_stream_state state;
+    const int rc = tw_bus_stream_state(agent->bus, TW_STREAM_JOBS, &state, error);
+    if (rc == 0)
+        note_pruning(&agent->ledger, &state);
+    return rc;
+}
+
 int tw_orders_read(struct tw_agent *agent, struct tw_error *error) {
     struct tw_ledger *ledger = &agent->ledger;
     TW_AUTO_RECORD struct tw_bus_record record = {0};
@@ -172,6 +189,8 @@ int tw_orders_read(struct tw_agent *agent, struct tw_error *error) {
         rc = tw_bus_read_stream(agent->bus, TW_STREAM_JOBS, &cursor, &record, error);
         if (rc < 0)
             return rc;
+        if (cursor > ledger->saved.cursor + 1 && look_into_gap(agent, error) < 0)
+            return error->code;
         if (rc == 1 && take(agent, &record) < 0)
             return tw_error_no_memory(error);
         ledger->is_dirty |= cursor != ledger->saved.cursor;
@@ -202,11 +221,8 @@ int tw_orders_check_stream(struct tw_agent *agent, struct tw_error *error) {
                 tw_task_enter(agent, task, TW_STEP(RAISING));
         }
         agent->read_due_ms = 0;
-    } else if (state.first_sequence > saved->cursor + 1) {
-        /* Orders were pruned unread. Every job that is known here began before those, so it has
-         * ended. */
-        for (struct tw_task *task = agent->ledger.tasks; task; task = task->next)
-            task->is_orphan = task->saved.kind == TW_KIND(STANDING);
+    } else {
+        note_pruning(&agent->ledger, &state);
     }
     if (state.last_sequence > saved->cursor)
         agent->read_due_ms = 0;
