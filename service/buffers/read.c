@@ -203,12 +203,18 @@ static enum progress put_chain(struct reader *reader, struct chain chain) {
     return ADVANCED;
 }
 
+static bool ends_at_hole(const struct tw_sequence *sequence, struct chain chain) {
+    return sequence->may_have_holes && chain.n_records < sequence->n_pieces &&
+           tw_sequence_piece(sequence, chain.n_records)->chunk_id !=
+               tw_sequence_piece(sequence, 0)->chunk_id + (uint32_t)chain.n_records;
+}
+
 static enum progress read_chain(struct reader *reader, struct tw_record *record) {
     const struct chain chain = follow_chain(reader);
     if (chain.state == CHAIN_WHOLE)
         return put_chain(reader, chain);
     reader->buffer->stats.readaheads_failed++;
-    if (chain.state == CHAIN_PENDING && may_wait(reader))
+    if (chain.state == CHAIN_PENDING && may_wait(reader) && !ends_at_hole(reader->sequence, chain))
         return STALLED;
     /* The later pieces are then met as orphans. */
     reader->sequence->gap |=
@@ -222,12 +228,14 @@ static enum progress advance(struct reader *reader) {
     struct tw_sequence *sequence = reader->sequence;
     struct tw_record *record = tw_ring_piece(reader->buffer, sequence, 0);
     if (!tw_cursor_equal(sequence->cursor, tw_record_cursor(record))) {
-        if (sequence->has_cursor && may_wait(reader))
+        if (sequence->has_cursor && may_wait(reader) && !sequence->may_have_holes)
             return STALLED;
         sequence->gap |= TW_GAP_MISSING_CHUNK;
         sequence->cursor = tw_record_cursor(record);
     }
     sequence->has_cursor = true;
+    if (sequence->may_have_holes && tw_id_precedes(sequence->last_rebuilt_id, record->chunk_id))
+        sequence->may_have_holes = false;
 
     if (record->n_fragments == 0) {
         finish_record(reader, record);

@@ -156,6 +156,17 @@ static int replay_sequels(struct replay *replay) {
     return rc;
 }
 
+static void expect_holes(struct tw_buffer *buffer) {
+    if (buffer->shares.bytes == 0)
+        return;
+    for (struct tw_sequence *each = buffer->index.sequences; each; each = each->by_id.next) {
+        each->may_have_holes = true;
+        each->last_rebuilt_id = each->n_pieces > 0
+                                    ? tw_sequence_piece(each, each->n_pieces - 1)->chunk_id
+                                    : each->cursor.chunk_id - 1;
+    }
+}
+
 /* What a ring has overwritten since the bookmarks were taken is not worth waiting for. */
 static void settle_sequences(struct tw_buffer *buffer, bool has_lost_data) {
     struct tw_sequence *sequence, *following;
@@ -203,6 +214,8 @@ static int rebuild(struct tw_buffer *buffer, struct tw_span bookmarks, bool chec
     if (rc == 0)
         rc = replay_sequels(&replay);
     settle_sequences(buffer, buffer->stats.chunks_overwritten + buffer->header->chunks_at_risk > 0);
+    if (buffer->header->chunks_at_risk > 0)
+        expect_holes(buffer);
     if (rc == 0 && (position != buffer->head || buffer->visited > position))
         return -EBADMSG;
     buffer->header->chunks_at_risk = buffer->header->bytes_at_risk = 0;
@@ -350,6 +363,7 @@ int tw_buffer_salvage(struct tw_buffer *buffer, int damaged_fd, struct tw_span b
     }
     buffer->visited = 0;
     settle_sequences(buffer, true);
+    expect_holes(buffer);
     tw_ring_publish_state(buffer);
     if (file != MAP_FAILED)
         munmap(file, size);

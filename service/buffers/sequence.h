@@ -48,6 +48,10 @@ struct tw_sequence {
     struct tw_sequence *prev_owed, *next_owed;
     uint32_t last_owed_id;
     bool is_shut_out; /* of a discarding buffer */
+    /* It was rebuilt after a loss, which moving may have left anywhere up to the chunk that follows
+     * this one. Nothing would end a wait for it, as a share is never overwritten. */
+    bool may_have_holes;
+    uint32_t last_rebuilt_id;
 };
 
 struct tw_index {

@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 
 #include "common/base/random.h"
+#include "common/shm/layout.h"
 #include "common/wire/reader.h"
 #include "common/wire/trace_fields.h"
 #include "common/wire/writer.h"
@@ -292,6 +293,37 @@ TW_TEST(what_was_read_from_beyond_a_pass_is_not_read_again_after_a_crash) {
     crash(tw_bytes_span(&bookmarks));
     close_buffer();
     assert_is_whole(QUIET);
+}
+
+/* Moving has put the first packet last, so it outlasts the second, which was read and is then
+ * overwritten. The third is written before the reader goes back, or after. */
+TW_TEST_ROWS(a_reader_that_goes_back_does_not_wait_for_what_was_overwritten_meanwhile, 3) {
+    open_buffer(TW_FILL_RING, PERCENT);
+    TW_AUTO_BYTES struct tw_bytes payload = {0};
+    put_packet(&payload, QUIET);
+    tw_bytes_append(&payload, "\1\x40", row == 2 ? 2 : 0); /* begins one more */
+    store(QUIET, &payload, row == 2 ? 2 | TW_CHUNK_TO_NEXT : 1, true);
+    emit(FLOOD, LAP / 4);
+    emit(QUIET, 1);
+    emit(FLOOD, LAP * 3 / 4);
+    read_all(buffer);
+    emit(QUIET, row == 0);
+    emit(FLOOD, LAP / 2);
+    crash((struct tw_span){0});
+    emit(QUIET, row != 0);
+    processes[QUIET].n_read = 0;
+    read_all(buffer);
+    ck_assert_uint_eq(processes[QUIET].first_read, 1);
+    ck_assert_uint_eq(processes[QUIET].n_read, 2);
+
+    /* A chunk that is merely late is waited for again. */
+    processes[QUIET].next_chunk_id++;
+    emit(QUIET, 1);
+    processes[QUIET].next_chunk_id++;
+    emit(QUIET, 1);
+    read_all(buffer);
+    ck_assert_uint_lt(processes[QUIET].last_read, 5);
+    close_buffer();
 }
 
 TW_TEST_ROWS(a_discarding_buffer_keeps_room_for_latecomers, 2) {
