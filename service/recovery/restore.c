@@ -170,7 +170,9 @@ void tw_interrupt_session(struct tw_session *session) {
     tw_session_reopen(session);
 }
 
-static void restore_fields(struct tw_session *session, const tracewire_SavedSession *saved) {
+/* Fails for want of memory, as the session must not go on without its key or its count of losses.
+ */
+static int restore_fields(struct tw_session *session, const tracewire_SavedSession *saved) {
     session->uuid_msb = saved->uuid_msb;
     session->uuid_lsb = saved->uuid_lsb;
     session->created_ns = saved->created_ns;
@@ -185,15 +187,17 @@ static void restore_fields(struct tw_session *session, const tracewire_SavedSess
     session->keeper_pid = saved->keeper_pid;
     session->absence.deadline_ns = saved->deadline_ns;
     session->absence.stops_at_end = saved->phase == tracewire_SavedSession_Phase_STOPPING;
-    if (saved->detach_key.size > 0)
-        session->detach_key = tw_span_to_text(saved->detach_key);
+    if (saved->detach_key.size > 0 && !(session->detach_key = tw_span_to_text(saved->detach_key)))
+        return -ENOMEM;
     if (saved->failure.size > 0 && saved->phase == tracewire_SavedSession_Phase_STOPPED &&
         !session->is_owned)
         tw_error_set(&session->failure, -EIO, "%.*s", TW_SPAN_FORMAT(saved->failure));
     tw_store_choose(session);
     snprintf(session->saved.boot_id.text, sizeof session->saved.boot_id.text, "%.*s",
              TW_SPAN_FORMAT(saved->boot_id));
+    errno = 0; /* all by which the decoder tells want of memory from damage */
     tw_tally_restore(&session->tally, &session->plan, saved->trace_stats);
+    return errno == ENOMEM ? -ENOMEM : 0;
 }
 
 static bool can_go_on(struct restoring *restoring) {
@@ -264,8 +268,8 @@ static int restore(struct tw_broker *broker, const struct tw_shelf *shelf, uint6
     tw_take_fd(&fd);
     session->saved.is_named = true;
     session->saved.are_files_kept = true;
-    restore_fields(session, saved);
-    if ((rc = restore_progress(&restoring)) < 0 || (rc = restore_lists(&restoring)) < 0) {
+    if ((rc = restore_fields(session, saved)) < 0 || (rc = restore_progress(&restoring)) < 0 ||
+        (rc = restore_lists(&restoring)) < 0) {
         tw_session_free(session);
         return rc;
     }
