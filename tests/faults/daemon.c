@@ -159,11 +159,11 @@ static void recover_a_session(void) {
     const bool serves = start_subject() && succeeds("tracewire sessions");
     script->is_paused = true;
     const bool is_recovered = serves && succeeds("tracewire stop all -o trace");
-    ck_assert_msg(is_recovered || !serves || has_complained(),
-                  "the session is gone, without a word");
     if (is_recovered)
         assert_accounted_for("trace", N_HOST_EVENTS);
     end_subject();
+    ck_assert_msg(is_recovered || !serves || has_complained(),
+                  "the session is gone, without a word");
 }
 
 TW_TEST(while_it_recovers_a_session) {
