@@ -40,6 +40,10 @@ static int load_ids(struct tw_broker *broker, const struct tw_shelf *shelf,
         broker->lineage = ids.lineage;
         broker->last_session_id = ids.last_session_id;
         broker->last_buffer_id = (uint16_t)ids.last_buffer_id;
+    } else if (rc == 0 && !broker->boot_id.text[0]) {
+        tw_log(broker->loop, TW_LOG_WARNING,
+               "the machine's boot id cannot be read, so sessions are stored instead of resumed; "
+               "check that /proc is mounted");
     } else if (rc == -EPROTONOSUPPORT) {
         tw_close_slot(&broker->ids.fd);
     } else if (rc < 0 && rc != -ENODATA && broker->ids.fd >= 0) {
