@@ -29,6 +29,9 @@ static const struct {
                          .is_owned = true},
     [TW_KIND_RING] = {"ring", ROOMY, .keeps_events = true},
     [TW_KIND_WRAPPING_RING] = {"wrapping", "buffers { size_kb: 64 }", .keeps_events = true},
+    [TW_KIND_SHARED_RING] = {"shared",
+                             "buffers { size_kb: 512 } tracewire { producer_share_percent: 10 }",
+                             .keeps_events = true},
     [TW_KIND_DETACHED] = {"detached", ROOMY, .keeps_events = true},
     [TW_KIND_NAMED] = {"named", ROOMY, .is_owned = true, .keeps_events = true},
 };
@@ -140,7 +143,8 @@ static void account_for_events(const struct tw_lane *lane, const char *path) {
     const struct tw_reported report = tw_run_report(path);
     const uint64_t n_known = report.events + report.lost_events;
     const bool has_wrapped =
-        lane->kind == TW_KIND_WRAPPING_RING && tw_reported_loss(report, "buffer_overwritten") > 0;
+        (lane->kind == TW_KIND_WRAPPING_RING || lane->kind == TW_KIND_SHARED_RING) &&
+        tw_reported_loss(report, "buffer_overwritten") + tw_reported_loss(report, "over_share") > 0;
     ck_assert_msg(has_wrapped ? n_known <= lane->n_events : n_known == lane->n_events,
                   "%s, in %s: %" PRIu64 " written, but %" PRIu64 " stored and %" PRIu64 " lost",
                   lane->name, path, lane->n_events, report.events, report.lost_events);

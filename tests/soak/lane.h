@@ -14,6 +14,7 @@ enum tw_session_kind {
     TW_KIND_ROTATED,
     TW_KIND_RING,
     TW_KIND_WRAPPING_RING,
+    TW_KIND_SHARED_RING,
     TW_KIND_DETACHED,
     TW_KIND_NAMED,
     TW_N_KINDS,
