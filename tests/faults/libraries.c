@@ -31,7 +31,7 @@ TW_TEST(the_sdk_never_harms_its_host) {
 }
 
 TW_TEST(the_sdk_never_harms_a_host_that_is_short_of_descriptors) {
-    sweep_descriptors(be_recorded, 2);
+    sweep_descriptors(be_recorded, 1);
 }
 
 TW_TEST(a_program_that_records_itself_gets_its_trace_or_an_error) {
