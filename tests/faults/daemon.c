@@ -11,7 +11,9 @@
 #include "tests/faults/sweep.h"
 #include "tests/support/daemon.h"
 
-#define CONFIG "buffers { size_kb: 1024 } data_sources { config { name: 'track_event' } } "
+#define CONFIG                                                                                     \
+    "buffers { size_kb: 1024 } data_sources { config { name: 'track_event' } } tracewire { "       \
+    "producer_share_percent: 10 }"
 
 static struct tw_process subject;
 
