@@ -23,7 +23,7 @@ static const struct tw_usage usage = {
         "Joins traces into one timeline, on which each is a machine of its own and flows cross\n"
         "between them. Files from `tracewire fleet pull` are aligned by the round trips that\n"
         "they carry, and others by their wall clocks. A TRACE of - is standard input.",
-    .flags = (const struct tw_flag[]){{FLAG_OUTPUT, "output", "FILE",
+    .flags = (const struct tw_flag[]){{FLAG_OUTPUT, "out", "FILE",
                                        "Where the result goes; - is standard output"},
                                       {FLAG_NO_MARKERS, "no-flow-markers", NULL,
                                        "Add no markers for the flows that cross machines"},

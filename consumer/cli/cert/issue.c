@@ -39,7 +39,7 @@ static const struct tw_usage issue_usage = {
         "or with --host a daemon's, or with both --host and --role good for either side.",
     .flags =
         (const struct tw_flag[]){
-            {'o', "output", "DIR", "The folder to write"},
+            {'o', "out", "DIR", "The folder to write"},
             {FLAG_HOST, "host", "HOST", "A name or IP address by which the daemon is reached"},
             {FLAG_ROLE, "role", "ROLE", "viewer, recorder (the default) or admin"},
             {FLAG_VALID_FOR, "valid-for", "TIME", "How long they last (default: 365d)"},

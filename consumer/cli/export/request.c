@@ -21,7 +21,7 @@ static const struct tw_usage usage = {
     .flags =
         (const struct tw_flag[]){
             {FLAG_FORMAT, "format", "FORMAT", "json, folded, svg or sqlite"},
-            {FLAG_OUTPUT, "output", "FILE", "Where the result goes; - is standard output"},
+            {FLAG_OUTPUT, "out", "FILE", "Where the result goes; - is standard output"},
             TW_FILTER_FLAGS,
             {FLAG_STACKS, "stacks", "SOURCE", "folded, svg: samples (if there are any) or slices"},
             {FLAG_TRIGGER, "trigger", "NAME", "folded, svg: the samples of this trigger"},
