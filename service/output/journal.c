@@ -75,6 +75,7 @@ static void add_message(struct tw_journal *journal, enum tw_note_kind kind, uint
 void tw_journal_deinit(struct tw_journal *journal) {
     while (journal->notes)
         remove_note(journal, journal->notes);
+    tw_journal_release(journal);
     tw_roster_deinit(&journal->roster);
 }
 
@@ -127,14 +128,29 @@ enum {
 static const enum tw_note_kind saved_kinds[] = {TW_NOTE_FIRST_CLOCKS, TW_NOTE_CLOCKS,
                                                 TW_NOTE_TRIGGER, TW_NOTE_LIFECYCLE};
 
-void tw_journal_save(const struct tw_journal *journal, struct tw_bytes *out) {
-    tw_message_encode_field(out, SAVED_LAST_CLOCKS,
-                            TW_MESSAGE(perfetto_ClockSnapshot, &journal->last_clocks));
+static void save_notes(const struct tw_journal *journal, struct tw_bytes *out) {
     for (const struct tw_note *note = journal->notes; note; note = note->next)
         for (uint32_t i = 0; i < TW_COUNT(saved_kinds); i++)
             if (note->kind == saved_kinds[i])
                 tw_wire_put_bytes(out, SAVED_FIRST_NOTE + i, tw_span_of(note->record, note->size));
+}
+
+void tw_journal_save(const struct tw_journal *journal, struct tw_bytes *out) {
+    tw_message_encode_field(out, SAVED_LAST_CLOCKS,
+                            TW_MESSAGE(perfetto_ClockSnapshot, &journal->last_clocks));
+    if (!journal->held.failed)
+        tw_bytes_append(out, journal->held.data, journal->held.size);
+    save_notes(journal, out);
     tw_roster_save(&journal->roster, SAVED_MACHINE, out);
+}
+
+void tw_journal_hold(struct tw_journal *journal) {
+    tw_bytes_clear(&journal->held);
+    save_notes(journal, &journal->held);
+}
+
+void tw_journal_release(struct tw_journal *journal) {
+    tw_bytes_deinit(&journal->held);
 }
 
 void tw_journal_restore(struct tw_journal *journal, struct tw_span saved, bool was_read,

@@ -25,6 +25,7 @@ struct tw_journal {
     uint32_t n_notes[TW_N_NOTE_KINDS];
     perfetto_ClockSnapshot last_clocks;
     bool is_marker_due;
+    struct tw_bytes held; /* notes in their saved form, which have been read but are not yet safe */
     struct tw_roster roster;
 };
 
@@ -49,6 +50,12 @@ void tw_journal_save(const struct tw_journal *journal, struct tw_bytes *out);
 void tw_journal_restore(struct tw_journal *journal, struct tw_span saved, bool was_read,
                         bool is_from_other_boot);
 
+/* Before a trace's first read: what is unread is saved with the journal until it is released, since
+ * a crash until then starts the trace again. */
+void tw_journal_hold(struct tw_journal *journal);
+
+void tw_journal_release(struct tw_journal *journal);
+
 void tw_journal_note_event(struct tw_journal *journal, const perfetto_ServiceEvent *event);
 
 /* Notes the event that is this one flag: TW_JOURNAL_FLAG(journal, tracing_started). */
@@ -62,8 +69,7 @@ void tw_journal_note_trigger(struct tw_journal *journal, uint32_t field, uint64_
 void tw_journal_note_session(struct tw_journal *journal,
                              const perfetto_ConcurrentSessionEvent *event);
 
-/* These move notes into `out`. The clocks come first in a trace, since all else is timed by them.
- */
+/* These move notes into `out`. The clocks come first, since all else is timed by them. */
 void tw_journal_read_clocks(struct tw_journal *journal, struct tw_bytes *out);
 
 void tw_journal_read_rest(struct tw_journal *journal, struct tw_bytes *out);

@@ -50,6 +50,8 @@ static void begin_pass(struct tw_session *session, struct tw_bytes *out) {
         if (tw_session_rotates(session) && !tw_session_has_stopped(session))
             tw_buffer_cut_pass(session->targets[i].buffer, !ends_part(session));
     }
+    if (!readback->has_read_header && session->saved.shelf)
+        tw_journal_hold(&session->journal);
     tw_journal_read_clocks(&session->journal, out);
     if (!readback->has_read_header)
         put_header(session, out);
@@ -103,6 +105,7 @@ static void on_settled(struct tw_pump_source *source, uint64_t output_bytes) {
     if (tw_pump_file(readback->pump)->tail.size > 0)
         readback->tail = tw_pump_file(readback->pump)->tail;
     tw_session_save_progress(session, output_bytes);
+    tw_journal_release(&session->journal);
     if (!(is_storing && readback->saw_end))
         confirm(session);
     if (is_storing && tw_session_rotates(session))
