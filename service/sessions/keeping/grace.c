@@ -126,7 +126,10 @@ void tw_outlet_detach(struct tw_outlet *outlet) {
 
 void tw_grace_init(struct tw_grace *grace, uint32_t period_ms, uint64_t offset) {
     *grace = (struct tw_grace){.period_ms = period_ms,
-                               .stream = {has_room, is_drained, deliver, close_stream},
+                               .stream = {.has_room = has_room,
+                                          .is_drained = is_drained,
+                                          .deliver = deliver,
+                                          .close = close_stream},
                                .acknowledged = offset,
                                .end = offset};
 }
