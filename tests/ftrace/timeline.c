@@ -13,20 +13,55 @@
 enum {
     N_SLEEPS = 500,
     SWITCHES_AT_EXIT = 50, /* at most, after the sleeper has counted its own */
-
-    /* Some kernels omit the switch away from certain tasks, even in their own text trace. The
-     * slice that follows such a task is then missing. */
-    UNREPORTED_SWITCHES = 5,
 };
 
+/* Some kernels omit the switch away from certain tasks, even in their own text trace. The slice
+ * that follows such a task is then missing, so that text is the measure of what we can show. */
 struct sleeper {
-    long pid, n_switches;
+    long pid;
+    long n_turns;   /* on a CPU, as the kernel told of their beginnings */
+    long n_omitted; /* the others */
 };
+
+static long next_number(const char **row) {
+    char *end;
+    const long number = strtol(*row, &end, 10);
+    ck_assert_msg(end != *row, "not a number: %s", *row);
+    *row = end + (*end == ',');
+    return number;
+}
+
+static struct tw_tracefs_instance new_instance(void) {
+    struct tw_error error;
+    struct tw_tracefs_instance instance = {0};
+    const struct tw_tracefs tracefs = {TW_TRACEFS};
+    ck_assert_msg(tw_tracefs_instance_init(&instance, &tracefs, true, &error) == 0, "%s",
+                  error.text);
+    return instance;
+}
 
 static struct sleeper run_sleeper(void) {
-    char *rest;
-    const long pid = strtol(tw_run_ok("exec ftrace-sleeper"), &rest, 10);
-    return (struct sleeper){pid, strtol(rest, NULL, 10)};
+    struct tw_tracefs_instance witness = new_instance();
+    tw_run_ok("cd %s && echo 16384 >buffer_size_kb && echo sched_switch >set_event && "
+              "echo 1 >tracing_on",
+              witness.path);
+    const char *said = tw_run_ok("exec ftrace-sleeper");
+    const long pid = next_number(&said), n_switches = next_number(&said);
+    TW_WAIT_UNTIL(
+        tw_run("grep -q ' prev_pid=%ld .* prev_state=[XZ]' %s/trace", pid, witness.path).status ==
+        0);
+    const char *counts =
+        tw_run_ok("cd %s && echo 0 >tracing_on && awk '/ next_pid=%ld / { begun++ } "
+                  "/ prev_pid=%ld / { ended++ } END { print begun, ended }' trace",
+                  witness.path, pid, pid);
+    tw_tracefs_instance_deinit(&witness);
+    const long n_begun = next_number(&counts), n_ended = next_number(&counts);
+    /* A timer can expire before its sleep begins. */
+    ck_assert_int_ge(n_ended, N_SLEEPS * 99 / 100);
+    ck_assert_int_ge(n_ended, n_switches);
+    ck_assert_int_le(n_ended, n_switches + SWITCHES_AT_EXIT);
+    ck_assert_int_gt(n_begun, n_ended / 2);
+    return (struct sleeper){pid, n_begun, TW_MAX(n_ended - n_begun, 0)};
 }
 
 static struct tw_process start_recording(const char *trace, const char *fields) {
@@ -38,14 +73,6 @@ static struct tw_process start_recording(const char *trace, const char *fields) 
 static void switch_on_every_cpu(void) {
     tw_run_ok(
         "for cpu in $(seq 0 $(($(nproc --all) - 1))); do taskset -c $cpu sleep 0.001; done; :");
-}
-
-static long next_number(const char **row) {
-    char *end;
-    const long number = strtol(*row, &end, 10);
-    ck_assert_msg(end != *row, "not a number: %s", *row);
-    *row = end + (*end == ',');
-    return number;
 }
 
 TW_TEST_ROWS(a_sleeper_has_a_slice_for_each_sleep_and_works_only_while_on_a_cpu, 2) {
@@ -77,12 +104,9 @@ TW_TEST_ROWS(a_sleeper_has_a_slice_for_each_sleep_and_works_only_while_on_a_cpu,
             "  AND EXISTS (SELECT 1 FROM ran r WHERE s.ts + s.dur BETWEEN r.ts AND r.ts + r.dur)),"
             " (SELECT count(*) FROM slice WHERE name = 'marked' AND dur > 0)",
             sleeper.pid));
-    const long n_slices = next_number(&result);
-    ck_assert_int_ge(n_slices,
-                     N_SLEEPS * 99 / 100); /* a timer can expire before its sleep begins */
-    ck_assert_int_gt(n_slices, sleeper.n_switches - UNREPORTED_SWITCHES);
-    ck_assert_int_le(n_slices, sleeper.n_switches + SWITCHES_AT_EXIT);
-    ck_assert_int_ge(next_number(&result), N_SLEEPS - UNREPORTED_SWITCHES);
+    ck_assert_int_eq(next_number(&result), sleeper.n_turns);
+    /* A turn holds two slices if the sleep between them never began. */
+    ck_assert_int_ge(next_number(&result), N_SLEEPS - 2 * sleeper.n_omitted);
     ck_assert_int_eq(next_number(&result), 1);
 }
 
@@ -98,11 +122,7 @@ TW_TEST(a_misspelt_event_is_in_the_trace_that_traced_writes) {
 }
 
 /* It resets the top level of any tracefs that it finds, so it is shown only an instance. */
-static struct tw_process start_traced_probes(struct tw_tracefs_instance *instance) {
-    struct tw_error error;
-    const struct tw_tracefs tracefs = {TW_TRACEFS};
-    ck_assert_msg(tw_tracefs_instance_init(instance, &tracefs, true, &error) == 0, "%s",
-                  error.text);
+static struct tw_process start_traced_probes(const struct tw_tracefs_instance *instance) {
     const struct tw_process probes =
         tw_spawn("exec unshare -m sh -c 'mount --bind %s " TW_TRACEFS " && exec traced_probes'",
                  instance->path);
@@ -155,7 +175,7 @@ TW_TEST(the_tables_agree_with_those_of_traced_probes) {
     setenv("PERFETTO_PRODUCER_SOCK_NAME", "traced-producer", 1);
     setenv("PERFETTO_CONSUMER_SOCK_NAME", "traced-consumer", 1);
     tw_start_traced();
-    struct tw_tracefs_instance instance = {0};
+    struct tw_tracefs_instance instance = new_instance();
     const struct tw_process their_probes = start_traced_probes(&instance);
     const struct tw_process theirs = start_recording("theirs", events);
     TW_WAIT_UNTIL(strcmp(tw_setting(instance.path, "tracing_on"), "1") == 0);
@@ -173,9 +193,9 @@ TW_TEST(the_tables_agree_with_those_of_traced_probes) {
     const long our_ns = next_number(&our_row), their_ns = next_number(&their_row);
     ck_assert_int_lt(labs(our_ns - their_ns), their_ns / 10);
     const long n_slices = next_number(&our_row);
-    ck_assert_int_gt(n_slices, sleeper.n_switches - UNREPORTED_SWITCHES);
+    ck_assert_int_eq(n_slices, sleeper.n_turns);
     ck_assert_int_eq(n_slices, next_number(&their_row));
-    ck_assert_int_le(labs(reported_runs("theirs", sleeper.pid) - n_slices), UNREPORTED_SWITCHES);
+    ck_assert_int_le(labs(reported_runs("theirs", sleeper.pid) - n_slices), sleeper.n_omitted + 1);
     TW_ASSERT_CONTAINS(our_row, tw_text("dozer1:%ld:%d", sleeper.pid, getpid()));
     ck_assert_msg(!strstr(our_row, "NULL") && !strstr(our_row, ",,"), "%s", strchr(our_row, ','));
     ck_assert_str_eq(strchr(our_row, ','), strchr(their_row, ','));
