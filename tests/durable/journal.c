@@ -13,7 +13,7 @@ static struct tw_span opening_after_crash(void) {
     tw_journal_restore(&restored, tw_bytes_span(&saved), false, false);
     tw_journal_read_rest(&restored, &opening);
     tw_journal_deinit(&restored);
-    return tw_span_of(opening.data ? tw_test_keep(opening.data) : NULL, opening.size);
+    return tw_span_of(tw_test_keep(opening.data), opening.size);
 }
 
 TW_TEST(notes_that_were_read_are_saved_until_they_are_safe) {
