@@ -66,17 +66,28 @@ static bool carry_out(struct tw_tls *tls, int far, int near) {
     return true;
 }
 
-static bool carry_in(struct tw_tls *tls, int near) {
+/* The test may not read until it has sent everything, so that must go on meanwhile. */
+static bool carry_in(struct tw_tls *tls, int far, int near) {
     uint8_t block[64 * TW_KIB];
     const ssize_t got = tw_tls_receive(tls, block, sizeof block);
-    return got == -EAGAIN || (got > 0 && send(near, block, (size_t)got, MSG_NOSIGNAL) == got);
+    for (ssize_t at = 0; at < got;) {
+        const ssize_t sent =
+            send(near, block + at, (size_t)(got - at), MSG_NOSIGNAL | MSG_DONTWAIT);
+        if (sent >= 0)
+            at += sent;
+        else if (errno == EAGAIN && carry_out(tls, far, near))
+            poll(&(struct pollfd){near, .events = POLLIN | POLLOUT}, 1, -1);
+        else
+            return false;
+    }
+    return got > 0 || got == -EAGAIN;
 }
 
 static _Noreturn void carry(struct tw_tls *tls, int far, int near) {
     while (tw_tls_handshake(tls) == -EAGAIN)
         await(far, tw_tls_wants_to_write(tls));
     struct pollfd both[] = {{far, .events = POLLIN}, {near, .events = POLLIN}};
-    while (carry_in(tls, near) && carry_out(tls, far, near))
+    while (carry_in(tls, far, near) && carry_out(tls, far, near))
         poll(both, TW_COUNT(both), tw_tls_has_input(tls) ? 0 : -1);
     _exit(0);
 }
