@@ -41,8 +41,8 @@ static inline uint8_t *tw_varint_write_padded(uint8_t *out, uint32_t value) {
     return out + TW_PADDED_BYTES;
 }
 
-/* Returns the end of the varint, or NULL if it is too long or runs into `end`. Loads each byte
- * once, so it is safe on memory that a peer is changing. */
+/* Returns the end of the varint, or NULL if it runs into `end` or past 64 bits, on which readers
+ * disagree. Loads each byte once, so it is safe on memory that a peer is changing. */
 static inline const uint8_t *tw_varint_read(const uint8_t *at, const uint8_t *end,
                                             uint64_t *value) {
     uint64_t sum = 0;
@@ -51,7 +51,7 @@ static inline const uint8_t *tw_varint_read(const uint8_t *at, const uint8_t *en
         sum |= (uint64_t)(byte & 0x7f) << shift;
         if (TW_LIKELY(byte < 0x80)) {
             *value = sum;
-            return at;
+            return TW_UNLIKELY(shift == 63 && byte > 1) ? NULL : at;
         }
     }
     return NULL;

@@ -19,6 +19,16 @@ TW_TEST(varints_of_every_width_round_trip) {
     }
 }
 
+TW_TEST(a_varint_past_64_bits_is_malformed) {
+    uint8_t encoded[TW_VARINT_MAX_BYTES];
+    const uint8_t *end = tw_varint_write(encoded, UINT64_MAX);
+    for (unsigned last = 0; last <= UINT8_MAX; last++) {
+        uint64_t decoded;
+        encoded[TW_VARINT_MAX_BYTES - 1] = (uint8_t)last;
+        ck_assert_ptr_eq(tw_varint_read(encoded, end, &decoded), last <= 1 ? end : NULL);
+    }
+}
+
 TW_TEST(repeated_numbers_are_written_unpacked) {
     perfetto_InstanceList sent = {.data_source_ids = {(uint64_t[]){1, 2, 3, 4, 5}, 5}}, got = {0};
     TW_AUTO_BYTES struct tw_bytes out = {0};
