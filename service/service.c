@@ -97,8 +97,14 @@ static void note_outsider(void *context, uid_t uid) {
                      "the socket is not open to this user");
 }
 
-static bool free_descriptor(void *service) {
-    return tw_handshake_evict(&((struct tw_service *)service)->lobby);
+static bool free_descriptor(void *context) {
+    struct tw_service *service = context;
+    if (tw_handshake_evict(&service->lobby))
+        return true;
+    tw_broker_notify(&service->broker,
+                     "the service had no descriptor to accept a client with, so a producer's "
+                     "events may be missing; raise the limit on open files (ulimit -n)");
+    return false;
 }
 
 int tw_service_listen(struct tw_service *service, enum tw_peer_kind kind,
