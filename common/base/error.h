@@ -14,8 +14,7 @@ struct tw_error {
 /* Returns `code`, so that setting and failing are one statement. `error` may be NULL. */
 int tw_error_set(struct tw_error *error, int code, const char *format, ...) TW_PRINTF(3, 4);
 
-/* Any call can fail for want of memory or descriptors, and then the `usual` remedy would mislead.
- */
+/* Any call can fail for want of memory or descriptors, and then the `usual` remedy misleads. */
 const char *tw_remedy(int code, const char *usual);
 
 static inline int tw_error_no_memory(struct tw_error *error) {

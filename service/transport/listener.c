@@ -124,10 +124,9 @@ static int bind_name(struct tw_listener *listener, const struct tw_endpoint *end
         rc = bind(listener->fd, (struct sockaddr *)&address.un, address.size);
     }
     if (rc < 0)
-        return tw_error_set(error, -errno,
-                            "cannot listen on %s: %s; choose a folder that exists and that you can "
-                            "write",
-                            NAME(endpoint), strerror(errno));
+        return tw_error_set(
+            error, -errno, "cannot listen on %s: %s; %s", NAME(endpoint), strerror(errno),
+            tw_remedy(-errno, "choose a folder that exists and that you can write"));
     if (endpoint->name[0] == '@')
         return 0;
     /* Nobody can connect before listen(), so there is no moment with the wrong mode. */

@@ -48,9 +48,8 @@ int tw_service_open(struct tw_consumer **out, struct tw_consumer_options options
     options.link_timeout_ms = chosen.link_timeout_ms;
     const int rc = tw_consumer_new(out, &options);
     if (rc < 0)
-        tw_error_set(error, rc,
-                     "cannot set up a connection: %s; check the limits on memory and open files",
-                     strerror(-rc));
+        tw_error_set(error, rc, "cannot set up a connection: %s; %s", strerror(-rc),
+                     tw_remedy(rc, "check the limits on memory and open files"));
     return rc;
 }
 

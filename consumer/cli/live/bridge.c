@@ -65,7 +65,7 @@ int tw_command_bridge(int argc, char **argv) {
     signal(SIGPIPE, SIG_IGN);
     pthread_t thread;
     if ((rc = pthread_create(&thread, NULL, copy_requests, NULL)) != 0)
-        return tw_fail("cannot start a thread: %s; check the limit on processes", strerror(rc));
+        return tw_fail("cannot start a thread: %s; raise the limit on processes", strerror(rc));
     pthread_detach(thread);
     copy(daemon_fd, STDOUT_FILENO);
     return TW_EXIT_SUCCESS;

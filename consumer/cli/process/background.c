@@ -60,10 +60,8 @@ int tw_background_enter(enum tw_placement placement, struct tw_error *error) {
     const bool has_link = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0;
     const pid_t recorder = has_link ? fork() : -1;
     if (recorder < 0)
-        return tw_error_set(error, -errno,
-                            "cannot go into the background: %s; check the limits on processes "
-                            "and open files",
-                            strerror(errno));
+        return tw_error_set(error, -errno, "cannot go into the background: %s; %s", strerror(errno),
+                            tw_remedy(-errno, "raise the limit on processes"));
     close(ends[recorder ? 1 : 0]);
     if (recorder)
         hand_over(recorder, ends[0], placement);

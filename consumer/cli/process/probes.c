@@ -63,7 +63,7 @@ static pid_t spawn(char *const *argv, char *const *environment, struct streams s
                             strerror(failure),
                             failure == ENOENT || failure == EACCES
                                 ? "install it beside tracewire"
-                                : "check the limits on processes and open files");
+                                : tw_remedy(-failure, "raise the limit on processes"));
     return pid;
 }
 
@@ -143,10 +143,8 @@ int tw_probes_start(struct tw_probes *probes, const char *producer_socket, bool 
 
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) < 0)
-        return tw_error_set(error, -errno,
-                            "cannot run " PROGRAM
-                            ": %s; check the limits on processes and open files",
-                            strerror(errno));
+        return tw_error_set(error, -errno, "cannot run " PROGRAM ": %s; %s", strerror(errno),
+                            tw_remedy(-errno, "try again"));
     TW_AUTO_CLOSE int ready_fd = ends[0];
     const struct streams streams = {{-1, -1, may_speak ? STDERR_FILENO : -1, ends[1]}};
     const pid_t pid =

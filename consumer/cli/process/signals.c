@@ -70,9 +70,8 @@ static void install(int number, void (*handler)(int, siginfo_t *, void *), bool 
 int tw_signals_catch(bool has_command, struct tw_error *error) {
     wake_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
     if (wake_fd < 0)
-        return tw_error_set(error, -errno,
-                            "cannot watch for signals: %s; check the limit on open files",
-                            strerror(errno));
+        return tw_error_set(error, -errno, "cannot watch for signals: %s; %s", strerror(errno),
+                            tw_remedy(-errno, "try again"));
     /* A script's background job starts with SIGINT ignored, yet is meant to be stopped by it. */
     for (size_t i = 0; i < TW_COUNT(stop_signals); i++)
         install(stop_signals[i], on_signal, stop_signals[i] != SIGHUP);

@@ -91,9 +91,8 @@ int tw_ssh_start(struct tw_ssh *ssh, const struct tw_route *route, struct tw_err
     if (rc == 0)
         return ends[0];
     tw_close_slot(&ends[0]);
-    return tw_error_set(error, rc == EAGAIN ? -ENOMEM : -rc,
-                        "cannot start ssh: %s; check the limits on processes and open files",
-                        strerror(rc));
+    return tw_error_set(error, rc == EAGAIN ? -ENOMEM : -rc, "cannot start ssh: %s; %s",
+                        strerror(rc), tw_remedy(-rc, "raise the limit on processes"));
 }
 
 /* ---- Ending ---- */
